@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.25)
+project(blocq VERSION 0.1.0 DESCRIPTION "Exact and fast int8 inference on CPUs" LANGUAGES CXX)
+
+option(BLOCQ_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BLOCQ_BUILD_BENCHMARKS "Build the microbenchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(BLOCQ_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(BLOCQ_BUILD_CLI "Build the blocq program" ON)
+option(BLOCQ_BUILD_PYTHON "Build the Python module" OFF)
+option(BLOCQ_BUILD_TVM "Build the TVM runtime module" OFF)
+option(BLOCQ_BUILD_ONNXRUNTIME "Build the ONNX Runtime plugin" OFF)
+option(BLOCQ_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+include(cmake/library.cmake)
+
+# A folder is built if its option is on and it is there.
+function(blocq_add_part option folder)
+  if(${option} AND EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endfunction()
+
+if(BLOCQ_BUILD_TESTS)
+  enable_testing()
+endif()
+blocq_add_part(BLOCQ_BUILD_CLI hosts/cli)
+blocq_add_part(BLOCQ_BUILD_PYTHON hosts/python)
+blocq_add_part(BLOCQ_BUILD_TVM hosts/tvm)
+blocq_add_part(BLOCQ_BUILD_ONNXRUNTIME hosts/onnxruntime)
+blocq_add_part(BLOCQ_BUILD_EXAMPLES examples)
+blocq_add_part(BLOCQ_BUILD_BENCHMARKS bench)
+blocq_add_part(BLOCQ_BUILD_TESTS tests)

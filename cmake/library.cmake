@@ -1,0 +1,34 @@
+# Vector code is compiled for the baseline, for AVX2 and for AVX-512 with VNNI, and picked at run time.
+add_library(blocq_highway INTERFACE)
+target_link_libraries(blocq_highway INTERFACE hwy::hwy)
+target_compile_definitions(blocq_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
+
+# Layers that run once per model are optimized less, which halves their build time.
+blocq_add_layer(base src/base OPTIMIZE -O2 USES OpenMP::OpenMP_CXX blocq_highway)
+blocq_add_layer(ir src/ir OPTIMIZE -O1 DEPENDS base)
+blocq_add_layer(layout src/layout OPTIMIZE -O2 DEPENDS base)
+blocq_add_layer(simd src/simd OPTIMIZE -O2 DEPENDS base USES blocq_highway)
+blocq_add_layer(ops src/ops OPTIMIZE -O2 DEPENDS ir layout simd)
+blocq_add_layer(import src/import OPTIMIZE -O1 DEPENDS ops USES ONNX::onnx protobuf::libprotobuf)
+blocq_add_layer(io src/io OPTIMIZE -O1 DEPENDS import USES ZLIB::ZLIB)
+blocq_add_layer(rewrite src/rewrite OPTIMIZE -O1 DEPENDS ops)
+blocq_add_layer(simplify src/simplify OPTIMIZE -O1 DEPENDS rewrite)
+blocq_add_layer(partition partition OPTIMIZE -O1 DEPENDS simplify USES nlohmann_json::nlohmann_json)
+blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS partition import io USES DNNL::dnnl blocq_highway ZLIB::ZLIB)
+set_source_files_properties(runtime/info.cpp PROPERTIES COMPILE_DEFINITIONS BLOCQ_VERSION="${PROJECT_VERSION}")
+get_property(layers DIRECTORY PROPERTY BLOCQ_LAYERS)
+
+add_library(blocq SHARED)
+add_library(blocq::blocq ALIAS blocq)
+target_link_libraries(blocq PRIVATE ${layers})
+target_include_directories(blocq PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
+target_compile_features(blocq PUBLIC cxx_std_20)
+
+# Every layer's headers and objects, for tests and microbenchmarks. Operators register themselves, so the objects
+# are linked whole.
+add_library(blocq_internal INTERFACE)
+target_link_libraries(blocq_internal INTERFACE ${layers})
+foreach(layer IN LISTS layers)
+  target_link_libraries(blocq_internal INTERFACE $<TARGET_OBJECTS:${layer}>)
+endforeach()

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "blocq/error.h"
+
+namespace blocq {
+
+/// A cap on the instruction set. It is process-wide: every session of a process must ask for the same one.
+enum class Isa : std::uint8_t { Native, Sse41, Avx2, Avx2Vnni, Avx512Core, Avx512CoreVnni, Avx512CoreAmx };
+
+enum class Int8Kernels : std::uint8_t {
+  /// Each layer gets the fastest exact kernel, oneDNN's or Blocq's own.
+  Auto,
+  /// oneDNN primitives only, still exactly.
+  Dnnl,
+};
+
+struct Options {
+  /// 0 follows CPU affinity and the cgroup quota.
+  int threads = 0;
+  Isa isa = Isa::Native;
+  Int8Kernels int8_kernels = Int8Kernels::Auto;
+  /// If false, the whole model runs on the generic fallback.
+  bool offload = true;
+  /// "auto", or a layout string such as "NC16n4c" in which to store dense weights.
+  std::string dense_layout = "auto";
+  /// Refuse the model if any conv or dense would run on the fallback.
+  bool require_offload = false;
+};
+
+/// The names that flags and Python use. The parsers throw an error that lists the choices.
+BLOCQ_API std::string_view to_string(Isa isa);
+BLOCQ_API std::string_view to_string(Int8Kernels kernels);
+BLOCQ_API Isa parse_isa(std::string_view name);
+BLOCQ_API Int8Kernels parse_int8_kernels(std::string_view name);
+
+}  // namespace blocq

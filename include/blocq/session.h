@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "blocq/explanation.h"
+#include "blocq/options.h"
+#include "blocq/tensor.h"
+
+namespace blocq {
+
+using Feeds = std::map<std::string, Tensor>;
+using InputShapes = std::map<std::string, Shape>;
+/// Returns memory for output `index`, which the caller owns. It is asked once per output of a call.
+using OutputAllocator = std::function<void*(std::size_t index, DType type, const Shape& shape)>;
+
+struct Model;
+
+/// A loaded model. It is immutable, so calls may overlap; copies share it.
+class BLOCQ_API Session {
+ public:
+  /// Loads an ONNX or compiled model.
+  explicit Session(const std::filesystem::path& path, const Options& options = {});
+  /// The same from memory, which is not needed afterwards.
+  static Session from_bytes(std::span<const std::byte> bytes, const Options& options = {});
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  const Options& options() const;
+
+  /// Returns the named outputs, or all of them in the order of outputs().
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names = {}) const;
+  /// Takes inputs in the order of inputs(), and writes into memory that the caller owns.
+  void run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate) const;
+  /// Runs once and times each step.
+  std::vector<StepProfile> profile(const Feeds& feeds) const;
+
+  /// Says where each node runs and why. Shapes may be left out.
+  Explanation explain(const InputShapes& shapes = {}) const;
+
+  /// The model in the compiled format, which is right on any CPU.
+  std::vector<std::byte> serialize() const;
+  /// Writes serialize() to a file, whole or not at all.
+  void save(const std::filesystem::path& path) const;
+
+  /// For the library's own use.
+  const Model& model() const { return *model_; }
+
+ private:
+  explicit Session(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
+
+  std::shared_ptr<const Model> model_;
+};
+
+}  // namespace blocq

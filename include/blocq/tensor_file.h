@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "blocq/tensor.h"
+
+namespace blocq {
+
+struct NamedTensor {
+  /// Empty if the file gives none.
+  std::string name;
+  Tensor tensor;
+};
+
+/// Reads a .npy, .npz or ONNX TensorProto (.pb) file. Only .npz can hold several tensors.
+BLOCQ_API std::vector<NamedTensor> read_tensors(const std::filesystem::path& path);
+/// Writes the file whole or not at all.
+BLOCQ_API void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+}  // namespace blocq

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/file.h"
+#include "ir/graph.h"
+
+namespace blocq {
+
+/// Whether the bytes start as a compiled file does, even a cut one.
+bool looks_compiled(std::span<const std::byte> bytes);
+
+/// Takes a partitioned graph that is not legalized. The bytes are the same on every CPU.
+std::vector<std::byte> write_compiled(const Graph& graph);
+
+/// Returns a verified graph. Its constants view `file` if that has an owner, and are copies otherwise.
+/// The caller puts the file's name in front of errors.
+Graph read_compiled(const SharedBytes& file);
+
+}  // namespace blocq

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "blocq/options.h"
+#include "ir/graph.h"
+#include "partition/target.h"
+#include "runtime/program.h"
+
+namespace blocq {
+
+/// What a Session shares among its copies.
+struct Model {
+  /// Takes a simplified graph, partitioned unless it is to run on the fallback alone.
+  Model(Graph graph, const Options& options);
+
+  Options options;
+  Target target;
+  int threads = 1;
+  std::vector<ValueInfo> inputs;
+  /// The graph before legalization, which is what a compiled file stores. It shares its weights with the
+  /// program.
+  Graph portable;
+  std::unique_ptr<const Program> program;
+};
+
+}  // namespace blocq

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "blocq/session.h"
+#include "ir/graph.h"
+#include "partition/report.h"
+#include "partition/target.h"
+
+namespace blocq {
+
+/// Runs a legalized graph: regions on their kernels, the rest on the fallback. Thread-safe.
+class Program {
+ public:
+  Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  ~Program();
+
+  const Graph& graph() const;
+
+  /// The caller has checked the inputs' types. Appends to `profile` if that is not null.
+  void run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
+           std::vector<StepProfile>* profile = nullptr) const;
+  /// Plans for these input shapes as far as data allows, and returns one entry per node.
+  std::vector<NodeFacts> plan(const std::vector<Shape>& input_shapes) const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace blocq

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "blocq/options.h"
+#include "ir/graph.h"
+#include "partition/target.h"
+
+namespace blocq {
+
+class WeightStore;
+
+/// A step's input or output as it is when the plan is made.
+struct Operand {
+  /// Undefined if left out.
+  DType type = DType::Undefined;
+  /// Logical, whatever the order in memory.
+  Shape shape;
+  /// Defined if the elements are known already.
+  Tensor constant;
+
+  bool present() const { return type != DType::Undefined; }
+};
+
+/// One node on concrete shapes, for a kernel to build a step from. No output is empty.
+///
+/// The data, result and epilogue operands of a conv or pool are channels-last in memory; all else is
+/// row-major. A contraction has at least kFirstEpilogueOperand inputs, its reduction is not empty, and its
+/// epilogue operands have the result's shape. A conv's or dense's weight, weight scale, weight zero point and
+/// bias are constants of the model.
+struct StepRequest {
+  OpPtr op;
+  std::vector<Operand> inputs;
+  std::vector<Operand> outputs;
+  Target target;
+  Int8Kernels int8_kernels = Int8Kernels::Auto;
+  int threads = 1;
+  WeightStore* weights = nullptr;
+};
+
+/// What a step changes while it runs, such as oneDNN's memory objects. Overlapping calls each have their own.
+class StepState {
+ public:
+  virtual ~StepState() = default;
+};
+
+struct StepArguments {
+  /// In the order of the request; null if left out. They may be the caller's, so alignment is that of the
+  /// type and nothing may be read or written past their ends.
+  const void* const* inputs = nullptr;
+  void* const* outputs = nullptr;
+  /// Step::scratch_bytes(), aligned to a cache line and not initialized.
+  std::byte* scratch = nullptr;
+  StepState* state = nullptr;
+};
+
+/// A kernel bound to shapes and weights. It is immutable, and run() allocates nothing.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  /// For people only: nothing decides by it.
+  virtual std::string kernel() const = 0;
+  /// The layout string of the weight as the kernel reads it.
+  virtual std::string kernel_layout() const { return {}; }
+  virtual std::size_t scratch_bytes() const { return 0; }
+  virtual std::unique_ptr<StepState> make_state() const { return nullptr; }
+  /// Asks the step to put `elements` between the starts of its one output's rows (its pixels, if
+  /// channels-last), so that it can write into a Concat's result. Returns whether it will.
+  virtual bool set_output_stride(std::int64_t /*elements*/) { return false; }
+  virtual void run(const StepArguments& arguments) const = 0;
+};
+
+}  // namespace blocq

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "blocq/tensor.h"
+
+namespace blocq {
+
+/// Constant, per-tensor 8-bit quantization: real = (stored - zero_point) * scale.
+/// The scale is positive and normal, and the zero point lies within the type.
+struct Quantization {
+  DType type = DType::UInt8;
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  std::int32_t lowest() const { return type == DType::Int8 ? -128 : 0; }
+  std::int32_t highest() const { return lowest() + 255; }
+  bool operator==(const Quantization&) const = default;
+};
+
+}  // namespace blocq

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "ir/quantization.h"
+#include "ir/registry.h"
+#include "simd/activation.h"
+
+namespace blocq {
+
+/// Quantizes and dequantizes again: a rounding and a clamp of the model's that fusion must keep.
+struct RoundTrip {
+  Quantization quantization;
+
+  bool operator==(const RoundTrip&) const = default;
+};
+
+/// Adds or multiplies by the node's next epilogue operand. The two broadcast as in ONNX, either way.
+struct Combine {
+  enum class Kind : std::uint8_t { Add, Mul };
+
+  Kind kind = Kind::Add;
+  /// How to dequantize an 8-bit operand. Empty for a float32 one.
+  std::optional<Quantization> operand;
+
+  bool operator==(const Combine&) const = default;
+};
+
+using EpilogueStep = std::variant<Activation, RoundTrip, Combine>;
+
+/// Any function from 8 bits to 8 bits. It is indexed by the input's byte, whether that is signed or not.
+struct LookupTable {
+  DType result_type = DType::UInt8;
+  std::array<std::uint8_t, 256> bytes{};
+
+  bool operator==(const LookupTable&) const = default;
+};
+
+/// What a fused op does to each float32 result: the steps in order, then quantization, then a table.
+struct Epilogue {
+  std::vector<EpilogueStep> steps;
+  /// Empty if the result stays float32.
+  std::optional<Quantization> output;
+  /// Only with `output`.
+  std::optional<LookupTable> table;
+
+  bool empty() const { return steps.empty() && !output; }
+  DType result_type() const { return table ? table->result_type : output ? output->type : DType::Float32; }
+  /// The number of Combine steps.
+  std::size_t operand_count() const;
+
+  static Epilogue read(OpReader& reader);
+  void write(Attributes& attributes) const;
+
+  bool operator==(const Epilogue&) const = default;
+};
+
+}  // namespace blocq

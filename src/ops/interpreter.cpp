@@ -1,0 +1,44 @@
+#include "ops/interpreter.h"
+
+namespace blocq {
+
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
+  if (inputs.size() != graph.inputs.size())
+    fail("the graph takes ", graph.inputs.size(), " inputs, not ", inputs.size());
+  std::vector<Tensor> tensors(graph.values.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Value& input = graph.values[graph.inputs[i]];
+    if (inputs[i].type() != input.type)
+      fail("input ", quote(input.name), " must be ", input.type, ", not ", inputs[i].type());
+    tensors[graph.inputs[i]] = inputs[i];
+  }
+  const auto gather = [&](const std::vector<ValueId>& ids) {
+    std::vector<Tensor> gathered;
+    gathered.reserve(ids.size());
+    for (const ValueId id : ids)
+      gathered.push_back(id == kNoValue ? Tensor() : graph.constant(id) ? *graph.constant(id) : tensors[id]);
+    return gathered;
+  };
+
+  std::vector<int> uses_left(graph.values.size());
+  for (const ValueId id : graph.outputs) ++uses_left[id];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue) ++uses_left[id];
+    }
+  }
+
+  for (const Node& node : graph.nodes) {
+    blaming(node, [&] {
+      std::vector<Tensor> results = node.op->evaluate(gather(node.inputs));
+      for (std::size_t i = 0; i < node.outputs.size(); ++i)
+        tensors[node.outputs[i]] = std::move(results.at(i));
+    });
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue && --uses_left[id] == 0) tensors[id] = {};
+    }
+  }
+  return gather(graph.outputs);
+}
+
+}  // namespace blocq

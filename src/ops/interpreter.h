@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace blocq {
+
+/// Runs a graph node by node on the portable kernels, with no plan. Control-flow bodies use it, and so do
+/// tests of passes. Results may share memory with inputs and constants.
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs);
+
+}  // namespace blocq
