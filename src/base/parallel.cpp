@@ -6,12 +6,25 @@
 #include <exception>
 #include <mutex>
 
+#include "base/cpu_quota.h"
+#include "base/fork.h"
+
 namespace blocq {
 
-ThreadScope::ThreadScope(int threads) : previous_(omp_get_max_threads()) { omp_set_num_threads(threads); }
-ThreadScope::~ThreadScope() { omp_set_num_threads(previous_); }
+ThreadScope::ThreadScope(int threads) : previous_(omp_get_max_threads()) {
+  enter_call();
+  omp_set_num_threads(threads);
+}
 
-int default_thread_count() { return omp_get_num_procs(); }
+ThreadScope::~ThreadScope() {
+  omp_set_num_threads(previous_);
+  leave_call();
+}
+
+int default_thread_count() {
+  const int allowed_by_affinity = omp_get_num_procs();
+  return std::min(allowed_by_affinity, cpu_quota().value_or(allowed_by_affinity));
+}
 
 int thread_count() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
 

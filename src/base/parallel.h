@@ -10,7 +10,8 @@ namespace blocq {
 /// Follows CPU affinity and the cgroup quota.
 int default_thread_count();
 
-/// Sets the calling thread's OpenMP thread count, and restores it afterwards.
+/// Sets the calling thread's OpenMP thread count, and restores it afterwards. Every call into the library
+/// holds one, so that fork() can wait until no lock is held. Throws in a child that was forked without that.
 class ThreadScope {
  public:
   explicit ThreadScope(int threads);

@@ -5,13 +5,9 @@
 #include <string_view>
 
 #include "blocq/tensor.h"
+#include "blocq/text.h"
 
 namespace blocq {
-
-/// `text` with control characters and invalid UTF-8 written as \xNN, so that it is safe on a terminal.
-std::string printable(std::string_view text);
-/// A name from a model as it appears in a message: printable, in quotes, and shortened if very long.
-std::string quote(std::string_view name);
 
 namespace text_detail {
 void append(std::string& text, std::string_view part);
