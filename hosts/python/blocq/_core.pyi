@@ -1,0 +1,40 @@
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+from typing_extensions import TypeAlias
+
+_Value: TypeAlias = tuple[str, str, list[int | str | None] | None]
+
+version: str
+
+class Error(RuntimeError): ...
+
+def info(isa: str, /) -> dict[str, Any]: ...
+
+class Session:
+    def __init__(
+        self,
+        source: bytes | memoryview,
+        threads: int,
+        isa: str,
+        int8_kernels: str,
+        offload: bool,
+        dense_layout: str,
+        require_offload: bool,
+        /,
+    ) -> None: ...
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, ArrayLike],
+        run_options: None = None,
+    ) -> list[NDArray[Any]]: ...
+    def serialize(self) -> bytes: ...
+    def _inputs(self) -> list[_Value]: ...
+    def _outputs(self) -> list[_Value]: ...
+    def _explain(self, shapes: dict[str, list[int]], /) -> str: ...
+    def _profile(
+        self, input_feed: Mapping[str, ArrayLike], /
+    ) -> list[dict[str, Any]]: ...
+    def _save(self, path: bytes, /) -> None: ...

@@ -1,0 +1,140 @@
+from __future__ import annotations
+
+import json
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from blocq import _core
+from blocq._feeds import numpy_type
+
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+@dataclass(frozen=True)
+class ValueInfo:
+    """What a model declares about an input or output."""
+
+    name: str
+    #: NumPy's name for the type, such as "float32".
+    element_type: str
+    #: Each dimension is a size, a symbol or None. The whole is None if even the rank is unknown.
+    shape: list[int | str | None] | None
+
+    @property
+    def type(self) -> str:
+        """The type as ONNX Runtime spells it, such as "tensor(float)"."""
+        return f"tensor({_ONNX_TYPE_NAMES.get(self.element_type, self.element_type)})"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return numpy_type(self.element_type)
+
+
+class Session(_core.Session):
+    """A loaded model, from an .onnx or .blocq file or its bytes. Calls from several threads may overlap.
+
+    threads: 0 follows CPU affinity and the cgroup quota.
+    isa: caps the instruction set, for the whole process.
+    int8_kernels: "auto", or "dnnl" for oneDNN's primitives only.
+    offload: if false, the whole model runs on the generic fallback.
+    dense_layout: "auto", or a layout such as "NC16n4c" in which to store dense weights.
+    require_offload: refuse the model if any conv or dense would run on the fallback.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        threads: int = 0,
+        isa: str = "native",
+        int8_kernels: str = "auto",
+        offload: bool = True,
+        dense_layout: str = "auto",
+        require_offload: bool = False,
+    ) -> None:
+        self._options = (
+            _integer("threads", threads, bits=32),
+            str(isa),
+            str(int8_kernels),
+            bool(offload),
+            str(dense_layout),
+            bool(require_offload),
+        )
+        super().__init__(_source(path_or_bytes), *self._options)
+
+    def get_inputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*fields) for fields in self._inputs()]
+
+    def get_outputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*fields) for fields in self._outputs()]
+
+    def explain(
+        self, shapes: Mapping[str, Sequence[int]] | None = None
+    ) -> dict[str, Any]:
+        """Says where each node runs and why: the dict that `blocq explain --json` prints."""
+        checked = {
+            name: [
+                _integer(f"a dimension of input {name!r}", size, bits=64)
+                for size in shape
+            ]
+            for name, shape in (shapes or {}).items()
+        }
+        explanation: dict[str, Any] = json.loads(self._explain(checked))
+        return explanation
+
+    def profile(self, input_feed: Mapping[str, ArrayLike]) -> list[dict[str, Any]]:
+        """Runs once and times each step."""
+        return self._profile(input_feed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model in the compiled format, whole or not at all."""
+        self._save(_encode_path(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), self.serialize(), self._options), self.__dict__
+
+
+def _restore(cls: type[Session], model: bytes, options: tuple[Any, ...]) -> Session:
+    # A subclass may have a constructor with other parameters.
+    session = cls.__new__(cls)
+    Session.__init__(session, model, *options)
+    return session
+
+
+def _integer(what: str, value: Any, bits: int) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _core.Error(f"{what} must be an integer, not {value!r}") from None
+    if number.bit_length() >= bits:
+        raise _core.Error(f"{what} is out of range: {number}")
+    return number
+
+
+def _encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise _core.Error(f"the path {path!r} holds a null character")
+    return encoded
+
+
+def _source(model: Any) -> bytes | memoryview:
+    if isinstance(model, (str, os.PathLike)):
+        return _encode_path(model)
+    try:
+        view = memoryview(model)
+    except TypeError:
+        hint = (
+            ": pass model.SerializeToString()"
+            if hasattr(model, "SerializeToString")
+            else ""
+        )
+        raise TypeError(
+            f"a model must be a path or bytes, not {type(model).__name__}{hint}"
+        ) from None
+    return view if view.c_contiguous else memoryview(view.tobytes())

@@ -1,0 +1,72 @@
+"""What the test modules share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import numpy_helper
+
+ROOT = Path(__file__).resolve().parents[2]
+CASES = ROOT / "tests" / "cases"
+VALID_CASES = sorted(path for path in (CASES / "valid").iterdir() if path.is_dir())
+
+
+def parse_model(graph, opset=21, **initializers):
+    """Returns the bytes of a model whose graph is in ONNX's text syntax. Keywords add initializers."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
+    model = onnx.parser.parse_model(header + graph)
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(value), name)
+        for name, value in initializers.items()
+    )
+    return model.SerializeToString()
+
+
+def read_tensors(folder, prefix):
+    """Returns input_0.pb, input_1.pb and so on (or the outputs) of one ONNX test data set."""
+    count = len(list(folder.glob(f"{prefix}_*.pb")))
+    return [
+        numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb"))
+        for i in range(count)
+    ]
+
+
+def read_case(folder, session):
+    """Returns the feeds and the expected outputs of a folder in ONNX's test-data layout."""
+    data = folder / "test_data_set_0"
+    names = [value.name for value in session.get_inputs()]
+    return dict(zip(names, read_tensors(data, "input"), strict=True)), read_tensors(
+        data, "output"
+    )
+
+
+def assert_matches(actual, expected):
+    """The numerical contract: integers are exact, floats within 1e-5 x max(1, largest expected value)."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind == "f":
+        largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-5 * largest)
+    else:
+        np.testing.assert_array_equal(actual, expected)
+
+
+def run_blocq(*arguments, status=0, **options):
+    """Runs the blocq program, checks its exit status and returns the completed process."""
+    return _run(["blocq", *arguments], status, options)
+
+
+def run_python(code, *arguments, status=0, **options):
+    """Runs code in a process of its own, as anything that caps the instruction set must."""
+    return _run([sys.executable, "-c", code, *arguments], status, options)
+
+
+def _run(command, status, options):
+    options = {"timeout": 120, "capture_output": True, "text": True, **options}
+    result = subprocess.run([str(part) for part in command], check=False, **options)
+    assert result.returncode == status, (
+        f"exit status {result.returncode}\n{result.stdout}\n{result.stderr}"
+    )
+    return result
