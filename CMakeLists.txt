@@ -32,6 +32,15 @@ blocq_add_part(BLOCQ_BUILD_CLI hosts/cli)
 blocq_add_part(BLOCQ_BUILD_PYTHON hosts/python)
 blocq_add_part(BLOCQ_BUILD_TVM hosts/tvm)
 blocq_add_part(BLOCQ_BUILD_ONNXRUNTIME hosts/onnxruntime)
+
+# All that users get, without examples, microbenchmarks and tests.
+add_custom_target(blocq_products)
+get_directory_property(host_folders SUBDIRECTORIES)
+foreach(folder IN LISTS host_folders)
+  get_directory_property(host_targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  add_dependencies(blocq_products blocq ${host_targets})
+endforeach()
+
 blocq_add_part(BLOCQ_BUILD_EXAMPLES examples)
 blocq_add_part(BLOCQ_BUILD_BENCHMARKS bench)
 blocq_add_part(BLOCQ_BUILD_TESTS tests)

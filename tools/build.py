@@ -1,0 +1,66 @@
+"""Configures and builds CMake presets in the dev environment."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from tools.environment import DEV, ONNXRUNTIME_HEADERS
+from tools.project import BUILD, CACHE, ROOT, locked, output_of, run, say
+
+# The library, the program and the Python packages, without tests and microbenchmarks.
+PRODUCTS = "blocq_products"
+
+
+def dev_variables() -> dict[str, str]:
+    """The process environment for building, and for running what was built."""
+    variables = DEV.variables()
+    # ccache hashes paths under these as relative ones, so a copy of the sources elsewhere shares the cache.
+    # The environment's headers must stay absolute for that, which rules out the root itself.
+    folders = {"build"} | {path.name for path in ROOT.glob("[!.]*") if path.is_dir()}
+    return variables | {
+        "PATH": os.pathsep.join([str(BUILD / "bin"), variables["PATH"]]),
+        "PYTHONPATH": os.pathsep.join([str(BUILD / "python"), str(ROOT)]),
+        "CMAKE_PREFIX_PATH": str(DEV.prefix),
+        "BLOCQ_ONNXRUNTIME_INCLUDE": str(ONNXRUNTIME_HEADERS.prefix / "include"),
+        "CCACHE_DIR": str(CACHE / "ccache"),
+        "CCACHE_BASEDIR": os.pathsep.join(str(ROOT / name) for name in sorted(folders)),
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
+        "CCACHE_DEPEND": "1",
+    }
+
+
+def configure(preset: str = "dev") -> Path:
+    """Sets up the environments and brings a preset's build files up to date. Returns its folder."""
+    DEV.ensure()
+    ONNXRUNTIME_HEADERS.ensure()
+    folder = BUILD.with_name(preset)
+    with locked(folder):
+        if is_configured(folder):
+            output_of("ninja", "-C", folder, "build.ninja", env=dev_variables())
+        else:
+            say(f"Configuring {folder.relative_to(ROOT)}")
+            output_of("cmake", "--preset", preset, "--fresh", env=dev_variables())
+    return folder
+
+
+def is_configured(folder: Path) -> bool:
+    """Ninja notices every change but one to the presets or to the checkout's place."""
+    rules = folder / "build.ninja"
+    return (
+        rules.exists()
+        and rules.stat().st_mtime >= (ROOT / "CMakePresets.json").stat().st_mtime
+        and f"CMAKE_HOME_DIRECTORY:INTERNAL={ROOT}\n" in (folder / "CMakeCache.txt").read_text()
+    )
+
+
+def build(*targets: str, preset: str = "dev") -> Path:
+    """Builds the targets, or all of them, with messages on stderr."""
+    folder = configure(preset)
+    with locked(folder):
+        quiet = [] if sys.stderr.isatty() else ["--quiet"]
+        jobs = f"-j{len(os.sched_getaffinity(0))}"
+        run("ninja", jobs, *quiet, *targets, env=dev_variables(), cwd=folder, stdout=sys.stderr)
+    return folder

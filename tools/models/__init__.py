@@ -1,0 +1,1 @@
+"""Downloads, exports and quantizes the real models. Runs in the `models` environment."""
