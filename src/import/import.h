@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -16,10 +17,14 @@ struct ImportOptions {
   /// For hosts that ask what Blocq would take: a node that cannot be imported becomes an operator that cannot
   /// run, with the cause as its reason, instead of an error.
   bool keep_unsupported = false;
+  /// Hands the bytes over, if they came from read_file(): large constants then stay where they are, and each
+  /// gives its pages back when it is dropped. The caller must not read the bytes afterwards.
+  std::shared_ptr<const void> owner;
 };
 
-/// Reads an ONNX model into a verified graph that does not refer to `bytes`. Graph::sources has the main
-/// graph's nodes in the file's order. The caller puts the file's name in front of errors.
+/// Reads an ONNX model into a verified graph that does not refer to `bytes`, unless they are handed over.
+/// Graph::sources has the main graph's nodes in the file's order. The caller puts the file's name in front of
+/// errors.
 Graph import_onnx(std::span<const std::byte> bytes, const ImportOptions& options = {});
 /// The same from ONNX's text syntax.
 Graph import_onnx_text(std::string_view text);

@@ -1,0 +1,85 @@
+#include "import/scope.h"
+
+#include "base/limits.h"
+#include "import/schemas.h"
+#include "import/support.h"
+#include "import/tensor_reader.h"
+
+namespace blocq {
+
+Scope Scope::nested() const {
+  if (depth_ == limits::kMaxNesting)
+    fail("subgraphs and function calls nest past the limit of ", limits::kMaxNesting);
+  Scope inner;
+  inner.depth_ = depth_ + 1;
+  inner.opsets_ = opsets_;
+  inner.arguments_ = arguments_;
+  return inner;
+}
+
+void Scope::import_opsets(const OpsetProtos& opsets) {
+  for (const auto& opset : opsets) opsets_[canonical_domain(opset.domain())] = opset.version();
+}
+
+int Scope::opset(const std::string& domain) const {
+  const auto found = opsets_.find(domain);
+  if (found == opsets_.end()) {
+    if (domain.empty()) fail("the model does not say which opset it uses; the file may be cut short");
+    return 1;
+  }
+  if (found->second < 1 || found->second > newest_opset())
+    fail("opset ", found->second, " is not supported; the newest is ", newest_opset());
+  return static_cast<int>(found->second);
+}
+
+AttributeProtos Scope::attributes_of(const onnx::NodeProto& node) const {
+  if (node.attribute_size() > limits::kMaxAttributes)
+    fail("its ", node.attribute_size(), " attributes are past the limit of ", limits::kMaxAttributes);
+  AttributeProtos attributes;
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    const onnx::AttributeProto* value = &attribute;
+    if (!attribute.ref_attr_name().empty()) {
+      const auto argument = arguments_.find(attribute.ref_attr_name());
+      if (argument == arguments_.end()) continue;
+      value = argument->second;
+    }
+    if (!attributes.emplace(attribute.name(), value).second)
+      fail("attribute ", quote(attribute.name()), " is given twice");
+  }
+  return attributes;
+}
+
+void Scope::bind(std::string_view name, ValueId value) {
+  values_[name] = value;
+  problems_.erase(name);
+}
+
+void Scope::spoil(std::string_view name, std::string problem) {
+  values_.emplace(name, kNoValue);
+  problems_[name] = std::move(problem);
+}
+
+ValueId Scope::value(std::string_view name) const {
+  if (name.empty()) return kNoValue;
+  if (const auto problem = problems_.find(name); problem != problems_.end()) fail(problem->second);
+  const auto found = values_.find(name);
+  if (found == values_.end())
+    fail("tensor ", quote(name), " is not an input, an initializer or any node's output");
+  return found->second;
+}
+
+ValueId Scope::value_if_any(std::string_view name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? kNoValue : found->second;
+}
+
+ValueInfo Scope::declared(std::string_view name) const {
+  const auto found = declared_.find(name);
+  try {
+    return found == declared_.end() ? ValueInfo() : read_value_info(*found->second);
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace blocq

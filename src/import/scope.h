@@ -1,0 +1,54 @@
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "ir/graph.h"
+
+namespace blocq {
+
+using AttributeProtos = std::map<std::string_view, const onnx::AttributeProto*>;
+using OpsetProtos = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
+
+/// What names mean within one graph or one call of a function. They view protos that must outlive the scope.
+class Scope {
+ public:
+  /// An empty scope one level deeper, with the same opsets and arguments.
+  Scope nested() const;
+
+  void import_opsets(const OpsetProtos& opsets);
+  int opset(const std::string& domain) const;
+
+  /// Sets the attributes of the call that this scope is the body of.
+  void set_arguments(AttributeProtos arguments) { arguments_ = std::move(arguments); }
+  /// A node's attributes, with each reference replaced by the call's argument or left out.
+  AttributeProtos attributes_of(const onnx::NodeProto& node) const;
+
+  bool has(std::string_view name) const { return values_.contains(name); }
+  /// Replaces any earlier meaning of the name.
+  void bind(std::string_view name, ValueId value);
+  /// Makes it an error, with this message, to use the name.
+  void spoil(std::string_view name, std::string problem);
+  /// kNoValue for the empty name, and for an input that a call left out.
+  ValueId value(std::string_view name) const;
+  /// The same, but also for a spoiled name. kNoValue if there is none.
+  ValueId value_if_any(std::string_view name) const;
+
+  void declare(const onnx::ValueInfoProto& info) { declared_[info.name()] = &info; }
+  /// What the model says of a name, as far as Blocq can express it.
+  ValueInfo declared(std::string_view name) const;
+
+ private:
+  int depth_ = 0;
+  std::map<std::string_view, std::int64_t> opsets_;
+  AttributeProtos arguments_;
+  std::unordered_map<std::string_view, ValueId> values_;
+  std::unordered_map<std::string_view, std::string> problems_;
+  std::unordered_map<std::string_view, const onnx::ValueInfoProto*> declared_;
+};
+
+}  // namespace blocq
