@@ -10,6 +10,9 @@
 
 namespace blocq {
 
+/// Checks Options::threads and replaces 0 by the default.
+int resolve_threads(const Options& options);
+
 /// What a Session shares among its copies.
 struct Model {
   /// Takes a simplified graph, partitioned unless it is to run on the fallback alone.

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "partition/target.h"
+
+namespace blocq {
+
+std::string cpu_name();
+/// This CPU within the cap.
+Target detect_target(Isa cap);
+std::string_view isa_name(const Target& target);
+
+/// Makes oneDNN and Blocq's vector code keep to the target. The first call settles it for the process, and a
+/// later one that asks for another instruction set throws.
+void use_target(const Target& target);
+
+}  // namespace blocq

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/step.h"
+
+namespace blocq {
+
+/// Such as "portable:Softmax".
+std::string portable_kernel_name(const Op& op);
+
+/// Runs an operator's own kernel. The tensors give types and shapes only.
+std::unique_ptr<Step> make_portable_step(OpPtr op, std::vector<Tensor> inputs, std::vector<Tensor> outputs,
+                                         std::string kernel);
+
+}  // namespace blocq

@@ -1,0 +1,86 @@
+#include "runtime/feeds.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+
+namespace blocq {
+namespace {
+
+bool fits(const ValueInfo& declared, const Shape& shape) {
+  return !declared.shape || std::ranges::equal(*declared.shape, shape, [](const Dim& dim, std::int64_t size) {
+    return !dim.known() || dim.size == size;
+  });
+}
+
+std::string expectation(const ValueInfo& declared) {
+  return str(declared.type, ' ', declared.shape ? to_string(*declared.shape) : "of any shape");
+}
+
+}  // namespace
+
+void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs) {
+  if (inputs.size() != declared.size())
+    fail("the model takes ", declared.size(), " inputs, but got ", inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& given = inputs[i];
+    if (given.type() != declared[i].type || !fits(declared[i], given.shape())) {
+      fail("input ", quote(declared[i].name), ": expected ", expectation(declared[i]), ", got ", given.type(),
+           ' ', given.shape());
+    }
+    if (given.size() > 0 && !given.data())
+      fail("input ", quote(declared[i].name), ": its data pointer is null");
+  }
+}
+
+std::size_t index_of(const std::vector<ValueInfo>& declared, const std::string& name, std::string_view role) {
+  const auto found = std::ranges::find(declared, name, &ValueInfo::name);
+  if (found != declared.end()) return found - declared.begin();
+  std::string names;
+  for (const ValueInfo& info : declared) names += str(names.empty() ? "" : ", ", quote(info.name));
+  fail("the model has no ", role, ' ', quote(name), "; its ", role, "s are ", names.empty() ? "none" : names);
+}
+
+std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const Feeds& feeds) {
+  std::vector<Tensor> inputs(declared.size());
+  for (const auto& [name, tensor] : feeds) inputs[index_of(declared, name, "input")] = tensor;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined())
+      fail("input ", quote(declared[i].name), " is missing: expected ", expectation(declared[i]));
+  }
+  return inputs;
+}
+
+PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given) {
+  std::map<std::string, std::int64_t> symbols;
+  for (const auto& [name, shape] : given) {
+    const ValueInfo& input = declared[index_of(declared, name, "input")];
+    if (!fits(input, shape) || std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
+      fail("input ", quote(name), ": expected ", expectation(input), ", got shape ", shape);
+    }
+    for (std::size_t axis = 0; input.shape && axis < shape.size(); ++axis) {
+      if (const std::string& symbol = (*input.shape)[axis].symbol; !symbol.empty())
+        symbols[symbol] = shape[axis];
+    }
+  }
+
+  PlanningShapes result;
+  for (const ValueInfo& input : declared) {
+    Shape& shape = result.shapes.emplace_back();
+    if (const auto found = given.find(input.name); found != given.end()) {
+      shape = found->second;
+    } else if (!input.shape) {
+      result.assumed = true;
+    } else {
+      for (const Dim& dim : *input.shape) {
+        const bool settled = dim.known() || symbols.contains(dim.symbol);
+        result.assumed |= !settled;
+        shape.push_back(dim.known() ? dim.size : settled ? symbols[dim.symbol] : 1);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace blocq

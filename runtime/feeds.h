@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "blocq/session.h"
+
+// Checks what a caller hands a model against what the model declares.
+namespace blocq {
+
+/// Throws an error that names the input, with the expected and the given type and shape.
+void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
+/// The feeds in the order of `declared`. Throws if one is missing or unknown.
+std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const Feeds& feeds);
+/// Throws an error that lists the names there are. `role` is "input" or "output".
+std::size_t index_of(const std::vector<ValueInfo>& declared, const std::string& name, std::string_view role);
+
+struct PlanningShapes {
+  std::vector<Shape> shapes;
+  /// Whether some dimension was neither given nor declared, and so was taken to be 1.
+  bool assumed = false;
+};
+/// A symbol that a given shape settles has that size in the other inputs too.
+PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given);
+
+}  // namespace blocq

@@ -1,0 +1,134 @@
+#include "runtime/kernels/pool.h"
+
+#include "runtime/kernels/pool_window.h"
+#include "runtime/kernels/real_block.h"
+#include "runtime/kernels/volume.h"
+
+namespace blocq {
+namespace {
+
+// What one output position covers along one axis.
+struct Reach {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  /// With the padding, if an average counts that.
+  std::int64_t counted = 0;
+};
+
+std::vector<Reach> reaches_along(const WindowAxis& axis, bool count_padding) {
+  std::vector<Reach> reaches;
+  for (std::int64_t position = 0; position < axis.output; ++position) {
+    const Range taps = axis.taps_within(position, 0, axis.input);
+    const Range counted =
+        count_padding ? axis.taps_within(position, -axis.pad_begin, axis.input + axis.pad_end) : taps;
+    reaches.push_back({taps.size() > 0 ? axis.start(position) + taps.begin * axis.dilation : 0, taps.size(),
+                       counted.size()});
+  }
+  return reaches;
+}
+
+class PoolStep final : public Step {
+ public:
+  PoolStep(const FusedPool& op, const Shape& data)
+      : params_(op.params()),
+        volume_(op.geometry(data)),
+        batch_(data[0]),
+        channels_(data[1]),
+        output_stride_(channels_),
+        depths_(reaches_along(volume_.depth, params_.count_include_pad)),
+        heights_(reaches_along(volume_.height, params_.count_include_pad)),
+        widths_(reaches_along(volume_.width, params_.count_include_pad)),
+        keeps_bytes_(params_.kind == PoolParams::Kind::Max && params_.input &&
+                     params_.epilogue == Epilogue{.output = params_.input}) {}
+
+  std::string kernel() const override {
+    return params_.kind == PoolParams::Kind::Max ? "blocq:max_pool" : "blocq:average_pool";
+  }
+
+  bool set_output_stride(std::int64_t elements) override {
+    output_stride_ = elements;
+    return true;
+  }
+
+  void run(const StepArguments& arguments) const override {
+    constexpr std::int64_t kReadsWorthAThread = 1 << 15;
+    const std::int64_t lines = batch_ * volume_.depth.output * volume_.height.output;
+    const std::int64_t grain = kReadsWorthAThread / volume_.width.output / volume_.taps() / channels_;
+    if (lines >= thread_count()) {
+      return parallel_for(lines, grain, [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t line = begin; line < end; ++line) pool_line(arguments, line, {0, channels_});
+      });
+    }
+    // A global pool has one line, so threads share out the channels.
+    parallel_for(channels_, std::max(grain * channels_, kReadsWorthAThread / volume_.taps()),
+                 [&](std::int64_t begin, std::int64_t end) {
+                   for (std::int64_t line = 0; line < lines; ++line) pool_line(arguments, line, {begin, end});
+                 });
+  }
+
+ private:
+  void pool_line(const StepArguments& arguments, std::int64_t line, Range channels) const {
+    const Reach& height = heights_[line % volume_.height.output];
+    const Reach& depth = depths_[line / volume_.height.output % volume_.depth.output];
+    const std::int64_t image = line / volume_.height.output / volume_.depth.output;
+    const std::int64_t row_step = volume_.width.input * channels_;
+    const std::int64_t first_pixel =
+        ((image * volume_.depth.input + depth.first) * volume_.height.input + height.first) *
+        volume_.width.input;
+    PoolWindow window{.steps = {volume_.depth.dilation * volume_.height.input * row_step,
+                                volume_.height.dilation * row_step, volume_.width.dilation * channels_}};
+    const auto window_at = [&](std::int64_t x, std::int64_t channel,
+                               std::int64_t count) -> const PoolWindow& {
+      const Reach& width = widths_[x];
+      window.first = MatrixView{arguments.inputs[0], channels_}
+                         .from(first_pixel + width.first, channel, stored_type(params_.input))
+                         .data;
+      window.counts = {depth.count, height.count, width.count};
+      window.channels = count;
+      window.divisor = static_cast<float>(depth.counted * height.counted * width.counted);
+      return window;
+    };
+    const std::size_t output_size = element_size(params_.epilogue.result_type());
+    const auto output_at = [&](std::int64_t x, std::int64_t channel) {
+      return static_cast<std::uint8_t*>(arguments.outputs[0]) +
+             ((line * volume_.width.output + x) * output_stride_ + channel) * output_size;
+    };
+
+    if (keeps_bytes_ && params_.input) {
+      for (std::int64_t x = 0; x < volume_.width.output; ++x) {
+        pool_bytes(window_at(x, channels.begin, channels.size()), *params_.input,
+                   output_at(x, channels.begin));
+      }
+      return;
+    }
+    RealBlock::cover(volume_.width.output, channels.size(),
+                     [&](RealBlock& block, std::int64_t x, std::int64_t channel) {
+                       channel += channels.begin;
+                       for (std::int64_t row = 0; row < block.rows; ++row) {
+                         pool_reals(window_at(x + row, channel, block.columns), params_,
+                                    &block.values[row * block.stride]);
+                       }
+                       block.finish(
+                           params_.epilogue, [](std::size_t, DType) { return MatrixView(); },
+                           output_at(x, channel), output_stride_);
+                     });
+  }
+
+  PoolParams params_;
+  Volume volume_;
+  std::int64_t batch_;
+  std::int64_t channels_;
+  std::int64_t output_stride_;
+  std::vector<Reach> depths_;
+  std::vector<Reach> heights_;
+  std::vector<Reach> widths_;
+  bool keeps_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_pool_step(const FusedPool& op, const Shape& data) {
+  return std::make_unique<PoolStep>(op, data);
+}
+
+}  // namespace blocq

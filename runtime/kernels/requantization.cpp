@@ -1,0 +1,55 @@
+#include "runtime/kernels/requantization.h"
+
+#include <algorithm>
+#include <span>
+
+namespace blocq {
+namespace {
+
+float lowest_step(const Quantization& quantization) {
+  return static_cast<float>(quantization.lowest() - quantization.zero_point);
+}
+float highest_step(const Quantization& quantization) {
+  return static_cast<float>(quantization.highest() - quantization.zero_point);
+}
+
+}  // namespace
+
+std::optional<Requantization> Requantization::of(const Epilogue& epilogue) {
+  if (!epilogue.output) return std::nullopt;
+  const Quantization& output = *epilogue.output;
+  Requantization result{output, 1 / output.scale, lowest_step(output), highest_step(output)};
+  std::span<const EpilogueStep> steps = epilogue.steps;
+
+  if (const auto* clip = steps.empty() ? nullptr : std::get_if<Activation>(&steps.back())) {
+    if (clip->kind != Activation::Kind::Clip || !(clip->alpha <= clip->beta)) return std::nullopt;
+    const float lowest = std::clamp(clip->alpha / output.scale, result.lowest, result.highest);
+    result.highest = std::clamp(clip->beta / output.scale, result.lowest, result.highest);
+    result.clamps_low = lowest > result.lowest;
+    result.lowest = lowest;
+    steps = steps.first(steps.size() - 1);
+  }
+  if (steps.empty()) return result;
+
+  if (steps.size() != 2) return std::nullopt;
+  const auto* rounding = std::get_if<RoundTrip>(&steps.front());
+  const auto* add = std::get_if<Combine>(&steps.back());
+  if (!rounding || !add || add->kind != Combine::Kind::Add || !add->operand ||
+      add->operand->type != DType::UInt8) {
+    return std::nullopt;
+  }
+  const Quantization& inner = rounding->quantization;
+  result.has_residual = true;
+  result.multiplier = 1 / inner.scale;
+  result.inner_lowest = lowest_step(inner);
+  result.inner_highest = highest_step(inner);
+  result.inner_multiplier = inner.scale / output.scale;
+  result.residual_multiplier = add->operand->scale / output.scale;
+  result.residual_offset = -static_cast<float>(add->operand->zero_point) * result.residual_multiplier;
+  // Folding the zero point into an offset loses accuracy in proportion to the multiplier.
+  constexpr float kLargestMultiplier = 64;
+  if (std::max(result.inner_multiplier, result.residual_multiplier) > kLargestMultiplier) return std::nullopt;
+  return result;
+}
+
+}  // namespace blocq

@@ -1,0 +1,120 @@
+// Vector loads and stores that the kernels share. Included once per instruction set, hence Highway's guard.
+#if defined(BLOCQ_KERNELS_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BLOCQ_KERNELS_VECTOR_INL_H
+#undef BLOCQ_KERNELS_VECTOR_INL_H
+#else
+#define BLOCQ_KERNELS_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+#include "ir/quantization.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace blocq::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<std::int32_t> kI32;
+inline constexpr hn::ScalableTag<std::int16_t> kI16;
+inline constexpr hn::ScalableTag<std::uint8_t> kU8;
+/// As many bytes as a vector has 32-bit lanes.
+inline constexpr hn::Rebind<std::uint8_t, hn::ScalableTag<float>> kQuarterU8;
+inline constexpr std::int64_t kLanes = hn::MaxLanes(kF32);
+
+using F32s = hn::Vec<hn::ScalableTag<float>>;
+using I32s = hn::Vec<hn::ScalableTag<std::int32_t>>;
+using I16s = hn::Vec<hn::ScalableTag<std::int16_t>>;
+using U8s = hn::Vec<hn::ScalableTag<std::uint8_t>>;
+
+/// Signed bytes are handled as unsigned ones: flipping the top bit adds 128 to the value.
+inline std::uint8_t sign_flip(const Quantization& quantization) {
+  return quantization.type == DType::Int8 ? 0x80 : 0;
+}
+inline std::int32_t unsigned_zero_point(const Quantization& quantization) {
+  return quantization.zero_point - quantization.lowest();
+}
+
+/// Touches no more than `count` elements, which may be more than a vector holds.
+template <class D>
+HWY_INLINE hn::Vec<D> load_up_to(D tag, const hn::TFromD<D>* from, std::int64_t count) {
+  return HWY_LIKELY(count >= std::int64_t{hn::MaxLanes(tag)}) ? hn::LoadU(tag, from)
+                                                              : hn::LoadN(tag, from, count);
+}
+
+template <class D>
+HWY_INLINE void store_up_to(hn::Vec<D> vector, D tag, hn::TFromD<D>* to, std::int64_t count) {
+  if (HWY_LIKELY(count >= std::int64_t{hn::MaxLanes(tag)})) {
+    hn::StoreU(vector, tag, to);
+  } else {
+    hn::StoreN(vector, tag, to, count);
+  }
+}
+
+/// Loads 8-bit values as floats, less their zero point and not yet scaled.
+class ByteLoader {
+ public:
+  explicit ByteLoader(const Quantization& quantization)
+      : flip_(hn::Set(kQuarterU8, sign_flip(quantization))),
+        zero_point_(hn::Set(kI32, unsigned_zero_point(quantization))) {}
+
+  HWY_INLINE F32s operator()(const std::uint8_t* from, std::int64_t count) const {
+    const I32s widened = hn::PromoteTo(kI32, hn::Xor(load_up_to(kQuarterU8, from, count), flip_));
+    return hn::ConvertTo(kF32, hn::Sub(widened, zero_point_));
+  }
+
+ private:
+  hn::Vec<decltype(kQuarterU8)> flip_;
+  I32s zero_point_;
+};
+
+/// Rounds four vectors, ties to even, then adds the zero point, saturates and packs them into one vector of
+/// bytes.
+class BytePacker {
+ public:
+  explicit BytePacker(const Quantization& quantization)
+      : zero_point_(hn::Set(kI16, static_cast<std::int16_t>(unsigned_zero_point(quantization)))),
+        flip_(hn::Set(kU8, sign_flip(quantization))) {}
+
+  /// The values must be below 2^31. Those below -2^31 convert to the lowest integer, which saturates rightly.
+  HWY_INLINE U8s operator()(F32s a, F32s b, F32s c, F32s d) const {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // x86 packs within 128-bit blocks, and one shuffle at the end restores the order.
+    const I32s lane = hn::Iota(kI32, 0);
+    const I32s source = hn::Add(hn::ShiftLeft<2>(hn::And(lane, hn::Set(kI32, kLanes / 4 - 1))),
+                                hn::ShiftRight<kLanes / 8>(lane));
+    const U8s packed = hn::ReorderDemote2To(kU8, shifted(hn::ReorderDemote2To(kI16, rounded(a), rounded(b))),
+                                            shifted(hn::ReorderDemote2To(kI16, rounded(c), rounded(d))));
+    const U8s bytes =
+        hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, packed), hn::IndicesFromVec(kI32, source)));
+#else
+    const U8s bytes = hn::OrderedDemote2To(kU8, shifted(hn::OrderedDemote2To(kI16, rounded(a), rounded(b))),
+                                           shifted(hn::OrderedDemote2To(kI16, rounded(c), rounded(d))));
+#endif
+    return hn::Xor(bytes, flip_);
+  }
+
+ private:
+  static HWY_INLINE I32s rounded(F32s value) {
+    // Highway's own conversion spends instructions on values out of range.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+    return I32s{_mm512_cvtps_epi32(value.raw)};
+#elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+    return I32s{_mm256_cvtps_epi32(value.raw)};
+#else
+    return hn::NearestInt(value);
+#endif
+  }
+  HWY_INLINE I16s shifted(I16s value) const { return hn::SaturatedAdd(value, zero_point_); }
+
+  I16s zero_point_;
+  U8s flip_;
+};
+
+}  // namespace blocq::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,63 @@
+#include <new>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "blocq/session.h"
+#include "import/import.h"
+#include "layout/layout.h"
+#include "partition/partition.h"
+#include "runtime/compiled/compiled_file.h"
+#include "runtime/cpu.h"
+#include "runtime/model.h"
+#include "simplify/simplify.h"
+
+namespace blocq {
+namespace {
+
+// Takes the bytes by value and lets go of them early, which lowers the peak of memory.
+Graph graph_of(SharedBytes file, const ImportOptions& import_options, const Options& options) {
+  Graph graph;
+  if (looks_compiled(file.bytes)) {
+    graph = read_compiled(file);
+  } else {
+    graph = import_onnx(file.bytes, import_options);
+    file = {};
+    simplify(graph);
+    if (options.offload) partition(graph);
+  }
+  if (!options.offload) {
+    for (Node& node : graph.nodes) {
+      node.region = kNoRegion;
+      node.reason = "offloading is turned off";
+    }
+  }
+  return graph;
+}
+
+std::shared_ptr<const Model> load(SharedBytes file, const ImportOptions& import_options,
+                                  const Options& options) {
+  // Faults of the options are not the file's, so they are found before its name goes in front.
+  if (options.dense_layout != "auto") Layout::parse(options.dense_layout, kDenseAxes);
+  const ThreadScope scope(resolve_threads(options));
+  use_target(detect_target(options.isa));
+
+  const std::string source = import_options.path ? printable(import_options.path->string()) : "model bytes";
+  try {
+    return std::make_shared<const Model>(graph_of(std::move(file), import_options, options), options);
+  } catch (const std::bad_alloc&) {
+    fail(source, ": out of memory while loading");
+  } catch (const std::exception& error) {
+    fail(source, ": ", error.what());
+  }
+}
+
+}  // namespace
+
+Session::Session(const std::filesystem::path& path, const Options& options)
+    : model_(load(read_file(path), {.path = path}, options)) {}
+
+Session Session::from_bytes(std::span<const std::byte> bytes, const Options& options) {
+  return Session(load({bytes, nullptr}, {}, options));
+}
+
+}  // namespace blocq

@@ -1,0 +1,43 @@
+#include "runtime/model.h"
+
+#include "base/limits.h"
+#include "base/parallel.h"
+#include "partition/alter_layout.h"
+#include "partition/legalize.h"
+#include "runtime/cpu.h"
+#include "runtime/feeds.h"
+#include "runtime/region/selector.h"
+
+namespace blocq {
+
+int resolve_threads(const Options& options) {
+  if (options.threads < 0 || options.threads > limits::kMaxThreads) {
+    fail("threads is ", options.threads, ", but must be from 0 (the default) to ", limits::kMaxThreads);
+  }
+  return options.threads == 0 ? default_thread_count() : options.threads;
+}
+
+Model::Model(Graph graph, const Options& options)
+    : options(options),
+      target(detect_target(options.isa)),
+      threads(resolve_threads(options)),
+      portable(std::move(graph)) {
+  use_target(target);
+  const ThreadScope scope(threads);
+  if (options.require_offload) require_offload(portable);
+  for (const ValueId input : portable.inputs)
+    inputs.push_back(static_cast<const ValueInfo&>(portable.values[input]));
+
+  std::optional<Layout> dense_layout;
+  if (options.dense_layout != "auto") dense_layout = Layout::parse(options.dense_layout, kDenseAxes);
+  // Packing comes before legalization so that both graphs share the packed weights.
+  alter_layout(portable, RuntimeSelector(target, options.int8_kernels), dense_layout);
+  Graph legal = portable;
+  legalize(legal, target);
+  program = std::make_unique<const Program>(std::move(legal), target, options.int8_kernels, threads);
+
+  if (const PlanningShapes declared = planning_shapes(inputs, {}); !declared.assumed)
+    program->plan(declared.shapes);
+}
+
+}  // namespace blocq

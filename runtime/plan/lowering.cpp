@@ -1,0 +1,48 @@
+#include "runtime/plan/lowering.h"
+
+namespace blocq {
+
+std::vector<Tensor> Lowering::input_tensors() const {
+  std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
+  for (const PlanTensor* input : inputs) {
+    const bool as_is = input->constant.defined() || !input->present();
+    tensors.push_back(as_is ? input->constant : placeholder(input->type, input->shape));
+  }
+  return tensors;
+}
+
+StepRequest Lowering::request() const {
+  StepRequest request{op, {}, {}, context.target, context.int8_kernels, context.threads, context.weights};
+  for (const PlanTensor* input : inputs) {
+    // The weight store keeps what it derives for good, so it must not see constants that each plan makes
+    // anew.
+    request.inputs.push_back({input->type, input->shape, input->folded ? Tensor() : input->constant});
+  }
+  for (const PlanTensor* output : outputs) request.outputs.push_back({output->type, output->shape, {}});
+  return request;
+}
+
+void Lowering::add_step(std::unique_ptr<Step> step, Order order) const {
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  reads.reserve(inputs.size());
+  writes.reserve(outputs.size());
+  for (PlanTensor* input : inputs) reads.push_back(builder.read(*input, order));
+  for (PlanTensor* output : outputs) writes.push_back(builder.write(*output, order));
+  add_step(std::move(step), std::move(reads), std::move(writes));
+}
+
+void Lowering::add_step(std::unique_ptr<Step> step, std::vector<BufferId> reads,
+                        std::vector<BufferId> writes) const {
+  const bool first = facts.kernel.empty();
+  if (first) {
+    facts.kernel = step->kernel();
+    facts.kernel_layout = step->kernel_layout();
+  }
+  builder.add_step(std::move(step), std::move(reads), std::move(writes), first ? facts.macs : 0);
+}
+
+void Lowering::set_kernel(std::string kernel) const { facts.kernel = std::move(kernel); }
+
+}  // namespace blocq

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "partition/report.h"
+#include "runtime/plan/builder.h"
+
+namespace blocq {
+
+/// What kernels are chosen for.
+struct KernelContext {
+  Target target;
+  Int8Kernels int8_kernels = Int8Kernels::Auto;
+  int threads = 1;
+  WeightStore* weights = nullptr;
+};
+
+/// One operator on its way to steps. A left-out input is a tensor that is not present().
+struct Lowering {
+  PlanBuilder& builder;
+  const KernelContext& context;
+  OpPtr op;
+  std::vector<PlanTensor*> inputs;
+  std::vector<PlanTensor*> outputs;
+  /// The first step that is added tells the node's kernel.
+  NodeFacts& facts;
+
+  /// The inputs as Op::result_shapes() takes them.
+  std::vector<Tensor> input_tensors() const;
+  StepRequest request() const;
+  /// Adds a step that reads and writes every tensor in one order.
+  void add_step(std::unique_ptr<Step> step, Order order) const;
+  void add_step(std::unique_ptr<Step> step, std::vector<BufferId> reads, std::vector<BufferId> writes) const;
+  /// For a node that needs no step of its own.
+  void set_kernel(std::string kernel) const;
+};
+
+}  // namespace blocq

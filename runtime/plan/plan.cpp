@@ -1,0 +1,84 @@
+#include "runtime/plan/plan.h"
+
+#include <algorithm>
+
+namespace blocq {
+
+void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType type, const Shape& shape) {
+  void* memory = allocate(index, type, shape);
+  if (!memory && element_count(shape) > 0) fail("the allocator gave no memory for output ", index);
+  return memory;
+}
+
+void Profiler::time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) {
+  using Seconds = std::chrono::duration<double>;
+  const auto begin = std::chrono::steady_clock::now();
+  action();
+  const auto end = std::chrono::steady_clock::now();
+  StepProfile& step = steps_.emplace_back(StepProfile{.name = "outputs",
+                                                      .kernel = std::move(kernel),
+                                                      .layer = node,
+                                                      .macs = macs,
+                                                      .start_seconds = Seconds(begin - start_).count(),
+                                                      .seconds = Seconds(end - begin).count()});
+  if (node < 0) return;
+  const Span& span = graph_.nodes[node].span;
+  step.name = span.name;
+  for (const int source : span.sources) step.sources.push_back(graph_.sources[source].name);
+}
+
+std::unique_ptr<Plan::Frame> Plan::make_frame() const {
+  auto frame = std::make_unique<Frame>();
+  std::size_t most_arguments = 0;
+  for (const PlannedStep& planned : steps) {
+    frame->states.push_back(planned.step->make_state());
+    most_arguments = std::max(most_arguments, planned.inputs.size() + planned.outputs.size());
+  }
+  frame->outputs.resize(outputs.size());
+  frame->arguments.resize(most_arguments);
+  return frame;
+}
+
+void Plan::run(const Graph& graph, std::span<const Tensor> inputs, const OutputAllocator& allocate,
+               Arena& arena, Profiler* profiler) const {
+  const auto frame = frames_.take([&] { return make_frame(); });
+  std::byte* const memory = arena.reserve(arena_bytes);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    frame->outputs[i] = allocate_output(allocate, i, outputs[i].type, outputs[i].shape);
+  }
+
+  const auto locate = [&](const Address& address) -> void* {
+    switch (address.space) {
+      case Address::Space::Arena:
+        return memory + address.offset;
+      case Address::Space::Output:
+        return static_cast<std::byte*>(frame->outputs[address.index]) + address.offset;
+      case Address::Space::Input:
+        return const_cast<void*>(inputs[address.index].data());
+      case Address::Space::Constant:
+        return const_cast<void*>(constants[address.index].data());
+      default:
+        return nullptr;
+    }
+  };
+
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    const PlannedStep& planned = steps[i];
+    void** const step_inputs = frame->arguments.data();
+    void** const step_outputs = std::ranges::transform(planned.inputs, step_inputs, locate).out;
+    std::ranges::transform(planned.outputs, step_outputs, locate);
+    const auto run_step = [&] {
+      planned.step->run({step_inputs, step_outputs, memory + scratch_offset, frame->states[i].get()});
+    };
+    const auto run_named = [&] {
+      planned.node < 0 ? run_step() : blaming(graph.nodes[planned.node], run_step);
+    };
+    if (profiler) {
+      profiler->time(planned.node, planned.step->kernel(), planned.macs, run_named);
+    } else {
+      run_named();
+    }
+  }
+}
+
+}  // namespace blocq

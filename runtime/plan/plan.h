@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "blocq/session.h"
+#include "partition/report.h"
+#include "runtime/plan/arena.h"
+#include "runtime/plan/pool.h"
+#include "runtime/step.h"
+
+namespace blocq {
+
+/// Where a step finds a tensor.
+struct Address {
+  enum class Space : std::uint8_t { None, Arena, Input, Output, Constant };
+
+  Space space = Space::None;
+  /// Which input, output or constant of the plan.
+  std::size_t index = 0;
+  std::size_t offset = 0;
+};
+
+struct PlannedStep {
+  std::unique_ptr<Step> step;
+  std::vector<Address> inputs;
+  std::vector<Address> outputs;
+  /// The node that it computes or prepares for; -1 if it only delivers an output.
+  int node = -1;
+  std::int64_t macs = 0;
+};
+
+/// Asks the caller's allocator, and checks its answer.
+void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType type, const Shape& shape);
+
+/// Times the steps of one call.
+class Profiler {
+ public:
+  Profiler(const Graph& graph, std::vector<StepProfile>& steps) : graph_(graph), steps_(steps) {}
+  void time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action);
+
+ private:
+  const Graph& graph_;
+  std::vector<StepProfile>& steps_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// A segment on concrete input shapes: its kernels, and where each tensor lives. Calls may overlap.
+class Plan {
+ public:
+  std::vector<Shape> input_shapes;
+  std::vector<Operand> outputs;
+  std::vector<PlannedStep> steps;
+  std::vector<Tensor> constants;
+  /// Scratch memory comes after the tensors.
+  std::size_t scratch_offset = 0;
+  std::size_t arena_bytes = 0;
+  /// One per node of the segment.
+  std::vector<NodeFacts> facts;
+
+  /// `graph` names the node in an error. `profiler` may be null.
+  void run(const Graph& graph, std::span<const Tensor> inputs, const OutputAllocator& allocate, Arena& arena,
+           Profiler* profiler) const;
+
+ private:
+  /// What a call changes, apart from the arena.
+  struct Frame {
+    std::vector<std::unique_ptr<StepState>> states;
+    std::vector<void*> outputs;
+    std::vector<void*> arguments;
+  };
+
+  std::unique_ptr<Frame> make_frame() const;
+
+  mutable Pool<Frame> frames_;
+};
+
+}  // namespace blocq

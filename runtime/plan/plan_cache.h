@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/plan/plan.h"
+
+namespace blocq {
+
+/// The most recently used plans of one segment, by input shapes. Thread-safe.
+class PlanCache {
+ public:
+  static constexpr std::size_t kCapacity = 64;
+
+  /// Plans outside the lock, so that a new shape does not hold up calls with known ones.
+  std::shared_ptr<const Plan> get(std::span<const Tensor> inputs,
+                                  FunctionRef<std::shared_ptr<const Plan>()> make) {
+    std::unique_lock lock(mutex_);
+    if (promote(inputs)) return plans_.front();
+    lock.unlock();
+    std::shared_ptr<const Plan> plan = make();
+    lock.lock();
+    if (!promote(inputs)) {
+      plans_.insert(plans_.begin(), std::move(plan));
+      if (plans_.size() > kCapacity) plans_.pop_back();
+    }
+    return plans_.front();
+  }
+
+ private:
+  /// Moves the plan for these shapes to the front, if there is one.
+  bool promote(std::span<const Tensor> inputs) {
+    const auto found = std::ranges::find_if(plans_, [&](const std::shared_ptr<const Plan>& plan) {
+      return std::ranges::equal(plan->input_shapes, inputs, {}, {}, &Tensor::shape);
+    });
+    if (found == plans_.end()) return false;
+    std::rotate(plans_.begin(), found, found + 1);
+    return true;
+  }
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const Plan>> plans_;
+};
+
+}  // namespace blocq

@@ -1,0 +1,115 @@
+#include "runtime/planner.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ops/fused/contraction.h"
+#include "ops/fused/pool.h"
+#include "runtime/fallback/lower.h"
+#include "runtime/region/lower.h"
+
+namespace blocq {
+namespace {
+
+// Every cached plan keeps what it folds, so larger results are computed at run time unless a shape needs
+// them.
+constexpr std::int64_t kLargestOptionalFold = 1024;
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const Segmentation& segmentation, const KernelContext& context)
+      : graph_(graph), segmentation_(segmentation), context_(context) {}
+
+  std::unique_ptr<Plan> plan(const Segment& segment, std::span<const Tensor> inputs) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      tensors_[segment.inputs[i]] = builder_.add_input(inputs[i].type(), inputs[i].shape());
+    }
+    for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
+      const Node& node = graph_.nodes[index];
+      if (node.region != kNoRegion && (node.as<FusedConv>() || node.as<FusedPool>()))
+        wanted_channels_last_.insert(node.inputs[0]);
+    }
+    std::vector<NodeFacts> facts(segment.end_node - segment.first_node);
+    for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
+      builder_.start_node(static_cast<int>(index));
+      blaming(graph_.nodes[index], [&] { plan_node(index, facts[index - segment.first_node]); });
+    }
+    std::unique_ptr<Plan> plan = builder_.finish(tensors_of(segment.outputs));
+    plan->facts = std::move(facts);
+    return plan;
+  }
+
+ private:
+  std::vector<PlanTensor*> tensors_of(const std::vector<ValueId>& ids) {
+    std::vector<PlanTensor*> tensors;
+    for (const ValueId id : ids) {
+      PlanTensor*& tensor = tensors_[id];
+      if (!tensor) tensor = builder_.add_constant(id == kNoValue ? Tensor() : graph_.values[id].constant);
+      tensors.push_back(tensor);
+    }
+    return tensors;
+  }
+
+  void plan_node(std::size_t index, NodeFacts& facts) {
+    const Node& node = graph_.nodes[index];
+    Lowering lowering{builder_, context_, node.op, tensors_of(node.inputs), {}, facts};
+    const std::vector<Tensor> inputs = lowering.input_tensors();
+    facts.planned = true;
+    if (segmentation_.shapes_need[index]) return fold(node, inputs, facts);
+
+    const std::vector<Shape> shapes = node.op->result_shapes(inputs);
+    std::int64_t largest = 0;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i)
+      largest = std::max(largest, element_count(shapes.at(i)));
+    const bool computable =
+        node.op->reads_only_shapes() || std::ranges::all_of(lowering.inputs, [](const PlanTensor* input) {
+          return !input->present() || input->constant.defined();
+        });
+    if (computable && largest <= kLargestOptionalFold) return fold(node, inputs, facts);
+
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      PlanTensor* output = tensors_[id] = builder_.add_tensor(graph_.type_of(id), shapes[i]);
+      output->single_use = segmentation_.uses[id] == 1;
+      output->wanted_channels_last = wanted_channels_last_.contains(id);
+      lowering.outputs.push_back(output);
+    }
+    facts.macs = node.op->macs(inputs);
+    facts.output_shape = shapes[0];
+    if (largest == 0) {
+      for (PlanTensor* output : lowering.outputs) builder_.write(*output, Order::RowMajor);
+      lowering.set_kernel("none: the result is empty");
+    } else if (node.region == kNoRegion) {
+      lower_to_fallback(lowering);
+    } else {
+      lower_in_region(lowering);
+    }
+  }
+
+  void fold(const Node& node, const std::vector<Tensor>& inputs, NodeFacts& facts) {
+    const std::vector<Tensor> results = node.op->evaluate(inputs);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      PlanTensor* output = tensors_[node.outputs[i]] = builder_.add_constant(results.at(i));
+      output->folded = true;
+    }
+    facts.folded = true;
+    facts.output_shape = results[0].shape();
+  }
+
+  const Graph& graph_;
+  const Segmentation& segmentation_;
+  const KernelContext& context_;
+  PlanBuilder builder_;
+  std::unordered_map<ValueId, PlanTensor*> tensors_;
+  std::unordered_set<ValueId> wanted_channels_last_;
+};
+
+}  // namespace
+
+std::unique_ptr<Plan> make_plan(const Graph& graph, const Segmentation& segmentation, const Segment& segment,
+                                std::span<const Tensor> inputs, const KernelContext& context) {
+  return Planner(graph, segmentation, context).plan(segment, inputs);
+}
+
+}  // namespace blocq

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "runtime/plan/lowering.h"
+#include "runtime/plan/segment.h"
+
+namespace blocq {
+
+/// Finds every shape of a segment from those of its inputs, computes its shape arithmetic, and lowers the
+/// other nodes to steps. It reads no elements of `inputs`.
+std::unique_ptr<Plan> make_plan(const Graph& graph, const Segmentation& segmentation, const Segment& segment,
+                                std::span<const Tensor> inputs, const KernelContext& context);
+
+}  // namespace blocq

@@ -1,0 +1,117 @@
+#include "runtime/region/lower.h"
+
+#include <algorithm>
+
+#include "ops/fused/contraction.h"
+#include "ops/fused/pointwise.h"
+#include "ops/fused/pool.h"
+#include "runtime/fallback/lower.h"
+#include "runtime/kernels/pointwise.h"
+#include "runtime/kernels/pool.h"
+#include "runtime/region/movement.h"
+#include "runtime/region/selector.h"
+
+namespace blocq {
+namespace {
+
+void lower_pointwise(const Lowering& node, const FusedPointwise& op) {
+  PlanTensor& output = *node.outputs[0];
+  const bool any_channels_last = std::ranges::any_of(node.inputs, &PlanTensor::only_channels_last);
+  if (output.wanted_channels_last && !any_channels_last) {
+    if (auto step = make_interleaving_step(op.params(), node.request())) {
+      return node.add_step(std::move(step), {node.builder.read(*node.inputs[0], Order::RowMajor)},
+                           {node.builder.write(output, Order::ChannelsLast)});
+    }
+  }
+
+  const Order order = any_channels_last ? Order::ChannelsLast : Order::RowMajor;
+  std::vector<Shape> shapes;
+  std::vector<BufferId> reads;
+  for (PlanTensor* input : node.inputs) {
+    // Broadcasting aligns the last axes, so an operand gets the result's rank before its axes are reordered.
+    if (input->shape.size() < output.shape.size()) {
+      Shape ranked(output.shape.size() - input->shape.size(), 1);
+      ranked.insert(ranked.end(), input->shape.begin(), input->shape.end());
+      const BufferId elements = node.builder.read(*input, Order::RowMajor);
+      input = node.builder.add_tensor(input->type, std::move(ranked));
+      node.builder.alias(*input, Order::RowMajor, elements);
+    }
+    shapes.push_back(memory_shape(input->shape, order));
+    reads.push_back(node.builder.read(*input, order));
+  }
+  node.add_step(make_pointwise_step(op.params(), shapes, memory_shape(output.shape, order)), std::move(reads),
+                {node.builder.write(output, order)});
+}
+
+// Kernels take only operands of the result's own shape, so an epilogue is cut before the first that
+// broadcasts, and the rest of it becomes a pointwise step. Returns whether it was.
+bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
+  const Epilogue& whole = op.common().epilogue;
+  if (whole.operand_count() == 0) return false;
+  ContractionParams head = op.common();
+  head.epilogue = {};
+  std::vector<Tensor> plain_inputs = node.input_tensors();
+  plain_inputs.resize(kFirstEpilogueOperand);
+  const Shape shape = op.with(head)->result_shapes(plain_inputs)[0];
+
+  auto operand = node.inputs.begin() + kFirstEpilogueOperand;
+  auto cut = whole.steps.begin();
+  for (; cut != whole.steps.end(); ++cut) {
+    if (!std::holds_alternative<Combine>(*cut)) continue;
+    if ((*operand)->shape != shape) break;
+    ++operand;
+  }
+  if (cut == whole.steps.end()) return false;
+
+  head.epilogue.steps.assign(whole.steps.begin(), cut);
+  if (const auto* rounding =
+          head.epilogue.steps.empty() ? nullptr : std::get_if<RoundTrip>(&head.epilogue.steps.back())) {
+    head.epilogue.output = rounding->quantization;
+    head.epilogue.steps.pop_back();
+  }
+  PlanTensor* between = node.builder.add_tensor(head.epilogue.result_type(), shape);
+  const PointwiseParams tail{head.epilogue.output, {{cut, whole.steps.end()}, whole.output, whole.table}};
+  std::vector<PlanTensor*> tail_inputs = {between};
+  tail_inputs.insert(tail_inputs.end(), operand, node.inputs.end());
+
+  lower_in_region(
+      {node.builder, node.context, op.with(head), {node.inputs.begin(), operand}, {between}, node.facts});
+  lower_in_region({node.builder, node.context, std::make_shared<FusedPointwise>(tail), tail_inputs,
+                   node.outputs, node.facts});
+  return true;
+}
+
+void lower_contraction(Lowering node, const Contraction& op) {
+  while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
+  if (lower_with_cut_epilogue(node, op)) return;
+
+  const Order order = dynamic_cast<const FusedConv*>(&op) ? Order::ChannelsLast : Order::RowMajor;
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const bool activation = i == kData || i >= kFirstEpilogueOperand;
+    reads.push_back(node.builder.read(*node.inputs[i], activation ? order : Order::RowMajor));
+  }
+  writes.reserve(node.outputs.size());
+  for (PlanTensor* output : node.outputs) writes.push_back(node.builder.write(*output, order));
+  node.add_step(select_contraction_step(node.request()), std::move(reads), std::move(writes));
+}
+
+bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) == 0; }
+
+}  // namespace
+
+void lower_in_region(const Lowering& node) {
+  const Op* op = node.op.get();
+  if (is_empty(node.inputs[0]) || std::ranges::any_of(node.outputs, is_empty)) return lower_to_fallback(node);
+  if (const auto* contraction = dynamic_cast<const Contraction*>(op))
+    return lower_contraction(node, *contraction);
+  if (const auto* pointwise = dynamic_cast<const FusedPointwise*>(op))
+    return lower_pointwise(node, *pointwise);
+  if (const auto* pool = dynamic_cast<const FusedPool*>(op)) {
+    return node.add_step(make_pool_step(*pool, node.inputs[0]->shape), Order::ChannelsLast);
+  }
+  if (!lower_movement(node)) lower_to_fallback(node);
+}
+
+}  // namespace blocq

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/plan/lowering.h"
+
+namespace blocq {
+
+/// Lowers an ONNX operator that only moves or rescales data so that it works on its input as that lies in
+/// memory, or moves nothing at all. Returns false if it has no better way than the fallback's.
+bool lower_movement(const Lowering& node);
+
+}  // namespace blocq

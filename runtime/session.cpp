@@ -1,0 +1,100 @@
+#include "blocq/session.h"
+
+#include <array>
+#include <new>
+
+#include "base/file.h"
+#include "base/parallel.h"
+#include "runtime/compiled/compiled_file.h"
+#include "runtime/cpu.h"
+#include "runtime/feeds.h"
+#include "runtime/model.h"
+
+namespace blocq {
+namespace {
+
+void run_checked(const Model& model, std::span<const Tensor> inputs, const OutputAllocator& allocate,
+                 std::vector<StepProfile>* profile) {
+  check_inputs(model.inputs, inputs);
+  try {
+    model.program->run(inputs, allocate, profile);
+  } catch (const std::bad_alloc&) {
+    fail("out of memory while running the model");
+  }
+}
+
+std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
+                                   std::vector<StepProfile>* profile) {
+  std::vector<Tensor> outputs(model.portable.outputs.size());
+  const auto allocate = [&outputs](std::size_t index, DType type, const Shape& shape) {
+    outputs[index] = Tensor(type, shape);
+    return outputs[index].data();
+  };
+  run_checked(model, ordered_feeds(model.inputs, feeds), allocate, profile);
+  return outputs;
+}
+
+std::vector<NodeFacts> facts_for(const Program& program, const PlanningShapes& planning) {
+  try {
+    return program.plan(planning.shapes);
+  } catch (const Error&) {
+    // A size of 1 need not suit the model, and placement can be told without any.
+    if (!planning.assumed) throw;
+    return std::vector<NodeFacts>(program.graph().nodes.size());
+  }
+}
+
+}  // namespace
+
+const std::vector<ValueInfo>& Session::inputs() const { return model_->inputs; }
+const std::vector<ValueInfo>& Session::outputs() const { return model_->portable.declared_outputs; }
+const Options& Session::options() const { return model_->options; }
+
+std::vector<Tensor> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names) const {
+  std::vector<std::size_t> wanted;
+  wanted.reserve(output_names.size());
+  for (const std::string& name : output_names) wanted.push_back(index_of(outputs(), name, "output"));
+  std::vector<Tensor> all = run_to_tensors(*model_, feeds, nullptr);
+  if (wanted.empty()) return all;
+  std::vector<Tensor> chosen;
+  chosen.reserve(wanted.size());
+  for (const std::size_t index : wanted) chosen.push_back(all[index]);
+  return chosen;
+}
+
+void Session::run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
+  run_checked(*model_, inputs, allocate, nullptr);
+}
+
+std::vector<StepProfile> Session::profile(const Feeds& feeds) const {
+  std::vector<StepProfile> steps;
+  run_to_tensors(*model_, feeds, &steps);
+  return steps;
+}
+
+Explanation Session::explain(const InputShapes& shapes) const {
+  const PlanningShapes planning = planning_shapes(inputs(), shapes);
+  Explanation explanation = explain_graph(model_->program->graph(), facts_for(*model_->program, planning));
+  explanation.cpu = cpu_name();
+  explanation.isa = isa_name(model_->target);
+  explanation.threads = model_->threads;
+  explanation.shapes_assumed = planning.assumed;
+  explanation.inputs = inputs();
+  for (std::size_t i = 0; i < inputs().size(); ++i) {
+    std::vector<Dim>& dims = explanation.inputs[i].shape.emplace();
+    for (const std::int64_t size : planning.shapes[i]) dims.push_back({size, {}});
+  }
+  return explanation;
+}
+
+std::vector<std::byte> Session::serialize() const {
+  const ThreadScope scope(model_->threads);
+  return write_compiled(model_->portable);
+}
+
+void Session::save(const std::filesystem::path& path) const {
+  const std::vector<std::byte> bytes = serialize();
+  write_file_atomically(path, std::array{std::span<const std::byte>(bytes)});
+}
+
+}  // namespace blocq
