@@ -1,0 +1,87 @@
+#include "partition/signedness.h"
+
+#include <numeric>
+
+#include "base/dtype.h"
+#include "ops/fused/pool.h"
+
+namespace blocq {
+namespace {
+
+/// Disjoint sets of values.
+class Groups {
+ public:
+  explicit Groups(std::size_t values) : parent_(values) { std::iota(parent_.begin(), parent_.end(), 0); }
+
+  ValueId find(ValueId value) {
+    while (parent_[value] != value) value = parent_[value] = parent_[parent_[value]];
+    return value;
+  }
+  void join(ValueId a, ValueId b) { parent_[find(a)] = find(b); }
+
+ private:
+  std::vector<ValueId> parent_;
+};
+
+bool resizes_by_copying(const Op& op) {
+  const Attributes& attributes = op.spec().attributes;
+  return op.is("Resize") && attributes.get<std::string>("mode", "nearest") == "nearest" &&
+         attributes.get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+}
+
+/// Such a pool works on the bytes themselves, which is worth keeping.
+bool pools_without_requantizing(const Node& node) {
+  const auto* pool = node.as<FusedPool>();
+  if (!pool) return false;
+  const PoolParams& params = pool->params();
+  return params.input && params.input == params.epilogue.output && !params.epilogue.table;
+}
+
+}  // namespace
+
+const Contraction* quantized_contraction(const Graph& graph, const Node& node) {
+  const bool quantized =
+      is_8bit(graph.type_of(node.input(kData))) && is_8bit(graph.type_of(node.input(kWeight)));
+  return node.region != kNoRegion && quantized ? node.as<Contraction>() : nullptr;
+}
+
+std::vector<std::size_t> moved_inputs(const Graph& graph, const Node& node) {
+  if (node.region == kNoRegion || !is_8bit(graph.type_of(node.input(0)))) return {};
+  const Op& op = *node.op;
+  if (op.is("Concat")) {
+    std::vector<std::size_t> all(node.inputs.size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+  // Only from opset 11 on is Pad's fill value an input.
+  if (op.is("Pad") && op.spec().opset >= 11) return {0, 2};
+  if (op.is_view() || op.is("Transpose") || op.is("Split") || op.is("Slice") || resizes_by_copying(op))
+    return {0};
+  return {};
+}
+
+std::vector<bool> values_to_shift(const Graph& graph, DType data_type) {
+  Groups groups(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (node.region == kNoRegion) continue;
+    const std::vector<std::size_t> moved = moved_inputs(graph, node);
+    for (const std::size_t index : moved) {
+      const ValueId input = node.input(index);
+      if (input != kNoValue && !graph.constant(input)) groups.join(input, node.outputs[0]);
+    }
+    if (pools_without_requantizing(node)) groups.join(node.inputs[0], node.outputs[0]);
+    if (moved.empty() && !node.as<Contraction>()) continue;
+    for (const ValueId output : node.outputs) groups.join(output, node.outputs[0]);
+  }
+
+  std::vector<bool> shift(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (!quantized_contraction(graph, node)) continue;
+    if (graph.type_of(node.inputs[kData]) != data_type) shift[groups.find(node.inputs[kData])] = true;
+    if (graph.type_of(node.inputs[kWeight]) != DType::Int8) shift[groups.find(node.inputs[kWeight])] = true;
+  }
+  for (ValueId value = 0; value < std::ssize(shift); ++value) shift[value] = shift[groups.find(value)];
+  return shift;
+}
+
+}  // namespace blocq
