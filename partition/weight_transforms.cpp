@@ -39,10 +39,6 @@ Tensor map_bytes(const Tensor& tensor, DType type, const Function& function) {
   return result;
 }
 
-std::int8_t low_part(std::int8_t weight) {
-  return std::clamp<std::int8_t>(weight, -kUnsaturatedWeight, kUnsaturatedWeight);
-}
-
 }  // namespace
 
 Tensor shift_by_128(const Tensor& tensor) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+
 #include "blocq/tensor.h"
 
 // Forms of an 8-bit weight that keep every integer sum. All take logical weights, not packed ones.
@@ -17,6 +20,11 @@ Tensor shift_by_128(const Tensor& tensor);
 /// An int8 weight minus its zero point, as int16. The zero point is left out, has one element, or has one for
 /// each index of axis 0.
 Tensor widen_weight(const Tensor& weight, const Tensor& zero_point);
+
+/// What is left of the weight after this part is within the range too.
+constexpr std::int8_t low_part(std::int8_t weight) {
+  return std::clamp<std::int8_t>(weight, -kUnsaturatedWeight, kUnsaturatedWeight);
+}
 
 /// Two int8 tensors within +-kUnsaturatedWeight whose sum is the weight.
 struct SplitWeight {

@@ -1,0 +1,145 @@
+#include "runtime/dnnl/convolution.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "runtime/weight_store.h"
+
+namespace blocq::onednn {
+namespace {
+
+Shape weight_dims(const ConvProblem& problem) {
+  Shape leading = {problem.out_channels, problem.in_channels};
+  if (problem.groups > 1) leading.insert(leading.begin(), problem.groups);
+  return problem.dims(std::move(leading), &Axis::kernel);
+}
+
+Shape row_major_strides(const Shape& dims) {
+  Shape strides(dims.size(), 1);
+  for (std::size_t i = dims.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * dims[i];
+  return strides;
+}
+
+Tensor reordered(const Tensor& plain, const Descriptor& to) {
+  const Shape dims = to.get_dims();
+  Tensor bytes(DType::UInt8, {static_cast<std::int64_t>(to.get_size())});
+  dnnl::memory source({dims, to.get_data_type(), row_major_strides(dims)}, engine(),
+                      const_cast<void*>(plain.data()));
+  dnnl::memory destination(to, engine(), bytes.data());
+  dnnl::stream stream(engine());
+  dnnl::reorder(source, destination).execute(stream, source, destination);
+  stream.wait();
+  return bytes;
+}
+
+}  // namespace
+
+Descriptor activation_descriptor(const Shape& dims, DType type) {
+  using Tag = dnnl::memory::format_tag;
+  constexpr std::array kTags = {Tag::nwc, Tag::nhwc, Tag::ndhwc};
+  return {dims, data_type(type), kTags.at(dims.size() - 3)};
+}
+
+dnnl::primitive_desc Convolution::describe(const std::optional<Descriptor>& weight) const {
+  Shape dilations;
+  Shape pads_end;
+  for (std::size_t i = 3 - problem.rank; i < 3; ++i) {
+    dilations.push_back(problem.axes[i].dilation - 1);
+    pads_end.push_back(std::max<std::int64_t>(problem.axes[i].pad_end(), 0));
+  }
+  const Shape data = problem.dims({problem.batch, problem.groups * problem.in_channels}, &Axis::input);
+  const Shape result = problem.dims({problem.batch, problem.columns()}, &Axis::output);
+  const Descriptor any(weight_dims(problem), data_type(problem.weight_type()), dnnl::memory::format_tag::any);
+  return dnnl::convolution_forward::primitive_desc(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      activation_descriptor(data, problem.data_type), weight.value_or(any),
+      has_bias ? vector_of(DType::Float32, problem.columns()) : Descriptor(),
+      activation_descriptor(result, result_type), problem.dims({}, &Axis::stride), dilations,
+      problem.dims({}, &Axis::pad), pads_end, attributes, /*allow_empty=*/true);
+}
+
+std::optional<Layout> layout_of(const Descriptor& weight, const ConvProblem& problem, const Contraction& op) {
+  if (weight.get_format_kind() != dnnl::memory::format_kind::blocked) return std::nullopt;
+  // A dense weight's one spatial axis has size 1, and is left out.
+  const std::string axes = dynamic_cast<const FusedDense*>(&op)
+                               ? std::string(kDenseAxes)
+                               : str(problem.groups > 1 ? "G" : "", conv_axes(problem.rank));
+  const Shape strides = weight.get_strides();
+  const Shape block_sizes = weight.get_inner_blks();
+  const Shape block_axes = weight.get_inner_idxs();
+  Shape outer = weight.get_padded_dims();
+  std::string blocks;
+  for (std::size_t i = 0; i < block_sizes.size(); ++i) {
+    if (block_axes[i] >= std::ssize(axes)) return std::nullopt;
+    outer[block_axes[i]] /= block_sizes[i];
+    blocks += str(block_sizes[i], static_cast<char>(std::tolower(axes[block_axes[i]])));
+  }
+  // An axis of size 1 has the stride of the one that it follows.
+  std::vector<std::size_t> order(axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return std::pair(strides[i], outer[i] > 1); });
+  std::string text;
+  for (const std::size_t axis : order) text += axes[axis];
+  return Layout::parse(text + blocks, axes);
+}
+
+WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convolution,
+                           dnnl::primitive_desc best, std::string form)
+    : request_(request),
+      problem_(convolution.problem),
+      description_(std::move(best)),
+      form_(std::move(form)) {
+  const Tensor* source = &request.inputs[kWeight].constant;
+  const Tensor* zero_point = &request.inputs[kWeightZeroPoint].constant;
+  const Descriptor wanted = description_.weights_desc();
+  const auto first = request.weights->get<Descriptor>(
+      {source, zero_point}, str(weight_key(request), form_, " first ", wanted.get_dims()),
+      [&] { return wanted; });
+  if (*first == wanted || reads_stored_weight(wanted)) return;
+  if (request.weights->contains({source, zero_point}, key(wanted, 0))) return;
+  const dnnl::primitive_desc other = convolution.describe(*first);
+  if (other && std::string_view(other.impl_info_str()) == description_.impl_info_str()) description_ = other;
+}
+
+std::string WeightBinder::layout_text() const {
+  const std::optional<Layout> layout =
+      layout_of(description_.weights_desc(), problem_, contraction_of(request_));
+  return layout ? layout->text() : "opaque";
+}
+
+Tensor WeightBinder::weight(std::size_t index, FunctionRef<Tensor()> plain) const {
+  const Descriptor descriptor = description_.weights_desc();
+  const Tensor& source = request_.inputs[kWeight].constant;
+  if (reads_stored_weight(descriptor)) return source;
+  return *request_.weights->get<Tensor>({&source, &request_.inputs[kWeightZeroPoint].constant},
+                                        key(descriptor, index),
+                                        [&] { return reordered(plain(), descriptor); });
+}
+
+bool WeightBinder::reads_stored_weight(const Descriptor& descriptor) const {
+  const Contraction& op = contraction_of(request_);
+  const std::optional<Packing>& packing = op.common().packing;
+  const Tensor& stored = request_.inputs[kWeight].constant;
+  // A larger size means that a compensation buffer follows the elements.
+  if (!form_.empty() || !packing || descriptor.get_size() != stored.byte_size()) return false;
+  if (reinterpret_cast<std::uintptr_t>(stored.data()) % kCacheLine != 0) return false;
+  const std::optional<Layout> layout = layout_of(descriptor, problem_, op);
+  const Shape& shape = packing->logical_shape;
+  if (!layout || layout->axes() != packing->layout.axes()) return false;
+  if (layout->padded_shape(shape) != packing->layout.padded_shape(shape)) return false;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (layout->offsets(shape, axis) != packing->layout.offsets(shape, axis)) return false;
+  }
+  return true;
+}
+
+std::string WeightBinder::key(const Descriptor& descriptor, std::size_t index) const {
+  const std::vector<std::uint8_t> blob = Descriptor(descriptor).get_blob();
+  return str(weight_key(request_), form_, ' ', index, ' ', std::string(blob.begin(), blob.end()));
+}
+
+}  // namespace blocq::onednn

@@ -1,0 +1,92 @@
+#include "runtime/dnnl/primitive.h"
+
+#include <string_view>
+
+#include "base/text.h"
+
+namespace blocq::onednn {
+namespace {
+
+bool name_has(const dnnl::primitive_desc& description, std::string_view word) {
+  return std::string_view(description.impl_info_str()).find(word) != std::string_view::npos;
+}
+
+}  // namespace
+
+const dnnl::engine& engine() {
+  // Never destroyed: a host may drop its sessions after static destructors have run.
+  static const auto* const cpu = new dnnl::engine(dnnl::engine::kind::cpu, 0);
+  return *cpu;
+}
+
+dnnl::memory::data_type data_type(DType type) {
+  switch (type) {
+    case DType::Float32:
+      return dnnl::memory::data_type::f32;
+    case DType::Int32:
+      return dnnl::memory::data_type::s32;
+    case DType::Int8:
+      return dnnl::memory::data_type::s8;
+    case DType::UInt8:
+      return dnnl::memory::data_type::u8;
+    default:
+      fail("oneDNN has no kernels for ", type);
+  }
+}
+
+Descriptor vector_of(DType type, std::int64_t size) {
+  return {{size}, data_type(type), dnnl::memory::format_tag::a};
+}
+
+dnnl::primitive_attr reentrant_attributes() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+// oneDNN tells the kind of a kernel in no other way than by its name.
+bool is_reference(const dnnl::primitive_desc& description) {
+  return !description || name_has(description, "ref");
+}
+
+bool is_direct(const dnnl::primitive_desc& description) {
+  return !is_reference(description) && (!name_has(description, "gemm") || name_has(description, "brgemm"));
+}
+
+Primitive::Primitive(const dnnl::primitive_desc& description, ArgumentList extra)
+    : primitive_(description),
+      arguments_(std::move(extra)),
+      name_(description.impl_info_str()),
+      scratch_bytes_(description.scratchpad_desc().get_size()) {
+  for (const int argument :
+       {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD}) {
+    const Descriptor descriptor = description.query_md(dnnl::query::exec_arg_md, argument);
+    if (!descriptor.is_zero()) arguments_.emplace_back(argument, descriptor);
+  }
+}
+
+Call::Call(const Primitive& primitive) : primitive_(primitive.primitive_), stream_(engine()) {
+  for (const auto& [argument, descriptor] : primitive.arguments_) {
+    arguments_.push_back({argument, memories_.emplace_back(descriptor, engine(), nullptr).get()});
+  }
+}
+
+void Call::set(int argument, const void* data) {
+  for (std::size_t i = 0; i < arguments_.size(); ++i) {
+    if (arguments_[i].arg == argument) memories_[i].set_data_handle(const_cast<void*>(data));
+  }
+}
+
+void Call::run(const void* source, const void* weight, void* destination, void* scratch) {
+  set(DNNL_ARG_SRC, source);
+  set(DNNL_ARG_WEIGHTS, weight);
+  set(DNNL_ARG_DST, destination);
+  set(DNNL_ARG_SCRATCHPAD, scratch);
+  // The C function takes the arguments as they are, where the C++ one would build a list each time.
+  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream_.get(),
+                                                 static_cast<int>(arguments_.size()), arguments_.data()),
+                          "oneDNN could not run a primitive");
+  stream_.wait();
+}
+
+}  // namespace blocq::onednn

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/dnnl/slices.h"
+
+// Moves data to and from a primitive that does not work on a convolution's own tensors. `kernel` is the
+// problem as that primitive sees it.
+namespace blocq::onednn {
+
+/// A piece with its padding made part of the input, and with each group's channels rounded up.
+ConvProblem staged_problem(const Piece& piece, std::int64_t channel_multiple);
+
+/// Copies what the piece reads of `data`. All else gets the byte `fill`.
+void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,
+                 std::uint8_t fill, void* staged);
+
+/// How a primitive's int32 result goes into the sums: sign * result + factor * offsets[column].
+struct Contribution {
+  std::int32_t sign = 1;
+  std::int32_t factor = 0;
+  const std::int32_t* offsets = nullptr;
+};
+
+/// Adds a piece's result, int32 or float, to its pixels of the whole result.
+void accumulate(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* result,
+                const Contribution& contribution, void* sums);
+
+void add_reals(const float* values, float* sums, std::int64_t count);
+/// Wraps on overflow.
+void add_integers(const std::int32_t* values, std::int32_t* sums, std::int64_t count);
+
+}  // namespace blocq::onednn

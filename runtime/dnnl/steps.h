@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/step.h"
+
+namespace blocq::onednn {
+
+/// A conv or dense as one primitive with post-ops. Null where that would be inexact or slow.
+std::unique_ptr<Step> try_post_op_step(const StepRequest& request);
+/// Any conv or dense, as raw sums from one or more primitives and then the shared epilogue.
+std::unique_ptr<Step> make_summed_step(const StepRequest& request);
+/// A FusedMatMul, likewise.
+std::unique_ptr<Step> make_matmul_step(const StepRequest& request);
+
+}  // namespace blocq::onednn

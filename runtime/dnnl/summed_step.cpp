@@ -1,0 +1,219 @@
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "runtime/dnnl/convolution.h"
+#include "runtime/dnnl/finisher.h"
+#include "runtime/dnnl/staging.h"
+#include "runtime/dnnl/steps.h"
+#include "runtime/dnnl/terms.h"
+
+namespace blocq::onednn {
+namespace {
+
+/// The form in which oneDNN gets a piece.
+struct Choice {
+  Convolution convolution;
+  dnnl::primitive_desc description;
+  bool staged = false;
+};
+
+/// Takes the cheapest form that has a direct kernel: the data as it is, a padded copy, or a copy with more
+/// channels in each group.
+Choice choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
+  const ConvProblem& problem = piece.problem;
+  const bool reads_all =
+      problem.in_channels == whole.in_channels && std::ranges::all_of(problem.axes, [](const Axis& axis) {
+        return axis.pad >= 0 && axis.pad_end() > -axis.stride;
+      });
+  // oneDNN pads with zeros, not with the zero point.
+  const bool in_place = reads_all && !(has_zero_point && problem.pads());
+  std::optional<Choice> fallback;
+  for (const std::int64_t multiple : {0, 1, 4, 8, 16}) {
+    if (multiple == 0 && !in_place) continue;
+    Choice choice{
+        {multiple == 0 ? problem : staged_problem(piece, multiple), problem.sum_type()}, {}, multiple != 0};
+    choice.description = choice.convolution.describe();
+    if (is_direct(choice.description)) return choice;
+    if (!choice.description) continue;
+    if (!fallback || (is_reference(fallback->description) && !is_reference(choice.description)))
+      fallback = choice;
+  }
+  if (!fallback) fail("oneDNN has no kernel for a convolution of this size");
+  return *fallback;
+}
+
+/// One primitive, which runs once for each term of the weight.
+struct Pass {
+  std::size_t slice;
+  Piece piece;
+  ConvProblem kernel;
+  bool staged;
+  Primitive primitive;
+  std::vector<Tensor> weights;
+};
+
+class SummedStep final : public Step {
+ public:
+  SummedStep(const StepRequest& request, Terms terms)
+      : problem_(terms.problem()),
+        decomposition_(terms.decomposition()),
+        columns_(problem_.columns() - (terms.has_ones_column() ? 1 : 0)),
+        scales_(request, columns_),
+        finisher_(request, columns_) {
+    for (std::size_t slice = 0; slice < decomposition_->slices.size(); ++slice)
+      add_pass(request, terms, slice);
+    first_writes_sums_ = !passes_.empty() && passes_[0].kernel.rows() == problem_.rows() &&
+                         passes_[0].kernel.columns() == problem_.columns();
+    if (terms.has_ones_column()) {
+      const Tensor& zero_point = request.inputs[kWeightZeroPoint].constant;
+      row_factors_.resize(columns_ + kColumnSlack);
+      for (std::int64_t i = 0; i < columns_; ++i)
+        row_factors_[i] = -zero_point.data<std::int8_t>()[i % zero_point.size()];
+    }
+    plan_scratch();
+  }
+
+  std::string kernel() const override {
+    return str(passes_.empty() ? "bias" : passes_[0].primitive.name(), decomposition_->split ? "+split" : "",
+               problem_.transposed                 ? "+phases"
+               : decomposition_->slices.size() > 1 ? "+slices"
+                                                   : "",
+               "+epilogue");
+  }
+  std::string kernel_layout() const override { return layout_; }
+  std::size_t scratch_bytes() const override { return scratch_.size(); }
+  bool set_output_stride(std::int64_t elements) override { return finisher_.set_output_stride(elements); }
+
+  std::unique_ptr<StepState> make_state() const override {
+    auto state = std::make_unique<Calls>();
+    for (const Pass& pass : passes_) state->calls.emplace_back(pass.primitive);
+    return state;
+  }
+
+  void run(const StepArguments& arguments) const override {
+    const std::int32_t zero_point = zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
+    if (!first_writes_sums_)
+      std::memset(arguments.scratch + sums_, 0, problem_.rows() * problem_.columns() * 4);
+    for (std::size_t i = 0; i < passes_.size(); ++i) run_pass(i, zero_point, arguments);
+    const std::int64_t grain = finisher_.grain();
+    parallel_for(problem_.rows(), grain, [&](std::int64_t begin, std::int64_t end) {
+      for (; begin < end; begin += grain)
+        finish({begin, std::min(begin + grain, end)}, zero_point, arguments);
+    });
+  }
+
+ private:
+  void add_pass(const StepRequest& request, Terms& terms, std::size_t index) {
+    const Slice& slice = decomposition_->slices[index];
+    const Piece piece = piece_of(problem_, slice);
+    if (piece.problem.rows() == 0) return;
+    const Choice choice = choose_form(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
+    const ConvProblem& kernel = choice.convolution.problem;
+    const bool padded =
+        kernel.in_channels != slice.channels.size() || kernel.out_channels != problem_.out_channels;
+    const WeightBinder binder(request, choice.convolution, choice.description,
+                              terms.form(index) + (padded ? " padded" : ""));
+    std::vector<Tensor> weights;
+    for (std::size_t term = 0; term < decomposition_->signs.size(); ++term) {
+      weights.push_back(binder.weight(term, [&] {
+        return slice_weight(terms.term(term), problem_, slice, kernel.in_channels, kernel.out_channels);
+      }));
+    }
+    if (passes_.empty()) layout_ = binder.layout_text();
+    passes_.push_back(
+        {index, piece, kernel, choice.staged, Primitive(binder.description()), std::move(weights)});
+  }
+
+  void plan_scratch() {
+    std::int64_t staged = 0;
+    std::int64_t partial = 0;
+    std::size_t scratchpad = 0;
+    for (const Pass& pass : passes_) {
+      const ConvProblem& kernel = pass.kernel;
+      const Shape input = kernel.dims({kernel.batch, kernel.groups, kernel.in_channels}, &Axis::input);
+      if (pass.staged) staged = std::max(staged, element_count(input));
+      if (!writes_sums(pass, pass.weights.size() - 1))
+        partial = std::max(partial, element_count({kernel.rows(), kernel.columns()}));
+      scratchpad = std::max(scratchpad, pass.primitive.scratch_bytes());
+    }
+    sums_ = scratch_.reserve(problem_.sum_type(), {problem_.rows(), problem_.columns()}, kColumnSlack);
+    staged_ = scratch_.reserve(problem_.data_type, {staged});
+    partial_ = scratch_.reserve(problem_.sum_type(), {partial});
+    scratchpad_ = scratch_.reserve_bytes(scratchpad);
+  }
+
+  /// The first result goes straight into the sums if it has their shape. The epilogue then corrects it.
+  bool writes_sums(const Pass& pass, std::size_t term) const {
+    return first_writes_sums_ && &pass == passes_.data() && term == 0;
+  }
+
+  const std::int32_t* weight_sums(const Pass& pass, std::size_t term) const {
+    return problem_.quantized() ? decomposition_->weight_sums[pass.slice][term].data() : nullptr;
+  }
+
+  void run_pass(std::size_t index, std::int32_t zero_point, const StepArguments& arguments) const {
+    const Pass& pass = passes_[index];
+    const void* data = arguments.inputs[kData];
+    if (pass.staged) {
+      stage_input(problem_, pass.piece, pass.kernel, data, static_cast<std::uint8_t>(zero_point),
+                  arguments.scratch + staged_);
+      data = arguments.scratch + staged_;
+    }
+    for (std::size_t term = 0; term < pass.weights.size(); ++term) {
+      std::byte* result = arguments.scratch + (writes_sums(pass, term) ? sums_ : partial_);
+      call_of(arguments, index).run(data, pass.weights[term].data(), result, arguments.scratch + scratchpad_);
+      if (writes_sums(pass, term)) continue;
+      accumulate(problem_, pass.piece, pass.kernel, result,
+                 {decomposition_->signs[term], -zero_point, weight_sums(pass, term)},
+                 arguments.scratch + sums_);
+    }
+  }
+
+  void finish(Range rows, std::int32_t zero_point, const StepArguments& arguments) const {
+    SumScaling scaling = scales_.scaling(arguments);
+    if (!problem_.quantized())
+      return finisher_.finish(scaling.bias, scratch_at<float>(arguments, sums_), rows, arguments);
+    if (first_writes_sums_ && zero_point != 0) {
+      scaling.offsets = weight_sums(passes_[0], 0);
+      scaling.offset_factor = -zero_point;
+    }
+    const auto* sums = scratch_at<std::int32_t>(arguments, sums_);
+    if (row_factors_.empty()) return finisher_.finish(scaling, sums, columns_, rows, nullptr, arguments);
+
+    std::array<std::int32_t, Finisher::kMaxGrain> row_sums{};
+    const std::int64_t offset =
+        scaling.offsets ? std::int64_t{scaling.offsets[columns_]} * scaling.offset_factor : 0;
+    for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+      row_sums[row - rows.begin] =
+          static_cast<std::int32_t>(sums[row * problem_.columns() + columns_] + offset);
+    }
+    scaling.row_factors = row_factors_.data();
+    finisher_.finish(scaling, sums, problem_.columns(), rows, row_sums.data(), arguments);
+  }
+
+  ConvProblem problem_;
+  std::shared_ptr<const Decomposition> decomposition_;
+  /// Without the column of ones.
+  std::int64_t columns_;
+  ColumnScales scales_;
+  Finisher finisher_;
+  std::vector<Pass> passes_;
+  bool first_writes_sums_ = false;
+  /// Minus the weight's zero points, if there is a column of ones.
+  std::vector<std::int32_t> row_factors_;
+  std::string layout_;
+  ScratchPlan scratch_;
+  std::size_t sums_ = 0;
+  std::size_t staged_ = 0;
+  std::size_t partial_ = 0;
+  std::size_t scratchpad_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_summed_step(const StepRequest& request) {
+  return std::make_unique<SummedStep>(request, Terms(request));
+}
+
+}  // namespace blocq::onednn

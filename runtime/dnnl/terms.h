@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/dnnl/slices.h"
+
+namespace blocq::onednn {
+
+/// A weight, less its zero point, as a signed sum of terms that oneDNN multiplies without saturating, and
+/// the slices over which their sums are exact. It does not depend on the input's shape.
+struct Decomposition {
+  std::vector<std::int32_t> signs;
+  /// Whether terms were split to stay within +-64.
+  bool split = false;
+  std::vector<Slice> slices;
+  /// By slice and term: each column's sum of weights times the sign, with slack. The data's zero point
+  /// multiplies these.
+  std::vector<std::vector<std::vector<std::int32_t>>> weight_sums;
+};
+
+/// Decomposes a conv's or dense's weight. Whatever the store holds already is not computed again.
+///
+/// Without groups, the weight's zero point is left to the epilogue, and one more column, of ones, gives the
+/// sums of the data that it multiplies. With groups it is a term of its own.
+class Terms {
+ public:
+  explicit Terms(const StepRequest& request);
+
+  /// With the column of ones.
+  const ConvProblem& problem() const { return problem_; }
+  bool has_ones_column() const { return has_ones_column_; }
+  const std::shared_ptr<const Decomposition>& decomposition() const { return decomposition_; }
+  /// A term as a logical weight.
+  const Tensor& term(std::size_t index);
+  /// Names a slice's terms for the store. Empty if that is the node's weight itself.
+  std::string form(std::size_t slice) const;
+
+ private:
+  void make_terms();
+  Decomposition decompose();
+
+  const StepRequest& request_;
+  ConvProblem problem_;
+  bool has_ones_column_ = false;
+  std::string key_;
+  std::vector<Tensor> terms_;
+  std::vector<std::int32_t> signs_;
+  bool split_ = false;
+  std::shared_ptr<const Decomposition> decomposition_;
+};
+
+}  // namespace blocq::onednn
