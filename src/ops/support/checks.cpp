@@ -1,0 +1,82 @@
+#include "ops/support/checks.h"
+
+#include <algorithm>
+
+#include "base/dtype.h"
+
+namespace blocq {
+
+void require_floating(DType type, std::string_view what) {
+  if (!is_floating(type)) fail(what, " must have a floating type, not ", type);
+}
+
+void require_integer(DType type, std::string_view what) {
+  if (!is_integer(type)) fail(what, " must have an integer type, not ", type);
+}
+
+void require_numeric(DType type, std::string_view what) {
+  if (!is_floating(type) && !is_integer(type)) fail(what, " must have a numeric type, not ", type);
+}
+
+void require_type(DType type, DType expected, std::string_view what) {
+  if (type != expected) fail(what, " must be ", expected, ", not ", type);
+}
+
+void require_indices(DType type, std::string_view what) {
+  if (type != DType::Undefined) require_integer(type, what);
+}
+
+DType common_type(InputTypes inputs) {
+  DType common = DType::Undefined;
+  for (const DType type : inputs) {
+    if (common == DType::Undefined) common = type;
+    if (type != DType::Undefined && type != common) {
+      fail("the inputs must have one type, but have ", common, " and ", type);
+    }
+  }
+  return common;
+}
+
+DType dtype_attribute(std::int64_t number, std::string_view name) {
+  if (const std::optional<DType> type = dtype_from_onnx(number)) return *type;
+  fail("attribute ", quote(name), " names ONNX element type ", number, ", which is not supported");
+}
+
+void require_rank(const Tensor& tensor, std::int64_t rank, std::string_view what) {
+  if (tensor.rank() != rank) fail(what, " must have rank ", rank, ", but has shape ", tensor.shape());
+}
+
+void require_min_rank(const Tensor& tensor, std::int64_t rank, std::string_view what) {
+  if (tensor.rank() < rank) fail(what, " must have rank ", rank, " or more, but has shape ", tensor.shape());
+}
+
+void require_one_element(const Tensor& tensor, std::string_view what) {
+  if (tensor.size() != 1) fail(what, " must be a single value, but has shape ", tensor.shape());
+}
+
+std::int64_t normalize_axis(std::int64_t axis, std::int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis ", axis, " is out of range for rank ", rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Ints normalize_axes(Ints axes, std::int64_t rank) {
+  for (auto axis = axes.begin(); axis != axes.end(); ++axis) {
+    *axis = normalize_axis(*axis, rank);
+    if (std::find(axes.begin(), axis, *axis) != axis) fail("axis ", *axis, " is listed twice");
+  }
+  return axes;
+}
+
+std::int64_t checked_add(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) fail("the size ", a, " + ", b, " is too large");
+  return sum;
+}
+
+std::int64_t checked_multiply(std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) fail("the size ", a, " x ", b, " is too large");
+  return product;
+}
+
+}  // namespace blocq

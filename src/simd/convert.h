@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "blocq/tensor.h"
+
+namespace blocq::simd {
+
+/// The conversions that models do in bulk: to float32 from int32, the 8-bit integers and the 16-bit floats,
+/// and from float32 to float16. False for any other pair.
+bool try_convert(DType from, const void* input, DType to, void* output, std::int64_t count);
+
+}  // namespace blocq::simd
