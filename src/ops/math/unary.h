@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "ir/op.h"
+#include "simd/activation.h"
+#include "simd/elementwise.h"
+
+namespace blocq {
+
+/// The forms of a one-input function. Only `exact` is required.
+struct UnaryFunction {
+  /// Serves float64, and any type that has no form of its own below.
+  double (*exact)(double x, double alpha, double beta);
+  /// For float32 and the 16-bit floats.
+  std::optional<simd::Unary> vector;
+  std::optional<Activation::Kind> activation;
+  /// For integers, which float64 cannot all hold. `x` is the bits of the value if its type is unsigned.
+  std::int64_t (*integer)(std::int64_t x, bool is_signed) = nullptr;
+  bool takes_integers = false;
+  float alpha = 1;
+  float beta = 0;
+};
+
+std::unique_ptr<Op> make_unary(const UnaryFunction& function);
+
+}  // namespace blocq

@@ -1,0 +1,164 @@
+#include "ops/reduce/fold.h"
+
+#include <algorithm>
+
+#include "base/memory.h"
+#include "ops/support/integer_list.h"
+#include "ops/support/numbers.h"
+#include "ops/support/walk.h"
+#include "simd/elementwise.h"
+#include "simd/rows.h"
+
+namespace blocq {
+namespace {
+
+/// How many results are worked on together, and how many terms are combined before joining the total. The
+/// second keeps long float32 sums accurate.
+constexpr std::int64_t kBlock = 256;
+
+template <class T>
+class Folder {
+ public:
+  explicit Folder(Fold fold) : fold_(fold) {}
+
+  T identity() const {
+    using Limits = std::numeric_limits<T>;
+    if (fold_ == Fold::Min) return Limits::has_infinity ? Limits::infinity() : Limits::max();
+    if (fold_ == Fold::Max) return Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    return fold_ == Fold::Product ? 1 : 0;
+  }
+
+  T term(T x) const {
+    if (fold_ == Fold::SumOfSquares) return Times()(x, x);
+    return fold_ == Fold::SumOfMagnitudes && std::signbit(x) ? Minus()(T{0}, x) : x;
+  }
+
+  T combine(T a, T b) const {
+    if (fold_ == Fold::Min) return Smaller()(a, b);
+    if (fold_ == Fold::Max) return Larger()(a, b);
+    return fold_ == Fold::Product ? Times()(a, b) : Plus()(a, b);
+  }
+
+  /// totals[i] = combine(totals[i], values[i]).
+  void combine_rows(T* totals, const T* values, std::int64_t count) const {
+    if constexpr (std::is_same_v<T, float>) {
+      using enum simd::Binary;
+      const simd::Binary function = fold_ == Fold::Min       ? Min
+                                    : fold_ == Fold::Max     ? Max
+                                    : fold_ == Fold::Product ? Mul
+                                                             : Add;
+      simd::binary(function, totals, 1, values, 1, totals, count);
+    } else {
+      for (std::int64_t i = 0; i < count; ++i) totals[i] = combine(totals[i], values[i]);
+    }
+  }
+
+  /// The terms of at most kBlock values: those themselves, or `buffer`.
+  const T* terms(const T* values, std::int64_t count, T* buffer) const {
+    if (fold_ != Fold::SumOfSquares && fold_ != Fold::SumOfMagnitudes) return values;
+    if constexpr (std::is_same_v<T, float>) {
+      if (fold_ == Fold::SumOfSquares) simd::binary(simd::Binary::Mul, values, 1, values, 1, buffer, count);
+      if (fold_ == Fold::SumOfMagnitudes) simd::unary(simd::Unary::Abs, values, buffer, count);
+    } else {
+      for (std::int64_t i = 0; i < count; ++i) buffer[i] = term(values[i]);
+    }
+    return buffer;
+  }
+
+  T of_row(const T* values, std::int64_t count) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (fold_ != Fold::Product) return of_float_row(values, count);
+    }
+    T total = identity();
+    for (std::int64_t i = 0; i < count; ++i) total = combine(total, term(values[i]));
+    return total;
+  }
+
+ private:
+  float of_float_row(const float* values, std::int64_t count) const {
+    if (fold_ == Fold::Sum) return simd::sum(values, count);
+    if (fold_ == Fold::SumOfMagnitudes) {
+      std::array<float, kBlock> buffer;
+      double total = 0;
+      for (std::int64_t i = 0; i < count; i += kBlock) {
+        const std::int64_t size = std::min(kBlock, count - i);
+        total += simd::sum(terms(values + i, size, buffer.data()), size);
+      }
+      return static_cast<float>(total);
+    }
+    // A sum of squares is NaN only if an element is, which min_max() does not tell.
+    const float squares = simd::dot(values, values, count);
+    if (fold_ == Fold::SumOfSquares || std::isnan(squares)) return squares;
+    const simd::MinMax extremes = simd::min_max(values, count);
+    return fold_ == Fold::Min ? extremes.min : extremes.max;
+  }
+
+  Fold fold_;
+};
+
+/// One result, where the input's last axis is among those reduced.
+template <class T>
+T fold_rows(const Folder<T>& folder, const T* input, const Walk& reduced) {
+  if (reduced.axes().size() == 1) return folder.of_row(input, reduced.size());
+  T total = folder.identity();
+  const std::int64_t block = kBlock * reduced.axes()[0].size;
+  for (std::int64_t begin = 0; begin < reduced.size(); begin += block) {
+    T part = folder.identity();
+    reduced.for_each_run(begin, std::min(reduced.size(), begin + block), [&](const Walk::Run& run) {
+      part = folder.combine(part, folder.of_row(input + run.offsets[0], run.count));
+    });
+    total = folder.combine(total, part);
+  }
+  return total;
+}
+
+/// At most kBlock adjacent results, where the input's last axis is kept.
+template <class T>
+void fold_columns(const Folder<T>& folder, const T* input, const Walk& reduced, T* output,
+                  std::int64_t count) {
+  std::array<T, kBlock> part;
+  std::array<T, kBlock> buffer;
+  std::fill_n(output, count, folder.identity());
+  for (std::int64_t begin = 0; begin < reduced.size(); begin += kBlock) {
+    std::fill_n(part.data(), count, folder.identity());
+    reduced.for_each_run(begin, std::min(reduced.size(), begin + kBlock), [&](const Walk::Run& run) {
+      for (std::int64_t i = 0; i < run.count; ++i) {
+        const T* row = input + run.offsets[0] + i * reduced.steps()[0];
+        folder.combine_rows(part.data(), folder.terms(row, count, buffer.data()), count);
+      }
+    });
+    folder.combine_rows(output, part.data(), count);
+  }
+}
+
+/// Over the axes in the set only.
+Walk walk_over(const Tensor& input, std::uint64_t axes) {
+  PerAxis sizes{};
+  for (std::int64_t axis = 0; axis < input.rank(); ++axis)
+    sizes[axis] = has_axis(axes, axis) ? input.shape()[axis] : 1;
+  return {std::span(sizes).first(input.rank()), {strides_of(input.shape())}};
+}
+
+}  // namespace
+
+void fold_axes(Fold fold, const Tensor& input, std::uint64_t axes, Tensor& output) {
+  const Walk reduced = walk_over(input, axes);
+  const Walk kept = walk_over(input, ~axes);
+  const std::int64_t step = kept.steps()[0];
+  with_widened_type(input.type(), [&]<class T>(T) {
+    const Folder<T> folder(fold);
+    kept.in_parallel(divide_up(kElementGrain, reduced.size()), [&](const Walk::Run& run) {
+      const T* first = input.data<T>() + run.offsets[0];
+      T* results = output.data<T>() + run.index;
+      for (std::int64_t i = 0; i < run.count; i += step == 1 ? kBlock : 1) {
+        if (step == 1) {
+          fold_columns(folder, first + i, reduced, results + i, std::min(kBlock, run.count - i));
+        } else {
+          results[i] = fold_rows(folder, first + i * step, reduced);
+        }
+      }
+    });
+  });
+}
+
+}  // namespace blocq

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ir/registry.h"
+
+namespace blocq {
+
+/// A list such as `axes` that old opsets give as an attribute and new ones as an input. Reading it does not
+/// allocate.
+class IntegerList {
+ public:
+  /// One that has always been an input.
+  IntegerList(std::string_view name, std::size_t input) : name_(name), input_(input) {}
+  IntegerList(OpReader& reader, std::string_view name, std::size_t input, int input_since_opset);
+
+  void check_type(InputTypes inputs) const;
+  /// An integer tensor, or an undefined one if the node has no such list.
+  const Tensor& find(Inputs inputs) const { return attribute_.defined() ? attribute_ : inputs[input_]; }
+  /// Fails if the node has no such list.
+  const Tensor& required(Inputs inputs) const;
+
+ private:
+  std::string_view name_;
+  std::size_t input_;
+  Tensor attribute_;
+};
+
+/// Bit i is set if `axes` names axis i. Refuses an axis that is out of range.
+std::uint64_t axis_set(const Tensor& axes, std::int64_t rank);
+constexpr bool has_axis(std::uint64_t set, std::int64_t axis) { return ((set >> axis) & 1) != 0; }
+
+}  // namespace blocq

@@ -1,0 +1,189 @@
+// Operators that cut tensors apart and join them.
+#include <algorithm>
+
+#include "base/dtype.h"
+#include "base/memory.h"
+#include "ir/registry.h"
+#include "ops/support/checks.h"
+#include "ops/support/copy.h"
+#include "ops/support/integer_list.h"
+
+namespace blocq {
+namespace {
+
+class Concat final : public Op {
+ public:
+  explicit Concat(OpReader& reader) : axis_(reader.required<std::int64_t>("axis")) {}
+
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    if (std::ranges::find(inputs, DType::Undefined) != inputs.end()) fail("one of its inputs is missing");
+    return {common_type(inputs)};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    const std::int64_t axis = normalize_axis(axis_, inputs[0].rank());
+    Shape shape = inputs[0].shape();
+    std::int64_t total = 0;
+    for (const Tensor& input : inputs) {
+      if (input.rank() == inputs[0].rank()) shape[axis] = input.shape()[axis];
+      if (input.shape() != shape) {
+        fail("shapes ", inputs[0].shape(), " and ", input.shape(), " cannot be joined along axis ", axis_);
+      }
+      total += shape[axis];
+    }
+    shape[axis] = total;
+    return {shape};
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    const auto [outer, size, inner] = view_around(outputs[0].shape(), axis_);
+    const std::size_t bytes = element_size(outputs[0].type());
+    auto* next = outputs[0].data<std::byte>();
+    for (const Tensor& input : inputs) {
+      const std::int64_t row = input.size() / outer;
+      copy_strided(bytes, std::array{outer, row}, input.data(), {row, 1}, next, {size * inner, 1});
+      next += row * bytes;
+    }
+  }
+
+ private:
+  std::int64_t axis_;
+};
+
+class Split final : public Op {
+ public:
+  explicit Split(OpReader& reader) : axis_(reader.integer("axis", 0)), sizes_(reader, "split", 1, 13) {
+    const auto outputs = static_cast<std::int64_t>(reader.output_count());
+    const std::int64_t declared = reader.integer("num_outputs", outputs);
+    if (declared != outputs)
+      fail("attribute 'num_outputs' is ", declared, ", but it has ", outputs, " outputs");
+  }
+
+  bool shapes_depend_on(std::size_t input) const override { return input == 1; }
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    sizes_.check_type(inputs);
+    return Op::result_types(inputs);
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    const std::int64_t axis = normalize_axis(axis_, inputs[0].rank());
+    std::vector<Shape> shapes = Op::result_shapes(inputs);
+    const Ints sizes = part_sizes(inputs, inputs[0].shape()[axis]);
+    for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i][axis] = sizes[i];
+    return shapes;
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    const auto [outer, size, inner] = view_around(inputs[0].shape(), axis_);
+    const std::size_t bytes = element_size(inputs[0].type());
+    const auto* next = inputs[0].data<std::byte>();
+    for (Tensor& output : outputs) {
+      const std::int64_t row = output.size() / outer;
+      copy_strided(bytes, std::array{outer, row}, next, {size * inner, 1}, output.data(), {row, 1});
+      next += row * bytes;
+    }
+  }
+
+ private:
+  Ints part_sizes(Inputs inputs, std::int64_t total) const {
+    const auto parts = static_cast<std::int64_t>(spec().output_count);
+    Ints sizes = integers_of(sizes_.find(inputs));
+    if (sizes.empty()) {
+      if (spec().opset < 18 && total % parts != 0)
+        fail("size ", total, " does not split into ", parts, " equal parts");
+      const std::int64_t each = divide_up(total, parts);
+      for (std::int64_t i = 0; i < parts; ++i)
+        sizes.push_back(std::clamp<std::int64_t>(total - i * each, 0, each));
+    }
+    std::int64_t sum = 0;
+    for (const std::int64_t size : sizes) sum = checked_add(sum, size);
+    if (std::ssize(sizes) != parts || sum != total || *std::ranges::min_element(sizes) < 0) {
+      fail("sizes ", sizes, " do not split size ", total, " into ", parts, " outputs");
+    }
+    return sizes;
+  }
+
+  std::int64_t axis_;
+  IntegerList sizes_;
+};
+
+/// The positions that a slice takes along one axis.
+struct Progression {
+  std::int64_t start;
+  std::int64_t step;
+  std::int64_t count;
+};
+
+Progression slice_axis(std::int64_t size, std::int64_t start, std::int64_t end, std::int64_t step) {
+  if (step == 0) fail("a step must not be 0");
+  if (size == 0) return {0, 1, 0};
+  if (start < 0) start += size;
+  if (end < 0) end += size;
+  step = std::clamp(step, -size, size);
+  start = std::clamp<std::int64_t>(start, 0, step > 0 ? size : size - 1);
+  const std::int64_t distance =
+      step > 0 ? std::clamp(end, start, size) - start : start - std::clamp<std::int64_t>(end, -1, start);
+  return {start, step, divide_up(distance, std::abs(step))};
+}
+
+class Slice final : public Op {
+ public:
+  explicit Slice(OpReader& reader)
+      : starts_(reader, "starts", 1, 10), ends_(reader, "ends", 2, 10), axes_(reader, "axes", 3, 10) {}
+
+  bool shapes_depend_on(std::size_t input) const override { return input > 0; }
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    for (const IntegerList* list : {&starts_, &ends_, &axes_, &steps_}) list->check_type(inputs);
+    return {inputs[0]};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    const std::int64_t count = starts_.required(inputs).size();
+    for (const Tensor* list : {&ends_.required(inputs), &axes_.find(inputs), &steps_.find(inputs)}) {
+      if (list->defined() && list->size() != count) fail("starts, ends, axes and steps must be equally long");
+    }
+    normalize_axes(integers_of(axes_.find(inputs)), inputs[0].rank());
+    Shape shape = inputs[0].shape();
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto [axis, taken] = entry(inputs, i);
+      shape[axis] = taken.count;
+    }
+    return {shape};
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    PerAxis strides = strides_of(inputs[0].shape());
+    std::int64_t offset = 0;
+    for (std::int64_t i = 0; i < starts_.find(inputs).size(); ++i) {
+      const auto [axis, taken] = entry(inputs, i);
+      offset += taken.start * strides[axis];
+      strides[axis] *= taken.step;
+    }
+    const std::size_t bytes = element_size(inputs[0].type());
+    copy_strided(bytes, outputs[0].shape(), inputs[0].data<std::byte>() + offset * bytes, strides,
+                 outputs[0].data(), strides_of(outputs[0].shape()));
+  }
+
+ private:
+  std::pair<std::int64_t, Progression> entry(Inputs inputs, std::int64_t i) const {
+    const auto read = [&](const IntegerList& list, std::int64_t otherwise) {
+      return list.find(inputs).defined() ? integer_at(list.find(inputs), i) : otherwise;
+    };
+    const std::int64_t axis = normalize_axis(read(axes_, i), inputs[0].rank());
+    return {axis, slice_axis(inputs[0].shape()[axis], read(starts_, 0), read(ends_, 0), read(steps_, 1))};
+  }
+
+  IntegerList starts_;
+  IntegerList ends_;
+  IntegerList axes_;
+  IntegerList steps_{"steps", 4};
+};
+
+const OpRegistration kRegistration = {
+    {"Concat", 1, kVariadic, construct<Concat>},
+    {"Split", 1, 2, construct<Split>, kVariadic},
+    {"Slice", 1, 5, construct<Slice>},
+};
+
+}  // namespace
+}  // namespace blocq
