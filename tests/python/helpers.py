@@ -19,8 +19,7 @@ def parse_model(graph, opset=21, **initializers):
     header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(header + graph)
     model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), name)
-        for name, value in initializers.items()
+        numpy_helper.from_array(np.asarray(value), name) for name, value in initializers.items()
     )
     return model.SerializeToString()
 
@@ -28,19 +27,14 @@ def parse_model(graph, opset=21, **initializers):
 def read_tensors(folder, prefix):
     """Returns input_0.pb, input_1.pb and so on (or the outputs) of one ONNX test data set."""
     count = len(list(folder.glob(f"{prefix}_*.pb")))
-    return [
-        numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb"))
-        for i in range(count)
-    ]
+    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{prefix}_{i}.pb")) for i in range(count)]
 
 
 def read_case(folder, session):
     """Returns the feeds and the expected outputs of a folder in ONNX's test-data layout."""
     data = folder / "test_data_set_0"
     names = [value.name for value in session.get_inputs()]
-    return dict(zip(names, read_tensors(data, "input"), strict=True)), read_tensors(
-        data, "output"
-    )
+    return dict(zip(names, read_tensors(data, "input"), strict=True)), read_tensors(data, "output")
 
 
 def assert_matches(actual, expected):
@@ -66,7 +60,5 @@ def run_python(code, *arguments, status=0, **options):
 def _run(command, status, options):
     options = {"timeout": 120, "capture_output": True, "text": True, **options}
     result = subprocess.run([str(part) for part in command], check=False, **options)
-    assert result.returncode == status, (
-        f"exit status {result.returncode}\n{result.stdout}\n{result.stderr}"
-    )
+    assert result.returncode == status, f"exit status {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result

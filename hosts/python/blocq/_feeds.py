@@ -18,9 +18,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError:
-        raise Error(
-            f"NumPy has no {name} type: install the ml_dtypes package"
-        ) from None
+        raise Error(f"NumPy has no {name} type: install the ml_dtypes package") from None
     dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
@@ -32,21 +30,11 @@ def to_array(quoted_name: str, value: Any, declared: str) -> NDArray[Any]:
     except (TypeError, ValueError, RuntimeError) as error:
         raise Error(f"input {quoted_name} is not an array: {error}") from error
     if array.dtype == object:
-        raise Error(
-            f"input {quoted_name}: expected an array of numbers, got {type(value).__name__}"
-        )
-    if (
-        hasattr(value, "dtype")
-        or declared == "undefined"
-        or array.dtype.kind not in "biuf"
-    ):
+        raise Error(f"input {quoted_name}: expected an array of numbers, got {type(value).__name__}")
+    if hasattr(value, "dtype") or declared == "undefined" or array.dtype.kind not in "biuf":
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_type(declared))
-    if "float" not in declared and not np.array_equal(
-        converted.astype(array.dtype), array
-    ):
-        raise Error(
-            f"input {quoted_name}: expected {declared}, got {array.dtype} values that do not fit it"
-        )
+    if "float" not in declared and not np.array_equal(converted.astype(array.dtype), array):
+        raise Error(f"input {quoted_name}: expected {declared}, got {array.dtype} values that do not fit it")
     return converted

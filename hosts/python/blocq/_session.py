@@ -73,15 +73,10 @@ class Session(_core.Session):
     def get_outputs(self) -> list[ValueInfo]:
         return [ValueInfo(*fields) for fields in self._outputs()]
 
-    def explain(
-        self, shapes: Mapping[str, Sequence[int]] | None = None
-    ) -> dict[str, Any]:
+    def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, Any]:
         """Says where each node runs and why: the dict that `blocq explain --json` prints."""
         checked = {
-            name: [
-                _integer(f"a dimension of input {name!r}", size, bits=64)
-                for size in shape
-            ]
+            name: [_integer(f"a dimension of input {name!r}", size, bits=64) for size in shape]
             for name, shape in (shapes or {}).items()
         }
         explanation: dict[str, Any] = json.loads(self._explain(checked))
@@ -129,12 +124,6 @@ def _source(model: Any) -> bytes | memoryview:
     try:
         view = memoryview(model)
     except TypeError:
-        hint = (
-            ": pass model.SerializeToString()"
-            if hasattr(model, "SerializeToString")
-            else ""
-        )
-        raise TypeError(
-            f"a model must be a path or bytes, not {type(model).__name__}{hint}"
-        ) from None
+        hint = ": pass model.SerializeToString()" if hasattr(model, "SerializeToString") else ""
+        raise TypeError(f"a model must be a path or bytes, not {type(model).__name__}{hint}") from None
     return view if view.c_contiguous else memoryview(view.tobytes())

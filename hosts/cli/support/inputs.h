@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "blocq/session.h"
+
+namespace blocq::cli {
+
+/// Reads each NAME=FILE or FILE. An array with no name goes to the first input that has none yet.
+Feeds read_inputs(const Session& session, const std::vector<std::string>& specifications);
+
+/// `shapes` and those of the feeds. Throws if they disagree.
+InputShapes with_shapes_of(const Feeds& feeds, InputShapes shapes);
+
+/// Adds repeatable made-up values for the inputs that `feeds` lacks. Dimensions that are neither declared nor
+/// given are those that `explain` assumes.
+Feeds with_made_up_inputs(const Session& session, Feeds feeds, const InputShapes& shapes);
+
+std::vector<std::string> names_of(const std::vector<ValueInfo>& values);
+
+}  // namespace blocq::cli
