@@ -1,0 +1,39 @@
+#include "partition/partition.h"
+
+#include <algorithm>
+
+#include "base/dtype.h"
+#include "partition/patterns/patterns.h"
+#include "partition/regions.h"
+#include "simplify/rules.h"
+
+namespace blocq {
+namespace {
+
+bool may_have_regions(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op->is_contraction(); }) ||
+         std::ranges::any_of(graph.values, [](const Value& value) { return is_8bit(value.type); });
+}
+
+void match_patterns(Graph& graph) {
+  run_pass(graph, {"fuse attention", {{"attention", fuse_attention}}});
+  run_pass(graph, {"fuse layers",
+                   {{"float contraction", fuse_float_contraction},
+                    {"fold affine", fold_affine},
+                    {"pool", fuse_pool},
+                    {"table", tabulate}}});
+  run_pass(graph, {.name = "grow epilogues", .rules = {{"epilogue", grow_epilogue}}, .revisit = false});
+  run_pass(graph,
+           {.name = "finish layers", .rules = {{"dequantization", fuse_dequantization}}, .revisit = false});
+  run_pass(graph,
+           {.name = "merge layers", .rules = {{"dense layers", merge_dense_layers}}, .revisit = false});
+}
+
+}  // namespace
+
+void partition(Graph& graph) {
+  if (may_have_regions(graph)) match_patterns(graph);
+  assign_regions(graph);
+}
+
+}  // namespace blocq

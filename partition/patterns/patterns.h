@@ -1,0 +1,24 @@
+#pragma once
+
+#include "rewrite/driver.h"
+
+// The rules of partitioning. partition.cpp lists them in the order they run.
+namespace blocq {
+
+/// Float attention, from the Transposes of Q, K and V to that of the result.
+Outcome fuse_attention(const GraphView& graph, const Node& node);
+/// Max and average pools, with the DequantizeLinear before them.
+Outcome fuse_pool(const GraphView& graph, const Node& node);
+/// An elementwise function of one 8-bit tensor with an 8-bit result, however many nodes spell it.
+Outcome tabulate(const GraphView& graph, const Node& node);
+
+/// Appends an activation, Add, Mul, QuantizeLinear or table to the epilogue of the fused op that feeds it, or
+/// starts a FusedPointwise with it.
+Outcome grow_epilogue(const GraphView& graph, const Node& node);
+/// The same for a DequantizeLinear that none of its users took in. One of a constant is folded.
+Outcome fuse_dequantization(const GraphView& graph, const Node& node);
+
+/// Dense layers of one width that read the same data, such as attention's Q, K and V.
+Outcome merge_dense_layers(const GraphView& graph, const Node& node);
+
+}  // namespace blocq

@@ -1,0 +1,168 @@
+#include "partition/report.h"
+
+#include <algorithm>
+
+#include "ops/fused/contraction.h"
+#include "partition/regions.h"
+
+namespace blocq {
+namespace {
+
+bool names_contraction(std::string_view type) {
+  return type.find("Conv") != std::string_view::npos || type.find("MatMul") != std::string_view::npos ||
+         type.ends_with("Gemm");
+}
+
+std::optional<WeightReport> weight_report(const Graph& graph, const Node& node, const NodeFacts& facts) {
+  const bool is_dense = node.as<FusedDense>() != nullptr;
+  if (node.region == kNoRegion || (!is_dense && !node.as<FusedConv>())) return std::nullopt;
+  const Tensor* stored = graph.constant(node.inputs[kWeight]);
+  if (!stored) return std::nullopt;
+  const Contraction& op = *node.as<Contraction>();
+  const Shape& logical = op.weight_shape(stored->shape());
+  const std::optional<Packing>& packing = op.common().packing;
+  const Layout layout =
+      packing ? packing->layout
+              : Layout::plain(is_dense ? std::string(kDenseAxes) : conv_axes(logical.size() - 2));
+  return WeightReport{graph.values[node.inputs[kWeight]].name,
+                      layout.text(),
+                      facts.kernel_layout.empty() ? layout.text() : facts.kernel_layout,
+                      logical,
+                      layout.padded_shape(logical),
+                      layout.stored_shape(logical)};
+}
+
+class Reporter {
+ public:
+  Reporter(const Graph& graph, std::span<const NodeFacts> facts) : graph_(graph), facts_(facts) {}
+
+  Explanation run() {
+    for (const SourceNode& source : graph_.sources) {
+      report_.nodes.push_back({source.name, source.op_type, Placement::Folded, "",
+                               "it is computed at load, has no effect, or no output needs it", kNoRegion,
+                               names_contraction(source.op_type)});
+    }
+    ranks_.assign(graph_.sources.size(), -1);
+    producers_.assign(graph_.values.size(), -1);
+    for (std::size_t i = 0; i < graph_.nodes.size(); ++i) {
+      add_layer(graph_.nodes[i], facts_[i]);
+      place_sources(graph_.nodes[i], facts_[i]);
+      share_macs(graph_.nodes[i], facts_[i].macs);
+    }
+    report_.offloaded_mac_share = offloaded_share();
+    return std::move(report_);
+  }
+
+ private:
+  void add_layer(const Node& node, const NodeFacts& facts) {
+    LayerReport layer{node.span.name, node.op->spec().type, facts.kernel,
+                      node.region,    facts.macs,           node.span.sources};
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue && producers_[input] >= 0) layer.inputs.push_back(producers_[input]);
+    }
+    std::ranges::sort(layer.inputs);
+    layer.inputs.erase(std::unique(layer.inputs.begin(), layer.inputs.end()), layer.inputs.end());
+    if (auto weight = weight_report(graph_, node, facts)) {
+      layer.weight = static_cast<int>(report_.weights.size());
+      report_.weights.push_back(std::move(*weight));
+    }
+    layer.output_type = graph_.type_of(node.outputs[0]);
+    layer.output_shape = facts.output_shape;
+    for (const ValueId output : node.outputs) producers_[output] = static_cast<int>(report_.layers.size());
+    report_.regions = std::max(report_.regions, node.region + 1);
+    report_.layers.push_back(std::move(layer));
+  }
+
+  static std::string reason_for(const Node& node, const SourceNode& source) {
+    if (node.region == kNoRegion) return node.reason.empty() ? "offloading is turned off" : node.reason;
+    const std::string& name = node.span.name;
+    if (name != source.name && !name.starts_with(str(source.name, "_PART_")))
+      return str("fused into ", quote(name));
+    if (!node.reason.empty()) return node.reason;
+    return str("runs as ", node.op->spec().type, " in region ", node.region);
+  }
+
+  /// A source that became several nodes is reported by its contraction or else, so that no work is hidden, by
+  /// a part that runs on the fallback.
+  void place_sources(const Node& node, const NodeFacts& facts) {
+    const bool offloaded = node.region != kNoRegion;
+    const int rank = facts.folded ? 0 : node.op->is_contraction() ? 3 : offloaded ? 1 : 2;
+    for (const int source : node.span.sources) {
+      if (rank < ranks_[source]) continue;
+      ranks_[source] = rank;
+      NodeReport& report = report_.nodes[source];
+      if (facts.folded) {
+        report.reason = "it depends only on shapes and constants, and is computed when a plan is made";
+        continue;
+      }
+      report.placement = offloaded ? Placement::Offloaded : Placement::Fallback;
+      report.kernel = facts.kernel;
+      report.reason = reason_for(node, graph_.sources[source]);
+      report.region = node.region;
+    }
+  }
+
+  /// Merged dense layers have one width, and attention's two products nearly always one size.
+  void share_macs(const Node& node, std::int64_t macs) {
+    report_.total_macs += macs;
+    if (node.region != kNoRegion) offloaded_macs_ += macs;
+    if (!node.op->is_contraction() || node.span.sources.empty()) return;
+    std::vector<int> owners = node.span.sources;
+    std::erase_if(owners, [&](int source) { return !report_.nodes[source].contraction; });
+    if (owners.empty()) owners = {node.span.sources.back()};
+    for (std::int64_t left = std::ssize(owners); const int owner : owners) {
+      const std::int64_t share = macs / left--;
+      report_.nodes[owner].contraction = true;
+      report_.nodes[owner].macs += share;
+      macs -= share;
+    }
+  }
+
+  /// Where no MACs could be counted, each contraction weighs the same.
+  double offloaded_share() const {
+    std::int64_t all = report_.total_macs;
+    std::int64_t offloaded = offloaded_macs_;
+    for (std::size_t i = 0; report_.total_macs == 0 && i < graph_.nodes.size(); ++i) {
+      if (!graph_.nodes[i].op->is_contraction()) continue;
+      ++all;
+      if (graph_.nodes[i].region != kNoRegion) ++offloaded;
+    }
+    return all == 0 ? 0 : static_cast<double>(offloaded) / static_cast<double>(all);
+  }
+
+  const Graph& graph_;
+  std::span<const NodeFacts> facts_;
+  Explanation report_;
+  std::vector<int> ranks_;
+  std::vector<int> producers_;
+  std::int64_t offloaded_macs_ = 0;
+};
+
+}  // namespace
+
+Explanation explain_graph(const Graph& graph, std::span<const NodeFacts> facts) {
+  if (facts.size() != graph.nodes.size())
+    fail("there are facts for ", facts.size(), " of ", graph.nodes.size(), " nodes");
+  return Reporter(graph, facts).run();
+}
+
+void require_offload(const Graph& graph) {
+  std::string listed;
+  for (const Node& node : graph.nodes) {
+    if (node.region != kNoRegion) continue;
+    if (node.op->is_contraction())
+      listed +=
+          str("\n  ", describe(node), ": ", node.reason.empty() ? "offloading is turned off" : node.reason);
+    for (const Node* inner : contractions_in_bodies(node))
+      listed += str("\n  ", describe(*inner), ": it is in the body of ", describe(node));
+  }
+  if (!listed.empty()) fail("offloading is required, but these would run on the fallback:", listed);
+}
+
+std::string_view to_string(Placement placement) {
+  return placement == Placement::Offloaded  ? "offloaded"
+         : placement == Placement::Fallback ? "fallback"
+                                            : "folded";
+}
+
+}  // namespace blocq

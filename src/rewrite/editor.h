@@ -1,0 +1,43 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "rewrite/patch.h"
+
+namespace blocq {
+
+/// The driver's side of a GraphView: it hands out the nodes in order, and applies each patch in time that
+/// does not grow with the graph.
+class Editor final : public GraphView {
+ public:
+  explicit Editor(Graph& graph);
+
+  /// Settles the place of the last node, and gives the next, or null.
+  Node* next();
+  /// `revisit` says whether next() hands out the patch's nodes.
+  void apply(Patch patch, bool revisit);
+  /// Puts the nodes back into the graph.
+  void finish();
+
+ private:
+  Slot& add_slot(Node node);
+  void add_use(ValueId value, Use use);
+  void infer(const Slot& slot);
+  void settle(Slot& slot);
+  void redirect(ValueId old_value, ValueId new_value);
+  std::vector<Slot*> remove_unused_from(std::vector<ValueId> values);
+  void name_new_nodes(const Patch& patch, const std::vector<Slot*>& added);
+  Span new_part(const Span& whole);
+
+  Slot* current_ = nullptr;
+  /// The next node is at the back.
+  std::vector<Slot*> pending_;
+  std::vector<Slot*> order_;
+  std::unordered_set<std::string> part_names_;
+  std::unordered_map<std::string, int> next_part_;
+};
+
+}  // namespace blocq

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "rewrite/patch.h"
+
+namespace blocq {
+
+/// The results of an operator, or nothing if it refuses its inputs. The node then stays in the graph, and
+/// reports the fault itself.
+std::optional<std::vector<Tensor>> try_evaluate(const Op& op, const std::vector<Tensor>& inputs);
+/// The inputs of a node, if all that are present are constants.
+std::optional<std::vector<Tensor>> constant_inputs(const GraphView& graph, const Node& node);
+
+/// The stored form of a constant that may be behind a DequantizeLinear, or kNoValue.
+ValueId stored_constant(const GraphView& graph, ValueId value);
+/// A float32 constant, dequantized if need be. Undefined for any other value.
+Tensor float_constant(const GraphView& graph, ValueId value);
+/// The same with one element, if its rank is at most `max_rank`.
+std::optional<float> float_scalar(const GraphView& graph, ValueId value, std::int64_t max_rank);
+
+/// The elements of a float32 tensor that has one or `count`, as `count`. All `otherwise` if there is none.
+Floats spread(const Tensor* tensor, std::int64_t count, float otherwise);
+Tensor make_vector(const Floats& elements);
+/// Whether a shape of these dimensions has all its elements along the axis that is `from_end` before the
+/// last.
+bool lies_along(const Shape& shape, std::int64_t from_end);
+bool same_elements(const Tensor& a, const Tensor& b);
+Tensor transposed(const Tensor& tensor, Ints permutation);
+
+}  // namespace blocq

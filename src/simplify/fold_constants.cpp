@@ -1,0 +1,77 @@
+#include <algorithm>
+
+#include "simplify/constants.h"
+#include "simplify/rules.h"
+
+namespace blocq {
+namespace {
+
+/// A result may be this much larger than its inputs: enough for a Cast of 8-bit weights and for small masks.
+constexpr std::int64_t kMaxGrowthFactor = 4;
+constexpr std::int64_t kSmallBytes = std::int64_t{1} << 16;
+/// What one pass may add to the model in all.
+constexpr std::int64_t kBudgetBytes = std::int64_t{1} << 30;
+
+std::optional<std::int64_t> result_bytes(const GraphView& graph, const Node& node, Inputs inputs) {
+  try {
+    const std::vector<Shape> shapes = node.op->result_shapes(inputs);
+    std::int64_t bytes = 0;
+    for (std::size_t i = 0; i < node.outputs.size(); ++i)
+      bytes += element_count(shapes.at(i)) *
+               static_cast<std::int64_t>(element_size(graph.type_of(node.outputs[i])));
+    return bytes;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// A weight has to be constant to be offloaded, however it is made.
+bool is_weight(const GraphView& graph, ValueId value) {
+  return std::ranges::any_of(graph.some_users(value), [&](const Node* user) {
+    return user->op->is_contraction() && user->input(0) != value;
+  });
+}
+
+Outcome fold(const GraphView& graph, const Node& node, std::int64_t& budget) {
+  // A Loop may run for any length of time, and nothing tells how large its results are.
+  if (node.op->is("DequantizeLinear") || node.op->has_dynamic_shapes()) return {};
+  const auto inputs = constant_inputs(graph, node);
+  const auto bytes = inputs ? result_bytes(graph, node, *inputs) : std::nullopt;
+  if (!inputs || !bytes) return {};
+
+  std::int64_t input_bytes = 0;
+  std::int64_t freed_bytes = 0;
+  for (std::size_t i = 0; i < inputs->size(); ++i) {
+    if (!(*inputs)[i].defined()) continue;
+    const auto size = static_cast<std::int64_t>((*inputs)[i].byte_size());
+    input_bytes += size;
+    if (graph.use_count(node.inputs[i]) == 1) freed_bytes += size;
+  }
+  const std::int64_t growth = node.op->is_view() ? 0 : *bytes - freed_bytes;
+  const bool modest = *bytes <= kMaxGrowthFactor * input_bytes + kSmallBytes;
+  if (growth > budget || (!modest && !is_weight(graph, node.outputs[0])))
+    return declined("its inputs are constant, but storing its result would take ", *bytes, " bytes");
+
+  auto results = try_evaluate(*node.op, *inputs);
+  if (!results) return {};
+  budget -= growth;
+  Patch patch(graph);
+  // A weight that is only rearranged or quantized is still known by its own name.
+  const bool keeps_name = !node.inputs.empty() && node.inputs[0] != kNoValue &&
+                          (node.op->is_view() || is_any(*node.op, {"QuantizeLinear", "Transpose", "Cast"}));
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    const std::string& name = graph.name_of(keeps_name ? node.inputs[0] : node.outputs[i]);
+    patch.replace(node.outputs[i], patch.constant(name, std::move(results->at(i))));
+  }
+  return patch;
+}
+
+}  // namespace
+
+Rule fold_constants() {
+  return {"fold constants", [budget = kBudgetBytes](const GraphView& graph, const Node& node) mutable {
+            return fold(graph, node, budget);
+          }};
+}
+
+}  // namespace blocq

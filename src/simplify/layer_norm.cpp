@@ -1,0 +1,57 @@
+#include "rewrite/pattern.h"
+#include "simplify/constants.h"
+#include "simplify/rules.h"
+
+namespace blocq {
+namespace {
+
+using namespace pattern;  // NOLINT(google-build-using-namespace)
+
+enum Capture : std::uint8_t { kX, kMean, kVariance, kEpsilon, kScale };
+
+Pattern make_pattern() {
+  const Pattern x = any(kX);
+  const Pattern centred = x - op("ReduceMean", {x}).as(kMean);
+  const Pattern square = one_of({op("Pow", {centred, number(2)}), centred * centred});
+  const Pattern deviation = op("Sqrt", {op("ReduceMean", {square}).as(kVariance) + scalar(kEpsilon)});
+  return one_of({centred / deviation, centred * op("Reciprocal", {deviation})}) * any(kScale);
+}
+
+bool averages_last_axis(const GraphView& graph, ValueId mean) {
+  const Node& node = *graph.producer(mean);
+  const Ints axes = constant_axes(graph, node).value_or(Ints{});
+  return axes.size() == 1 && graph.facts(node.inputs[0]).is_last_axis(axes[0]) &&
+         integer_attribute(node, "keepdims", 1) != 0;
+}
+
+}  // namespace
+
+Outcome recognize_layer_norm(const GraphView& graph, const Node& node) {
+  if (!node.op->is("Mul")) return {};
+  static const Pattern layer_norm = make_pattern();
+  const auto matched = match(graph, layer_norm, node);
+  if (!matched) return {};
+  const Match& found = *matched;
+  const Tensor* scale = graph.constant(found[kScale]);
+  if (!scale || scale->rank() != 1 || scale->size() <= 1 || !is_private(graph, found)) return {};
+  if (!averages_last_axis(graph, found[kMean]) || !averages_last_axis(graph, found[kVariance])) return {};
+  if (found.scalar_rank > std::max<std::int64_t>(graph.facts(found[kX]).min_rank, 1)) return {};
+  const float epsilon = *graph.constant(found[kEpsilon])->data<float>();
+  return substitute(graph, node, node, make_op("LayerNormalization", {{"axis", -1}, {"epsilon", epsilon}}),
+                    {found[kX], found[kScale]});
+}
+
+Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node) {
+  if (!node.op->is("Add")) return {};
+  for (const std::size_t side : {0, 1}) {
+    const Node* norm = graph.producer(node.inputs[side], "LayerNormalization");
+    if (!norm || norm->outputs.size() != 1 || graph.use_count(norm->outputs[0]) != 1) continue;
+    const Tensor* scale = graph.constant(norm->inputs[1]);
+    const Tensor* bias = graph.constant(node.inputs[1 - side]);
+    if (norm->input(2) != kNoValue || !scale || !bias || bias->shape() != scale->shape()) continue;
+    return substitute(graph, node, node, norm->op, {norm->inputs[0], norm->inputs[1], node.inputs[1 - side]});
+  }
+  return {};
+}
+
+}  // namespace blocq

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/quantization.h"
+#include "rewrite/graph_view.h"
+
+// Readers of QuantizeLinear and DequantizeLinear nodes.
+namespace blocq {
+
+/// Whether the node has one scale and one zero point, constant or not.
+bool is_per_tensor(const GraphView& graph, const Node& node);
+/// The node's parameters, if they are constant and per tensor, between float32 and an 8-bit type.
+std::optional<Quantization> quantization_of(const GraphView& graph, const Node& node);
+
+/// A float32 value as an 8-bit one and its parameters or, if it is not dequantized that way, as itself.
+struct Stored {
+  ValueId value = kNoValue;
+  std::optional<Quantization> quantization;
+};
+Stored stored_form(const GraphView& graph, ValueId value);
+
+}  // namespace blocq

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "rewrite/driver.h"
+
+// Each is in the file of its name or of its family. simplify.cpp lists them in the order they run.
+namespace blocq {
+
+/// Evaluates nodes whose inputs are all constant, except DequantizeLinear. It holds a memory budget.
+Rule fold_constants();
+/// Keeps one of each set of equal quantization nodes. It remembers the nodes of one pass.
+Rule merge_duplicates();
+
+Outcome drop_identity(const GraphView& graph, const Node& node);
+Outcome merge_transposes(const GraphView& graph, const Node& node);
+Outcome sum_to_add(const GraphView& graph, const Node& node);
+Outcome spatial_mean_to_pool(const GraphView& graph, const Node& node);
+
+/// Drops a QuantizeLinear that undoes the DequantizeLinear before it.
+Outcome cancel_requantization(const GraphView& graph, const Node& node);
+/// Moves a DequantizeLinear below the data movement that follows it.
+Outcome sink_dequantization(const GraphView& graph, const Node& node);
+/// Moves a QuantizeLinear above the data movement that precedes it.
+Outcome hoist_quantization(const GraphView& graph, const Node& node);
+/// Moves a constant's per-axis DequantizeLinear below a Transpose or view that keeps the axis whole.
+Outcome sink_weight_dequantization(const GraphView& graph, const Node& node);
+
+Outcome recognize_activation(const GraphView& graph, const Node& node);
+Outcome recognize_layer_norm(const GraphView& graph, const Node& node);
+Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node);
+
+/// QDQ, QOperator and integer conv, Gemm and MatMul.
+Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node);
+/// Float conv, Gemm and MatMul whose weight is a float constant.
+Outcome fuse_float_layer(const GraphView& graph, const Node& node);
+/// Any float conv, Gemm and MatMul, with constant weights dequantized. Partitioning uses it on what is left.
+Outcome fuse_float_contraction(const GraphView& graph, const Node& node);
+
+/// The Cast and the run-time scale that follow an integer sum under dynamic quantization.
+Outcome fold_dynamic_scale(const GraphView& graph, const Node& node);
+/// Batch norm, and arithmetic with per-channel constants, after a fused contraction.
+Outcome fold_affine(const GraphView& graph, const Node& node);
+
+}  // namespace blocq

@@ -1,0 +1,37 @@
+#include "simplify/simplify.h"
+
+#include "simplify/rules.h"
+
+namespace blocq {
+
+void simplify(Graph& graph) {
+  remove_unused(graph);
+  run_pass(graph, {"clean up",
+                   {fold_constants(),
+                    {"drop identity", drop_identity},
+                    {"merge transposes", merge_transposes},
+                    {"sum to add", sum_to_add},
+                    merge_duplicates()}});
+  run_pass(graph, {"move quantization",
+                   {fold_constants(),
+                    {"drop identity", drop_identity},
+                    {"merge transposes", merge_transposes},
+                    {"spatial mean to pool", spatial_mean_to_pool},
+                    {"cancel requantization", cancel_requantization},
+                    {"sink dequantization", sink_dequantization},
+                    {"sink weight dequantization", sink_weight_dequantization},
+                    {"hoist quantization", hoist_quantization},
+                    merge_duplicates()}});
+  // Before scales are folded, which would take the first Mul of a GELU for a layer's own.
+  run_pass(graph, {"recognize functions",
+                   {{"activation", recognize_activation},
+                    {"layer norm", recognize_layer_norm},
+                    {"layer norm bias", fold_layer_norm_bias}}});
+  run_pass(graph, {"fuse contractions",
+                   {{"quantized contraction", fuse_quantized_contraction},
+                    {"float layer", fuse_float_layer},
+                    {"fold dynamic scale", fold_dynamic_scale},
+                    {"fold affine", fold_affine}}});
+}
+
+}  // namespace blocq
