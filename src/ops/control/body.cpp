@@ -1,0 +1,93 @@
+#include "ops/control/body.h"
+
+#include <algorithm>
+
+#include "ops/control/captures.h"
+#include "ops/interpreter.h"
+#include "ops/support/checks.h"
+#include "ops/support/shapes.h"
+
+namespace blocq {
+
+Body::Body(OpReader& reader, std::string name)
+    : name_(std::move(name)),
+      graph_(reader.required<Subgraph>(name_)),
+      captures_(reader.integer(kCapturesAttribute, 0)) {}
+
+std::size_t Body::own_inputs(std::size_t inputs) const {
+  if (captures_ > inputs) fail("it has ", inputs, " inputs, but its ", name_, " captures ", captures_);
+  return inputs - captures_;
+}
+
+std::vector<DType> Body::result_types(std::vector<DType> arguments, InputTypes node_inputs) const {
+  for (const DType type : node_inputs.subspan(own_inputs(node_inputs.size()))) arguments.push_back(type);
+  if (arguments != graph_->types_of(graph_->inputs)) fail("its inputs do not match those of its ", name_);
+  return graph_->types_of(graph_->outputs);
+}
+
+std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs) const {
+  arguments.insert(arguments.end(), node_inputs.end() - static_cast<std::ptrdiff_t>(captures_),
+                   node_inputs.end());
+  try {
+    return interpret(*graph_, arguments);
+  } catch (const Error& error) {
+    fail("in its ", name_, ": ", error.what());
+  }
+}
+
+Tensor Body::stack(std::size_t output, const std::vector<Tensor>& iterations, std::int64_t axis) const {
+  if (!iterations.empty()) return blocq::stack(iterations, axis);
+  const ValueInfo& declared = graph_->declared_outputs[output];
+  if (!declared.shape) return {declared.type, {0}};
+  Shape shape;
+  for (const Dim& dim : *declared.shape) shape.push_back(dim.known() ? dim.size : 0);
+  shape.insert(shape.begin() + normalize_axis(axis, std::ssize(shape) + 1), 0);
+  return {declared.type, shape};
+}
+
+void check_carried(InputTypes taken, InputTypes given) {
+  if (given.size() < taken.size())
+    fail("its body takes ", taken.size(), " carried values, but yields only ", given.size());
+  for (std::size_t i = 0; i < taken.size(); ++i) {
+    if (taken[i] != given[i])
+      fail("its body takes carried value ", i, " as ", taken[i], ", but yields it as ", given[i]);
+  }
+}
+
+std::vector<Tensor> owned_copies(std::span<const Tensor> tensors, std::size_t count) {
+  std::vector<Tensor> copies;
+  for (const Tensor& tensor : tensors.first(count)) copies.push_back(tensor.clone());
+  return copies;
+}
+
+Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
+  Shape shape = parts[0].shape();
+  axis = normalize_axis(axis, std::ssize(shape) + 1);
+  shape.insert(shape.begin() + axis, std::ssize(parts));
+  Tensor result(parts[0].type(), shape);
+  const AxisView view = view_around(shape, axis);
+  const std::size_t run = view.inner * element_size(result.type());
+  for (std::int64_t i = 0; i < view.size; ++i) {
+    if (parts[i].shape() != parts[0].shape())
+      fail("a scan output has shape ", parts[0].shape(), " in one iteration and ", parts[i].shape(),
+           " in another");
+    for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
+      std::copy_n(parts[i].data<std::byte>() + outer * run, run,
+                  result.data<std::byte>() + (outer * view.size + i) * run);
+  }
+  return result;
+}
+
+Tensor take(const Tensor& tensor, std::int64_t axis, std::int64_t index) {
+  const AxisView view = view_around(tensor.shape(), axis);
+  Shape shape = tensor.shape();
+  shape.erase(shape.begin() + normalize_axis(axis, tensor.rank()));
+  Tensor part(tensor.type(), shape);
+  const std::size_t run = view.inner * element_size(tensor.type());
+  for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
+    std::copy_n(tensor.data<std::byte>() + (outer * view.size + index) * run, run,
+                part.data<std::byte>() + outer * run);
+  return part;
+}
+
+}  // namespace blocq

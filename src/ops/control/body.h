@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/registry.h"
+
+namespace blocq {
+
+/// A subgraph attribute of If, Loop or Scan. Its last inputs are the node's last: the captured values.
+class Body {
+ public:
+  Body(OpReader& reader, std::string name);
+
+  const Graph& graph() const { return *graph_; }
+  std::size_t captures() const { return captures_; }
+  /// How many of the node's `inputs` are not captures.
+  std::size_t own_inputs(std::size_t inputs) const;
+
+  /// Checks that the body takes `arguments` and then the node's captures, and returns its output types.
+  std::vector<DType> result_types(std::vector<DType> arguments, InputTypes node_inputs) const;
+  /// The results may share memory with inputs and constants.
+  std::vector<Tensor> run(std::vector<Tensor> arguments, Inputs node_inputs) const;
+
+  /// Joins the values that `output` had in each iteration along a new axis. If there was none, the other axes
+  /// are as the body declares them.
+  Tensor stack(std::size_t output, const std::vector<Tensor>& iterations, std::int64_t axis) const;
+
+ private:
+  std::string name_;
+  Subgraph graph_;
+  std::size_t captures_;
+};
+
+/// Checks that a body gives back values of the types that it took, to be carried into the next iteration.
+void check_carried(InputTypes taken, InputTypes given);
+
+/// The first `count` tensors, each with memory of its own.
+std::vector<Tensor> owned_copies(std::span<const Tensor> tensors, std::size_t count);
+
+/// Joins tensors of one type and shape along a new axis. There must be at least one.
+Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis);
+/// The part at `index` of `axis`, without that axis.
+Tensor take(const Tensor& tensor, std::int64_t axis, std::int64_t index);
+
+}  // namespace blocq
