@@ -16,6 +16,7 @@ blocq_add_layer(rewrite src/rewrite OPTIMIZE -O1 DEPENDS ops)
 blocq_add_layer(simplify src/simplify OPTIMIZE -O1 DEPENDS rewrite)
 blocq_add_layer(partition partition OPTIMIZE -O1 DEPENDS simplify USES nlohmann_json::nlohmann_json)
 blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS partition import io USES DNNL::dnnl blocq_highway ZLIB::ZLIB)
+target_include_directories(blocq_runtime SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(runtime/info.cpp PROPERTIES COMPILE_DEFINITIONS BLOCQ_VERSION="${PROJECT_VERSION}")
 get_property(layers DIRECTORY PROPERTY BLOCQ_LAYERS)
 

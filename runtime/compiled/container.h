@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+// The frame of a compiled file: a header, the graph's description, and the tensors' elements.
+// docs/file-format.md describes it.
+namespace blocq::compiled {
+
+inline constexpr std::uint32_t kFormatVersion = 1;
+inline constexpr std::size_t kHeaderSize = 40;
+inline constexpr std::size_t kAlignment = 64;
+
+/// Where the elements start after a description of this size.
+std::size_t elements_offset(std::size_t description_size);
+
+/// Fills in the header of a file whose other bytes are final.
+void seal(std::span<std::byte> file, std::size_t description_size);
+
+struct Sections {
+  std::span<const std::byte> description;
+  std::span<const std::byte> elements;
+};
+
+/// Refuses a cut, altered or newer file with the cause.
+Sections unseal(std::span<const std::byte> file);
+
+}  // namespace blocq::compiled
