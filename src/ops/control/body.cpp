@@ -10,15 +10,9 @@
 namespace blocq {
 
 Body::Body(OpReader& reader, std::string name)
-<<<<<<< Updated upstream
     : name_(std::move(name)),
       graph_(reader.required<Subgraph>(name_)),
       captures_(reader.integer(kCapturesAttribute, 0)) {}
-=======
-    : name_(std::move(name)),
-      graph_(reader.required<Subgraph>(name_)),
-      captures_(reader.integer(kCapturesAttribute, 0)) {}
->>>>>>> Stashed changes
 
 std::size_t Body::own_inputs(std::size_t inputs) const {
   if (captures_ > inputs) fail("it has ", inputs, " inputs, but its ", name_, " captures ", captures_);
@@ -32,13 +26,8 @@ std::vector<DType> Body::result_types(std::vector<DType> arguments, InputTypes n
 }
 
 std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs) const {
-<<<<<<< Updated upstream
   arguments.insert(arguments.end(), node_inputs.end() - static_cast<std::ptrdiff_t>(captures_),
                    node_inputs.end());
-=======
-  arguments.insert(arguments.end(), node_inputs.end() - static_cast<std::ptrdiff_t>(captures_),
-                   node_inputs.end());
->>>>>>> Stashed changes
   try {
     return interpret(*graph_, arguments);
   } catch (const Error& error) {
@@ -57,19 +46,11 @@ Tensor Body::stack(std::size_t output, const std::vector<Tensor>& iterations, st
 }
 
 void check_carried(InputTypes taken, InputTypes given) {
-<<<<<<< Updated upstream
   if (given.size() < taken.size())
     fail("its body takes ", taken.size(), " carried values, but yields only ", given.size());
   for (std::size_t i = 0; i < taken.size(); ++i) {
     if (taken[i] != given[i])
       fail("its body takes carried value ", i, " as ", taken[i], ", but yields it as ", given[i]);
-=======
-  if (given.size() < taken.size())
-    fail("its body takes ", taken.size(), " carried values, but yields only ", given.size());
-  for (std::size_t i = 0; i < taken.size(); ++i) {
-    if (taken[i] != given[i])
-      fail("its body takes carried value ", i, " as ", taken[i], ", but yields it as ", given[i]);
->>>>>>> Stashed changes
   }
 }
 
@@ -88,19 +69,11 @@ Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
   const std::size_t run = view.inner * element_size(result.type());
   for (std::int64_t i = 0; i < view.size; ++i) {
     if (parts[i].shape() != parts[0].shape())
-<<<<<<< Updated upstream
       fail("a scan output has shape ", parts[0].shape(), " in one iteration and ", parts[i].shape(),
            " in another");
     for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
       std::copy_n(parts[i].data<std::byte>() + outer * run, run,
                   result.data<std::byte>() + (outer * view.size + i) * run);
-=======
-      fail("a scan output has shape ", parts[0].shape(), " in one iteration and ", parts[i].shape(),
-           " in another");
-    for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
-      std::copy_n(parts[i].data<std::byte>() + outer * run, run,
-                  result.data<std::byte>() + (outer * view.size + i) * run);
->>>>>>> Stashed changes
   }
   return result;
 }
@@ -112,13 +85,8 @@ Tensor take(const Tensor& tensor, std::int64_t axis, std::int64_t index) {
   Tensor part(tensor.type(), shape);
   const std::size_t run = view.inner * element_size(tensor.type());
   for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
-<<<<<<< Updated upstream
     std::copy_n(tensor.data<std::byte>() + (outer * view.size + index) * run, run,
                 part.data<std::byte>() + outer * run);
-=======
-    std::copy_n(tensor.data<std::byte>() + (outer * view.size + index) * run, run,
-                part.data<std::byte>() + outer * run);
->>>>>>> Stashed changes
   return part;
 }
 

@@ -13,13 +13,8 @@ class If final : public DynamicOp {
     if (then_.own_inputs(inputs.size()) != 1) fail("it takes exactly one input");
     require_type(inputs[0], DType::Bool, "the condition");
     std::vector<DType> types = then_.result_types({}, inputs);
-<<<<<<< Updated upstream
     if (types != else_.result_types({}, inputs))
       fail("its branches differ in the number or types of their outputs");
-=======
-    if (types != else_.result_types({}, inputs))
-      fail("its branches differ in the number or types of their outputs");
->>>>>>> Stashed changes
     return types;
   }
 

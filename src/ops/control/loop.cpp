@@ -7,13 +7,8 @@
 namespace blocq {
 namespace {
 
-<<<<<<< Updated upstream
 // Inputs: the trip count, the condition, carried values. The body takes the iteration's number in place of
 // the first, and yields the condition, the carried values and the scan outputs.
-=======
-// Inputs: the trip count, the condition, carried values. The body takes the iteration's number in place of
-// the first, and yields the condition, the carried values and the scan outputs.
->>>>>>> Stashed changes
 class Loop final : public DynamicOp {
  public:
   explicit Loop(OpReader& reader) : body_(reader, "body") {}
@@ -27,13 +22,8 @@ class Loop final : public DynamicOp {
     arguments[0] = DType::Int64;
     arguments[1] = DType::Bool;
     std::vector<DType> types = body_.result_types(arguments, inputs);
-<<<<<<< Updated upstream
     if (types.empty() || types[0] != DType::Bool)
       fail("the first output of its body must be the condition, a bool");
-=======
-    if (types.empty() || types[0] != DType::Bool)
-      fail("the first output of its body must be the condition, a bool");
->>>>>>> Stashed changes
     types.erase(types.begin());
     check_carried(own.subspan(kFirstCarried), types);
     return types;
@@ -47,19 +37,11 @@ class Loop final : public DynamicOp {
     if (!inputs.has(1)) state[1] = as_declared(make_scalar(true), 1);
     // With a trip count alone, ONNX ignores the condition that the body yields.
     const bool conditional = inputs.has(1) || !inputs.has(0);
-<<<<<<< Updated upstream
     const std::int64_t trips =
         inputs.has(0) ? single(inputs[0], "the trip count") : std::numeric_limits<std::int64_t>::max();
 
     for (std::int64_t trip = 0; trip < trips && (!conditional || single(state[1], "the condition") != 0);
          ++trip) {
-=======
-    const std::int64_t trips =
-        inputs.has(0) ? single(inputs[0], "the trip count") : std::numeric_limits<std::int64_t>::max();
-
-    for (std::int64_t trip = 0; trip < trips && (!conditional || single(state[1], "the condition") != 0);
-         ++trip) {
->>>>>>> Stashed changes
       state[0] = as_declared(make_scalar(trip), 0);
       std::vector<Tensor> results = body_.run(state, inputs);
       for (std::size_t i = 0; i <= carried; ++i) state[1 + i] = std::move(results[i]);
@@ -67,13 +49,8 @@ class Loop final : public DynamicOp {
     }
 
     std::vector<Tensor> outputs = owned_copies(std::span(state).subspan(kFirstCarried), carried);
-<<<<<<< Updated upstream
     for (std::size_t i = 0; i < scans.size(); ++i)
       outputs.push_back(body_.stack(1 + carried + i, scans[i], 0));
-=======
-    for (std::size_t i = 0; i < scans.size(); ++i)
-      outputs.push_back(body_.stack(1 + carried + i, scans[i], 0));
->>>>>>> Stashed changes
     outputs.resize(spec().output_count);
     return outputs;
   }

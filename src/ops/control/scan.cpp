@@ -64,24 +64,14 @@ class Scan final : public DynamicOp {
   // Runs `length` steps, and pads the scan outputs with zeros to the inputs' length.
   std::vector<Tensor> scan(const std::vector<Tensor>& own, std::int64_t length, Inputs inputs) const {
     const std::int64_t padded_length = common_length(own);
-<<<<<<< Updated upstream
     if (length < 0 || length > padded_length)
       fail("sequence length ", length, " is not from 0 to ", padded_length);
-=======
-    if (length < 0 || length > padded_length)
-      fail("sequence length ", length, " is not from 0 to ", padded_length);
->>>>>>> Stashed changes
     std::vector<Tensor> arguments = own;
     std::vector<std::vector<Tensor>> scans(output_axes_.size());
     for (std::int64_t step = 0; step < length; ++step) {
       for (std::size_t i = 0; i < input_axes_.size(); ++i)
-<<<<<<< Updated upstream
         arguments[states_ + i] =
             take(own[states_ + i], input_axes_[i], input_reversed_[i] != 0 ? length - 1 - step : step);
-=======
-        arguments[states_ + i] =
-            take(own[states_ + i], input_axes_[i], input_reversed_[i] != 0 ? length - 1 - step : step);
->>>>>>> Stashed changes
       std::vector<Tensor> results = body_.run(arguments, inputs);
       for (std::size_t i = 0; i < states_; ++i) arguments[i] = std::move(results[i]);
       for (std::size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::move(results[states_ + i]));
@@ -108,13 +98,8 @@ class Scan final : public DynamicOp {
       std::vector<Tensor> parts;
       parts.reserve(own.size());
       for (const Tensor& input : own) parts.push_back(take(input, 0, item));
-<<<<<<< Updated upstream
       const std::vector<Tensor> results =
           scan(parts, inputs.has(0) ? integer_at(inputs[0], item) : common_length(parts), inputs);
-=======
-      const std::vector<Tensor> results =
-          scan(parts, inputs.has(0) ? integer_at(inputs[0], item) : common_length(parts), inputs);
->>>>>>> Stashed changes
       for (std::size_t i = 0; i < results.size(); ++i) per_output[i].push_back(results[i]);
     }
     std::vector<Tensor> outputs;

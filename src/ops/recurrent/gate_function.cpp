@@ -76,13 +76,8 @@ double value_at(const GateFunction& function, double x) {
 
 void GateFunction::apply(float* values, std::int64_t count) const {
   if (kind == Kind::Tanh || kind == Kind::Sigmoid) {
-<<<<<<< Updated upstream
     simd::activate({kind == Kind::Tanh ? Activation::Kind::Tanh : Activation::Kind::Sigmoid}, values, values,
                    count);
-=======
-    simd::activate({kind == Kind::Tanh ? Activation::Kind::Tanh : Activation::Kind::Sigmoid}, values, values,
-                   count);
->>>>>>> Stashed changes
   } else {
     for (std::int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(value_at(*this, values[i]));
   }
@@ -92,13 +87,8 @@ void GateFunction::apply(double* values, std::int64_t count) const {
   for (std::int64_t i = 0; i < count; ++i) values[i] = value_at(*this, values[i]);
 }
 
-<<<<<<< Updated upstream
 std::vector<GateFunction> read_gate_functions(OpReader& reader, const Strings& defaults,
                                               std::int64_t directions) {
-=======
-std::vector<GateFunction> read_gate_functions(OpReader& reader, const Strings& defaults,
-                                              std::int64_t directions) {
->>>>>>> Stashed changes
   const auto* names = reader.find<Strings>("activations");
   const std::size_t count = defaults.size() * directions;
   // RNN's schema has a default of two names, which exporters also write for one direction.
@@ -107,17 +97,10 @@ std::vector<GateFunction> read_gate_functions(OpReader& reader, const Strings& d
 
   // Each list of parameters is consumed in order by the functions that take one.
   const auto consumer = [&](std::string_view attribute) {
-<<<<<<< Updated upstream
     return
         [list = reader.find<Floats>(attribute), next = std::size_t{0}](std::optional<float> initial) mutable {
           return initial && list && next < list->size() ? (*list)[next++] : initial.value_or(0);
         };
-=======
-    return
-        [list = reader.find<Floats>(attribute), next = std::size_t{0}](std::optional<float> initial) mutable {
-          return initial && list && next < list->size() ? (*list)[next++] : initial.value_or(0);
-        };
->>>>>>> Stashed changes
   };
   auto alpha = consumer("activation_alpha");
   auto beta = consumer("activation_beta");

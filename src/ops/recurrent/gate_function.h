@@ -9,7 +9,6 @@ namespace blocq {
 
 /// One of the activations that a recurrent layer may name.
 struct GateFunction {
-<<<<<<< Updated upstream
   enum class Kind : std::uint8_t {
     Relu,
     Tanh,
@@ -23,21 +22,6 @@ struct GateFunction {
     Softsign,
     Softplus
   };
-=======
-  enum class Kind : std::uint8_t {
-    Relu,
-    Tanh,
-    Sigmoid,
-    Affine,
-    LeakyRelu,
-    ThresholdedRelu,
-    ScaledTanh,
-    HardSigmoid,
-    Elu,
-    Softsign,
-    Softplus
-  };
->>>>>>> Stashed changes
 
   Kind kind = Kind::Tanh;
   float alpha = 0;
@@ -48,12 +32,7 @@ struct GateFunction {
 };
 
 /// As many functions per direction as there are `defaults`.
-<<<<<<< Updated upstream
 std::vector<GateFunction> read_gate_functions(OpReader& reader, const Strings& defaults,
                                               std::int64_t directions);
-=======
-std::vector<GateFunction> read_gate_functions(OpReader& reader, const Strings& defaults,
-                                              std::int64_t directions);
->>>>>>> Stashed changes
 
 }  // namespace blocq

@@ -7,13 +7,8 @@ namespace {
 
 RecurrentParams read_params(OpReader& reader) {
   RecurrentParams params;
-<<<<<<< Updated upstream
   params.direction = static_cast<RecurrentParams::Direction>(
       reader.choice("direction", {"forward", "reverse", "bidirectional"}));
-=======
-  params.direction = static_cast<RecurrentParams::Direction>(
-      reader.choice("direction", {"forward", "reverse", "bidirectional"}));
->>>>>>> Stashed changes
   params.batch_first = reader.flag("layout", false);
   if (const auto* clip = reader.find<float>("clip")) {
     if (!(*clip > 0)) fail("clip must be positive, but is ", *clip);
@@ -34,25 +29,15 @@ RecurrentParams read_params(OpReader& reader) {
 }
 
 void require_shape(const Tensor& tensor, const Shape& shape, std::string_view name) {
-<<<<<<< Updated upstream
   if (tensor.defined() && tensor.shape() != shape)
     fail(name, " must have shape ", shape, ", but has ", tensor.shape());
-=======
-  if (tensor.defined() && tensor.shape() != shape)
-    fail(name, " must have shape ", shape, ", but has ", tensor.shape());
->>>>>>> Stashed changes
 }
 
 // RNN, GRU and LSTM.
 class Recurrent final : public Op {
  public:
-<<<<<<< Updated upstream
   explicit Recurrent(OpReader& reader)
       : params_(read_params(reader)), hidden_size_(reader.integer("hidden_size", -1)) {}
-=======
-  explicit Recurrent(OpReader& reader)
-      : params_(read_params(reader)), hidden_size_(reader.integer("hidden_size", -1)) {}
->>>>>>> Stashed changes
 
   std::vector<DType> result_types(InputTypes inputs) const override {
     require_indices(type_at(inputs, kLengths), "sequence_lens");
@@ -69,13 +54,8 @@ class Recurrent final : public Op {
     const std::int64_t steps = x[params_.batch_first ? 1 : 0];
     const std::int64_t batch = x[params_.batch_first ? 0 : 1];
     const std::int64_t size = inputs[kHiddenWeights].shape()[2];
-<<<<<<< Updated upstream
     if (hidden_size_ != -1 && hidden_size_ != size)
       fail("hidden_size is ", hidden_size_, ", but R is for ", size);
-=======
-    if (hidden_size_ != -1 && hidden_size_ != size)
-      fail("hidden_size is ", hidden_size_, ", but R is for ", size);
->>>>>>> Stashed changes
     const std::int64_t directions = params_.directions();
     const std::int64_t width = params_.gates() * size;
     const Shape state = params_.batch_first ? Shape{batch, directions, size} : Shape{directions, batch, size};
@@ -88,13 +68,8 @@ class Recurrent final : public Op {
     require_shape(inputs[kPeepholes], {directions, 3 * size}, "P");
 
     std::vector<Shape> shapes(spec().output_count, state);
-<<<<<<< Updated upstream
     shapes[0] =
         params_.batch_first ? Shape{batch, steps, directions, size} : Shape{steps, directions, batch, size};
-=======
-    shapes[0] =
-        params_.batch_first ? Shape{batch, steps, directions, size} : Shape{steps, directions, batch, size};
->>>>>>> Stashed changes
     return shapes;
   }
 

@@ -14,13 +14,8 @@ namespace {
 
 // c += a * b', where a is [m, k], b is [n, k] and the rows of c are `stride` apart.
 template <class T>
-<<<<<<< Updated upstream
 void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, const T* b, T* c,
                  std::int64_t stride) {
-=======
-void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, const T* b, T* c,
-                 std::int64_t stride) {
->>>>>>> Stashed changes
   constexpr std::int64_t kMacsPerThread = 1 << 16;
   if (m == 0 || k == 0) return;
   parallel_for(n, divide_up(kMacsPerThread, m * k), [&](std::int64_t begin, std::int64_t end) {
@@ -29,12 +24,8 @@ void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, con
     } else {
       for (std::int64_t row = 0; row < m; ++row) {
         for (std::int64_t column = begin; column < end; ++column)
-<<<<<<< Updated upstream
           c[row * stride + column] +=
               std::inner_product(a + row * k, a + (row + 1) * k, b + column * k, T{0});
-=======
-          c[row * stride + column] += std::inner_product(a + row * k, a + (row + 1) * k, b + column * k, T{0});
->>>>>>> Stashed changes
       }
     }
   });
@@ -72,26 +63,17 @@ class Sweep {
       advance(step);
       for_each_running(step, [&](std::int64_t item) {
         const std::int64_t time = time_at(step, item);
-<<<<<<< Updated upstream
         const std::int64_t row = params_.batch_first
                                      ? (item * steps_ + time) * params_.directions() + direction_
                                      : (time * params_.directions() + direction_) * batch_ + item;
-=======
-        const std::int64_t row = params_.batch_first ? (item * steps_ + time) * params_.directions() + direction_
-                                                     : (time * params_.directions() + direction_) * batch_ + item;
->>>>>>> Stashed changes
         std::copy_n(&hidden_[item * size_], size_, outputs[0].data<T>() + row * size_);
       });
     }
     // An empty sequence leaves its final states zero.
     for_each_running(0, [&](std::int64_t item) {
       for (std::size_t i = 1; i < outputs.size(); ++i)
-<<<<<<< Updated upstream
         std::copy_n(&(i == 1 ? hidden_ : cell_)[item * size_], size_,
                     outputs[i].data<T>() + state_offset(item));
-=======
-        std::copy_n(&(i == 1 ? hidden_ : cell_)[item * size_], size_, outputs[i].data<T>() + state_offset(item));
->>>>>>> Stashed changes
     });
   }
 
@@ -103,13 +85,8 @@ class Sweep {
   }
 
   std::int64_t state_offset(std::int64_t item) const {
-<<<<<<< Updated upstream
     return (params_.batch_first ? item * params_.directions() + direction_ : direction_ * batch_ + item) *
            size_;
-=======
-    return (params_.batch_first ? item * params_.directions() + direction_ : direction_ * batch_ + item) *
-           size_;
->>>>>>> Stashed changes
   }
 
   std::vector<T> initial_state(RecurrentInput index) const {
@@ -147,13 +124,8 @@ class Sweep {
     Tensor projected(dtype_of<T>(), {rows, width_});
     for (std::int64_t row = 0; row < rows; ++row) std::ranges::copy(bias, projected.data<T>() + row * width_);
     const Tensor& sequence = inputs_[kSequence];
-<<<<<<< Updated upstream
     add_product(rows, width_, sequence.shape()[2], sequence.data<T>(), part(kInputWeights),
                 projected.data<T>(), width_);
-=======
-    add_product(rows, width_, sequence.shape()[2], sequence.data<T>(), part(kInputWeights),
-                projected.data<T>(), width_);
->>>>>>> Stashed changes
     return projected;
   }
 
@@ -212,22 +184,14 @@ class Sweep {
       const T* bias = inputs_.has(kGateBiases) ? part(kGateBiases) + width_ + 2 * size_ : nullptr;
       for_each_running(step, [&](std::int64_t item) {
         T* reset = gates_of(item) + size_;
-<<<<<<< Updated upstream
         for (std::int64_t i = 0; i < size_; ++i)
           reset[size_ + i] += reset[i] * (scratch_[item * size_ + i] + (bias ? bias[i] : 0));
-=======
-        for (std::int64_t i = 0; i < size_; ++i) reset[size_ + i] += reset[i] * (scratch_[item * size_ + i] + (bias ? bias[i] : 0));
->>>>>>> Stashed changes
       });
     } else {
       for_each_running(step, [&](std::int64_t item) {
         const T* reset = gates_of(item) + size_;
-<<<<<<< Updated upstream
         for (std::int64_t i = 0; i < size_; ++i)
           scratch_[item * size_ + i] = reset[i] * hidden_[item * size_ + i];
-=======
-        for (std::int64_t i = 0; i < size_; ++i) scratch_[item * size_ + i] = reset[i] * hidden_[item * size_ + i];
->>>>>>> Stashed changes
       });
       add_product(batch_, size_, size_, scratch_.data(), weights, gates_.data() + 2 * size_, width_);
     }
@@ -236,12 +200,8 @@ class Sweep {
       T* candidate = gates_of(item) + 2 * size_;
       T* hidden = &hidden_[item * size_];
       activate(1, candidate, size_);
-<<<<<<< Updated upstream
       for (std::int64_t i = 0; i < size_; ++i)
         hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
-=======
-      for (std::int64_t i = 0; i < size_; ++i) hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
->>>>>>> Stashed changes
     });
   }
 

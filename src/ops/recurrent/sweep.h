@@ -10,7 +10,6 @@ namespace blocq {
 
 enum class Cell : std::uint8_t { Rnn, Gru, Lstm };
 
-<<<<<<< Updated upstream
 enum RecurrentInput : std::uint8_t {
   kSequence,
   kInputWeights,
@@ -21,18 +20,6 @@ enum RecurrentInput : std::uint8_t {
   kInitialCell,
   kPeepholes
 };
-=======
-enum RecurrentInput : std::uint8_t {
-  kSequence,
-  kInputWeights,
-  kHiddenWeights,
-  kGateBiases,
-  kLengths,
-  kInitialHidden,
-  kInitialCell,
-  kPeepholes
-};
->>>>>>> Stashed changes
 
 struct RecurrentParams {
   enum class Direction : std::uint8_t { Forward, Reverse, Bidirectional };
@@ -49,13 +36,8 @@ struct RecurrentParams {
   std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
 };
 
-<<<<<<< Updated upstream
 /// Runs the layer over its sequences. The tensors are all float32 or all float64, and their shapes are
 /// checked.
-=======
-/// Runs the layer over its sequences. The tensors are all float32 or all float64, and their shapes are
-/// checked.
->>>>>>> Stashed changes
 void sweep(const RecurrentParams& params, Inputs inputs, Outputs outputs);
 
 }  // namespace blocq
