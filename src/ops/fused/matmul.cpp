@@ -1,0 +1,51 @@
+#include "ops/fused/contraction_parts.h"
+#include "ops/fused/spec.h"
+#include "ops/nn/batched_product.h"
+
+namespace blocq {
+namespace {
+
+OpSpec spec_of(const ContractionParams& params) {
+  Attributes attributes;
+  write_common(params, attributes);
+  return fused_spec("FusedMatMul", std::move(attributes));
+}
+
+std::unique_ptr<Op> read_matmul(OpReader& reader) {
+  const auto axes = [](std::size_t /*rank*/) { return std::string(kDenseAxes); };
+  return std::make_unique<FusedMatMul>(read_common(reader, axes));
+}
+
+const OpRegistration kRegistration = {fused_definition("FusedMatMul", 2, kVariadic, read_matmul)};
+
+BatchedProduct product_of(Inputs inputs) { return {inputs[kData].shape(), inputs[kWeight].shape()}; }
+
+}  // namespace
+
+FusedMatMul::FusedMatMul(ContractionParams params)
+    : Contraction(spec_of(params)), params_(std::move(params)) {
+  if (params_.packing) fail("the second operand of a matmul cannot be packed");
+}
+
+OpPtr FusedMatMul::with(ContractionParams common) const {
+  return std::make_shared<FusedMatMul>(std::move(common));
+}
+
+std::vector<Shape> FusedMatMul::result_shapes(Inputs inputs) const {
+  const BatchedProduct product = product_of(inputs);
+  return {checked_result_shape(*this, inputs, product.result, product.columns)};
+}
+
+std::int64_t FusedMatMul::macs(Inputs inputs) const { return product_of(inputs).macs(); }
+
+void FusedMatMul::run(Inputs inputs, Outputs outputs) const {
+  const BatchedProduct product = product_of(inputs);
+  Tensor zero_points = inputs[kWeightZeroPoint];
+  if (zero_points.defined()) zero_points = zero_points.reshaped({zero_points.size()});
+  const auto compute = [&](Tensor& sums) {
+    product.run(inputs[kData], inputs[kDataZeroPoint], inputs[kWeight], zero_points, sums);
+  };
+  run_contraction(*this, inputs, product.result, -1, compute, outputs[0]);
+}
+
+}  // namespace blocq

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ir/op.h"
+
+// What convolutions and matrix products do per output channel.
+namespace blocq {
+
+/// Checks a scale or zero point, if it is there, for having one element or one per channel.
+void require_per_channel(const Tensor& tensor, std::int64_t channels, std::string_view what);
+/// Checks a bias, if it is there, for having one element per channel.
+void require_bias(const Tensor& bias, std::int64_t channels);
+
+/// A product of counts that stays at the largest int64 instead of overflowing.
+std::int64_t saturating_multiply(std::int64_t a, std::int64_t b);
+
+/// reals = sums * (data_scale * weight_scale) + bias, where the last two vary along `axis`. `sums` is int32
+/// or has the type of `reals`, float32 or float64, and may then be `reals` itself. The others may be left
+/// out.
+void scale_channels(const Tensor& sums, std::int64_t axis, const Tensor& data_scale,
+                    const Tensor& weight_scale, const Tensor& bias, Tensor& reals);
+
+}  // namespace blocq

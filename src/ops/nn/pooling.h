@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/nn/image.h"
+#include "ops/window.h"
+
+// The kernels of every pool, for float32 and float64 in any number of spatial axes.
+namespace blocq {
+
+/// Takes the whole shape of the data. A window without a kernel_shape covers all of it.
+Geometry pool_geometry(const Window& window, const Shape& data);
+
+/// If `indices` is not null, it gets the row-major position in the input of each window's first maximum.
+void max_pool(const Geometry& geometry, const Tensor& input, Tensor& output, std::int64_t* indices = nullptr);
+
+enum class Divisor : std::uint8_t {
+  One,
+  Elements,
+  WithPadding,  ///< Counts the padding, but not the overhang of ceil_mode.
+};
+
+void sum_pool(const Geometry& geometry, Divisor divisor, const Tensor& input, Tensor& output);
+
+}  // namespace blocq

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/parallel.h"
+#include "ir/op.h"
+
+// The tiled matrix product under every portable conv, dense and matmul.
+//
+// Integers are multiplied as float32 too, which is exact while no sum passes 2^24: the reduced axis is cut
+// into runs that short, and the runs are added up in int32.
+namespace blocq {
+
+/// No block has more lines than this along either axis.
+inline constexpr std::int64_t kMaxBlockSide = 256;
+
+/// Part of a factor, less its zero points, in float64 if the product is and otherwise in float32.
+struct Block {
+  const void* values = nullptr;
+  std::int64_t stride = 0;
+  /// Whether lines run along the reduced axis, as they must for the left factor.
+  bool along_depth = true;
+};
+
+struct BlockRequest {
+  std::int64_t item = 0;
+  /// Rows of the left factor, or columns of the right one.
+  Range free;
+  Range depth;
+  bool must_run_along_depth = false;
+  /// Has room for the block, if it cannot be read in place.
+  void* buffer = nullptr;
+};
+
+using BlockReader = FunctionRef<Block(const BlockRequest&)>;
+
+struct Product {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+  /// The most terms that float32 adds up exactly.
+  std::int64_t exact_depth = kMaxBlockSide;
+};
+
+/// Fills `sums`, seen as [items, rows, columns]: int32 for integer factors, else the factors' own type.
+void multiply(const Product& product, BlockReader left, BlockReader right, Tensor& sums);
+
+/// Where the indices of one axis lie in memory: a stride apart, or anywhere that a table says.
+struct Offsets {
+  std::int64_t stride = 0;
+  const std::int64_t* table = nullptr;
+
+  std::int64_t operator[](std::int64_t index) const { return table ? table[index] : index * stride; }
+};
+
+/// A factor that is stored as a matrix of uint8, int8, int16, float32 or float64.
+struct Matrix {
+  const Tensor& values;
+  std::int64_t origin = 0;
+  Offsets free;
+  Offsets depth;
+  /// The zero point of free index i is `zero_points[i * zero_point_step]`. Null for floats.
+  const std::int64_t* zero_points = nullptr;
+  std::int64_t zero_point_step = 0;
+
+  Block operator()(const BlockRequest& request) const;
+};
+
+/// The elements of a zero point, or one zero if it was left out.
+Ints zero_points_of(const Tensor& zero_point);
+
+/// A conv's or dense's weight as a matrix of [output channels, reduced elements].
+struct Weight {
+  Tensor values;
+  Tensor zero_point;
+  /// Both are empty if the matrix is row-major.
+  Ints channel_offsets;
+  Ints depth_offsets;
+
+  /// The matrix from `first_channel` on. It borrows from this weight and from `zero_points`.
+  Matrix matrix(std::int64_t depth, const Ints& zero_points, std::int64_t first_channel = 0) const;
+};
+
+/// Product::exact_depth for 8-bit data times this weight.
+std::int64_t exact_depth(const Tensor& weight, const Ints& zero_points);
+
+/// Calls `visit` with the tensor's elements as one of Matrix's types.
+template <class Visit>
+void visit_factor(const Tensor& tensor, Visit visit) {
+  switch (tensor.type()) {
+    case DType::UInt8:
+      return visit(tensor.data<std::uint8_t>());
+    case DType::Int8:
+      return visit(tensor.data<std::int8_t>());
+    case DType::Int16:
+      return visit(tensor.data<std::int16_t>());
+    case DType::Float64:
+      return visit(tensor.data<double>());
+    default:
+      return visit(tensor.data<float>());
+  }
+}
+
+/// The type of a Block that is read from elements of type T.
+template <class T>
+using BlockElement = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+}  // namespace blocq
