@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "ops/support/cast.h"
 #include "simd/gemm.h"
 
 namespace blocq {
@@ -56,15 +57,16 @@ void multiply_floats(const Block& left, const Block& right, std::int64_t depth, 
               .beta = add ? 1.0F : 0.0F});
 }
 
-void multiply_doubles(const Block& left, const Block& right, std::int64_t depth, const Tile& tile, bool add) {
+template <class T>
+void multiply_wide(const Block& left, const Block& right, std::int64_t depth, const Tile& tile, bool add) {
   const std::int64_t column_step = right.along_depth ? right.stride : 1;
   const std::int64_t depth_step = right.along_depth ? 1 : right.stride;
   for (std::int64_t row = 0; row < tile.rows; ++row) {
-    double* sums = static_cast<double*>(tile.values) + row * tile.stride;
+    T* sums = static_cast<T*>(tile.values) + row * tile.stride;
     if (!add) std::fill_n(sums, tile.columns, 0);
     for (std::int64_t k = 0; k < depth; ++k) {
-      const double factor = static_cast<const double*>(left.values)[row * left.stride + k];
-      const double* others = static_cast<const double*>(right.values) + k * depth_step;
+      const T factor = static_cast<const T*>(left.values)[row * left.stride + k];
+      const T* others = static_cast<const T*>(right.values) + k * depth_step;
       for (std::int64_t column = 0; column < tile.columns; ++column)
         sums[column] += factor * others[column * column_step];
     }
@@ -109,7 +111,9 @@ class TileWorker {
       if (sums_.type() == DType::Int32) {
         multiply_integers(left, right, depth.size(), tile, run > 0, partial_.data());
       } else if (sums_.type() == DType::Float64) {
-        multiply_doubles(left, right, depth.size(), tile, run > 0);
+        multiply_wide<double>(left, right, depth.size(), tile, run > 0);
+      } else if (sums_.type() == DType::UInt64) {
+        multiply_wide<std::uint64_t>(left, right, depth.size(), tile, run > 0);
       } else {
         multiply_floats(left, right, depth.size(), tile, run > 0);
       }
@@ -149,6 +153,8 @@ void multiply(const Product& product, BlockReader left, BlockReader right, Tenso
   });
 }
 
+DType product_type(DType type) { return is_floating(type) ? computing_type(type) : DType::UInt64; }
+
 Block Matrix::operator()(const BlockRequest& request) const {
   const bool along_depth = request.must_run_along_depth || free.table || free.stride != 1;
   const Offsets across = along_depth ? free : depth;
@@ -157,7 +163,7 @@ Block Matrix::operator()(const BlockRequest& request) const {
   const Range span = along_depth ? request.depth : request.free;
   Block block{request.buffer, span.size(), along_depth};
   visit_factor(values, [&]<class T>(const T* elements) {
-    if (std::is_floating_point_v<T> && !across.table && !along.table && along.stride == 1) {
+    if (std::is_same_v<T, BlockElement<T>> && !across.table && !along.table && along.stride == 1) {
       block = {elements + origin + across[lines.begin] + span.begin, across.stride, along_depth};
       return;
     }

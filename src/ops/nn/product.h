@@ -14,7 +14,7 @@ namespace blocq {
 /// No block has more lines than this along either axis.
 inline constexpr std::int64_t kMaxBlockSide = 256;
 
-/// Part of a factor, less its zero points, in float64 if the product is and otherwise in float32.
+/// Part of a factor, less its zero points, in its own type if that has 64 bits and otherwise in float32.
 struct Block {
   const void* values = nullptr;
   std::int64_t stride = 0;
@@ -42,8 +42,11 @@ struct Product {
   std::int64_t exact_depth = kMaxBlockSide;
 };
 
-/// Fills `sums`, seen as [items, rows, columns]: int32 for integer factors, else the factors' own type.
+/// Fills `sums`, seen as [items, rows, columns]: int32 for 8-bit data, else the factors' own type.
 void multiply(const Product& product, BlockReader left, BlockReader right, Tensor& sums);
+
+/// The type in which to multiply tensors that are not quantized. uint64 wraps as any other integer would.
+DType product_type(DType type);
 
 /// Where the indices of one axis lie in memory: a stride apart, or anywhere that a table says.
 struct Offsets {
@@ -53,7 +56,7 @@ struct Offsets {
   std::int64_t operator[](std::int64_t index) const { return table ? table[index] : index * stride; }
 };
 
-/// A factor that is stored as a matrix of uint8, int8, int16, float32 or float64.
+/// A factor that is stored as a matrix of uint8, int8, int16, uint64, float32 or float64.
 struct Matrix {
   const Tensor& values;
   std::int64_t origin = 0;
@@ -94,6 +97,8 @@ void visit_factor(const Tensor& tensor, Visit visit) {
       return visit(tensor.data<std::int8_t>());
     case DType::Int16:
       return visit(tensor.data<std::int16_t>());
+    case DType::UInt64:
+      return visit(tensor.data<std::uint64_t>());
     case DType::Float64:
       return visit(tensor.data<double>());
     default:
@@ -103,6 +108,6 @@ void visit_factor(const Tensor& tensor, Visit visit) {
 
 /// The type of a Block that is read from elements of type T.
 template <class T>
-using BlockElement = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using BlockElement = std::conditional_t<sizeof(T) == 8, T, float>;
 
 }  // namespace blocq

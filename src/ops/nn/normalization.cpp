@@ -1,0 +1,354 @@
+// Batch, instance, group, layer, Lp and local response normalization.
+
+#include <cmath>
+
+#include "ir/registry.h"
+#include "ops/nn/float_op.h"
+#include "ops/nn/image.h"
+#include "ops/support/copy.h"
+#include "simd/rows.h"
+
+namespace blocq {
+namespace {
+
+enum Input : std::uint8_t { kInput, kScale, kBias, kMean, kVariance };
+
+constexpr float kDefaultEpsilon = 1e-5F;
+
+struct Statistics {
+  double mean = 0;
+  double variance = 0;
+};
+
+/// Of `view.outer` runs of `view.inner` values that start `view.size` runs apart.
+template <class T>
+Statistics statistics_of(const T* values, const AxisView& view) {
+  const auto average = [&](auto term) {
+    double sum = 0;
+    for (std::int64_t run = 0; run < view.outer; ++run) {
+      for (const T value : std::span(values + run * view.size * view.inner, view.inner)) sum += term(value);
+    }
+    return sum / static_cast<double>(view.outer * view.inner);
+  };
+  const double mean = average([](double value) { return value; });
+  return {mean, average([&](double value) { return (value - mean) * (value - mean); })};
+}
+
+template <class T>
+struct Moments {
+  T mean;
+  T inverse_deviation;
+};
+
+/// `scale` and `bias` may be null.
+Moments<float> normalize_row(const float* input, const float* scale, const float* bias, float epsilon,
+                             float* output, std::int64_t count) {
+  const simd::Moments moments = simd::layer_norm(input, scale, bias, epsilon, output, count);
+  return {moments.mean, moments.inverse_deviation};
+}
+
+Moments<double> normalize_row(const double* input, const double* scale, const double* bias, float epsilon,
+                              double* output, std::int64_t count) {
+  const Statistics statistics = statistics_of(input, {1, 1, count});
+  const double inverse = 1 / std::sqrt(statistics.variance + epsilon);
+  for (std::int64_t i = 0; i < count; ++i) {
+    output[i] = (input[i] - statistics.mean) * inverse * (scale ? scale[i] : 1) + (bias ? bias[i] : 0);
+  }
+  return {statistics.mean, inverse};
+}
+
+template <class T>
+void shift_and_scale(const T* input, T mean, T scale, T bias, T* output, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) output[i] = (input[i] - mean) * scale + bias;
+}
+
+void require_size(const Tensor& parameter, std::int64_t size, std::size_t index) {
+  if (parameter.size() != size)
+    fail("input ", index, " must have ", size, " elements, but its shape is ", parameter.shape());
+}
+
+class BatchNormalization final : public FloatOp<BatchNormalization> {
+ public:
+  explicit BatchNormalization(OpReader& reader)
+      : epsilon_(reader.number("epsilon", kDefaultEpsilon)),
+        momentum_(reader.number("momentum", 0.9F)),
+        spatial_(reader.flag("spatial", true)),
+        training_(reader.flag("training_mode", false)) {
+    if (!training_ && reader.output_count() > 1)
+      fail("its outputs for training need attribute 'training_mode'");
+  }
+
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    return {FloatOp::result_types(inputs)[0], inputs[kMean], inputs[kVariance]};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    require_min_rank(inputs[kInput], 1);
+    for (const Input index : {kScale, kBias, kMean, kVariance})
+      require_size(inputs[index], view_of(inputs[kInput]).size, index);
+    std::vector<Shape> shapes = {inputs[kInput].shape(), inputs[kMean].shape(), inputs[kVariance].shape()};
+    shapes.resize(spec().output_count);
+    return shapes;
+  }
+
+  template <class T>
+  void compute(Inputs inputs, Outputs outputs) const {
+    const AxisView view = view_of(inputs[kInput]);
+    std::vector<T> means(view.size);
+    std::vector<T> factors(view.size);
+    for (std::int64_t channel = 0; channel < view.size; ++channel) {
+      const Statistics statistics = channel_statistics<T>(inputs, outputs, channel);
+      means[channel] = static_cast<T>(statistics.mean);
+      factors[channel] =
+          static_cast<T>(inputs[kScale].data<T>()[channel] / std::sqrt(statistics.variance + epsilon_));
+    }
+    parallel_for(view.outer * view.size, grain_for(view.inner), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t plane = begin; plane < end; ++plane) {
+        const std::int64_t channel = plane % view.size;
+        shift_and_scale(inputs[kInput].data<T>() + plane * view.inner, means[channel], factors[channel],
+                        inputs[kBias].data<T>()[channel], outputs[0].data<T>() + plane * view.inner,
+                        view.inner);
+      }
+    });
+  }
+
+ private:
+  AxisView view_of(const Tensor& input) const {
+    if (input.rank() == 1) return {input.size(), 1, 1};
+    const AxisView view = view_around(input.shape(), 1);
+    return spatial_ ? view : AxisView{view.outer, view.size * view.inner, 1};
+  }
+
+  /// In training mode these are the batch's own, and the running ones are written too.
+  template <class T>
+  Statistics channel_statistics(Inputs inputs, Outputs outputs, std::int64_t channel) const {
+    const Statistics stored{inputs[kMean].data<T>()[channel], inputs[kVariance].data<T>()[channel]};
+    if (!training_) return stored;
+    const AxisView view = view_of(inputs[kInput]);
+    const Statistics batch = statistics_of(inputs[kInput].data<T>() + channel * view.inner, view);
+    const auto blend = [&](double old, double fresh) {
+      return static_cast<T>(old * momentum_ + fresh * (1 - momentum_));
+    };
+    if (outputs.size() > 1) outputs[1].data<T>()[channel] = blend(stored.mean, batch.mean);
+    if (outputs.size() > 2) outputs[2].data<T>()[channel] = blend(stored.variance, batch.variance);
+    return batch;
+  }
+
+  float epsilon_;
+  float momentum_;
+  bool spatial_;
+  bool training_;
+};
+
+/// InstanceNormalization is the case of one channel per group.
+class GroupNormalization final : public FloatOp<GroupNormalization> {
+ public:
+  explicit GroupNormalization(OpReader& reader) : epsilon_(reader.number("epsilon", kDefaultEpsilon)) {
+    if (reader.type() == "InstanceNormalization") return;
+    groups_ = reader.required<std::int64_t>("num_groups");
+    if (groups_ < 1) fail("attribute 'num_groups' is ", groups_, ", but must be positive");
+    scales_groups_ = reader.opset() < 21;
+    reader.ignore("stash_type");  // Statistics are never taken in less than float32.
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    require_min_rank(inputs[kInput], 2);
+    const std::int64_t channels = inputs[kInput].shape()[1];
+    if (groups_ > 0 && channels % groups_ != 0)
+      fail(channels, " channels cannot be split into ", groups_, " groups");
+    for (const Input index : {kScale, kBias})
+      require_size(inputs[index], scales_groups_ ? groups_ : channels, index);
+    return {inputs[kInput].shape()};
+  }
+
+  template <class T>
+  void compute(Inputs inputs, Outputs outputs) const {
+    const AxisView view = view_around(inputs[kInput].shape(), 1);
+    const std::int64_t groups = groups_ > 0 ? groups_ : view.size;
+    const std::int64_t length = view.size / groups * view.inner;
+    const std::int64_t scales_per_group = inputs[kScale].size() / groups;
+    const std::int64_t run = length / scales_per_group;
+    parallel_for(view.outer * groups, grain_for(length), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t group = begin; group < end; ++group) {
+        T* output = outputs[0].data<T>() + group * length;
+        normalize_row(inputs[kInput].data<T>() + group * length, nullptr, nullptr, epsilon_, output, length);
+        for (std::int64_t i = 0; i < scales_per_group; ++i, output += run) {
+          const std::int64_t index = group % groups * scales_per_group + i;
+          shift_and_scale<T>(output, 0, inputs[kScale].data<T>()[index], inputs[kBias].data<T>()[index],
+                             output, run);
+        }
+      }
+    });
+  }
+
+ private:
+  float epsilon_;
+  std::int64_t groups_ = 0;
+  bool scales_groups_ = false;
+};
+
+class LayerNormalization final : public FloatOp<LayerNormalization> {
+ public:
+  explicit LayerNormalization(OpReader& reader)
+      : axis_(reader.integer("axis", -1)),
+        epsilon_(reader.number("epsilon", kDefaultEpsilon)),
+        stash_type_(dtype_attribute(reader.integer("stash_type", 1), "stash_type")) {
+    require_floating(stash_type_, "attribute 'stash_type'");
+  }
+
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    return {FloatOp::result_types(inputs)[0], stash_type_, stash_type_};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    const Shape& shape = inputs[kInput].shape();
+    for (const Input index : {kScale, kBias}) {
+      if (inputs.has(index) && !broadcasts_to(inputs[index].shape(), shape)) {
+        fail("input ", +index, " of shape ", inputs[index].shape(), " does not broadcast to ", shape);
+      }
+    }
+    Shape reduced = shape;
+    std::fill(reduced.begin() + normalize_axis(axis_, std::ssize(shape)), reduced.end(), 1);
+    std::vector<Shape> shapes(spec().output_count, reduced);
+    shapes[0] = shape;
+    return shapes;
+  }
+
+  template <class T>
+  void compute(Inputs inputs, Outputs outputs) const {
+    const Tensor& input = inputs[kInput];
+    const AxisView view = view_around(input.shape(), axis_);
+    const std::int64_t length = view.size * view.inner;
+    const Rows scales = rows_of(inputs[kScale], input, length);
+    const Rows biases = rows_of(inputs[kBias], input, length);
+    parallel_for(view.outer, grain_for(length), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin; row < end; ++row) {
+        const Moments<T> moments =
+            normalize_row(input.data<T>() + row * length, scales.at<T>(row), biases.at<T>(row), epsilon_,
+                          outputs[0].data<T>() + row * length, length);
+        if (outputs.size() > 1) outputs[1].data<T>()[row] = moments.mean;
+        if (outputs.size() > 2) outputs[2].data<T>()[row] = moments.inverse_deviation;
+      }
+    });
+  }
+
+ private:
+  /// A scale or bias with a value for each element of each row.
+  struct Rows {
+    const void* values = nullptr;
+    std::int64_t stride = 0;
+    Tensor storage;
+
+    template <class T>
+    const T* at(std::int64_t row) const {
+      return static_cast<const T*>(values) + row * stride;
+    }
+  };
+
+  Rows rows_of(const Tensor& parameter, const Tensor& input, std::int64_t length) const {
+    if (!parameter.defined()) return {};
+    const std::int64_t outer_axes = parameter.rank() - (input.rank() - normalize_axis(axis_, input.rank()));
+    if (parameter.size() == length &&
+        size_between(parameter.shape(), 0, std::max<std::int64_t>(outer_axes, 0)) == 1) {
+      return {parameter.data()};
+    }
+    Tensor whole(input.type(), input.shape());
+    if (whole.size() > 0) broadcast_into(parameter, whole);
+    return {whole.data(), length, whole};
+  }
+
+  std::int64_t axis_;
+  float epsilon_;
+  DType stash_type_;
+};
+
+class LpNormalization final : public FloatOp<LpNormalization> {
+ public:
+  explicit LpNormalization(OpReader& reader) : axis_(reader.integer("axis", -1)), p_(reader.integer("p", 2)) {
+    if (p_ != 1 && p_ != 2) fail("attribute 'p' is ", p_, ", but must be 1 or 2");
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    normalize_axis(axis_, inputs[0].rank());
+    return {inputs[0].shape()};
+  }
+
+  template <class T>
+  void compute(Inputs inputs, Outputs outputs) const {
+    const AxisView view = view_around(inputs[0].shape(), axis_);
+    const std::int64_t span = view.size * view.inner;
+    parallel_for(view.outer * view.inner, grain_for(view.size), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t line = begin; line < end; ++line) {
+        const std::int64_t first = line / view.inner * span + line % view.inner;
+        const T* input = inputs[0].data<T>() + first;
+        double sum = 0;
+        for (std::int64_t i = 0; i < span; i += view.inner)
+          sum += p_ == 1 ? std::abs(input[i]) : double{input[i]} * input[i];
+        const double norm = p_ == 1 ? sum : std::sqrt(sum);
+        for (std::int64_t i = 0; i < span; i += view.inner)
+          outputs[0].data<T>()[first + i] = static_cast<T>(norm == 0 ? 0 : input[i] / norm);
+      }
+    });
+  }
+
+ private:
+  std::int64_t axis_;
+  std::int64_t p_;
+};
+
+class LocalResponseNormalization final : public FloatOp<LocalResponseNormalization> {
+ public:
+  explicit LocalResponseNormalization(OpReader& reader)
+      : size_(reader.required<std::int64_t>("size")),
+        alpha_(reader.number("alpha", 1e-4F)),
+        beta_(reader.number("beta", 0.75F)),
+        bias_(reader.number("bias", 1)) {
+    if (size_ < 1) fail("attribute 'size' is ", size_, ", but must be positive");
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    require_min_rank(inputs[0], 2);
+    return {inputs[0].shape()};
+  }
+
+  template <class T>
+  void compute(Inputs inputs, Outputs outputs) const {
+    const AxisView view = view_around(inputs[0].shape(), 1);
+    const T factor = alpha_ / static_cast<T>(size_);
+    parallel_for(view.outer * view.size, grain_for(8 * view.inner),
+                 [&](std::int64_t begin, std::int64_t end) {
+                   for (std::int64_t plane = begin; plane < end; ++plane) {
+                     const std::int64_t channel = plane % view.size;
+                     const T* input = inputs[0].data<T>() + plane * view.inner;
+                     T* output = outputs[0].data<T>() + plane * view.inner;
+                     std::fill_n(output, view.inner, 0);
+                     const std::int64_t last = std::min(size_ / 2, view.size - 1 - channel);
+                     for (std::int64_t neighbour = -std::min((size_ - 1) / 2, channel); neighbour <= last;
+                          ++neighbour) {
+                       const T* values = input + neighbour * view.inner;
+                       for (std::int64_t i = 0; i < view.inner; ++i) output[i] += values[i] * values[i];
+                     }
+                     for (std::int64_t i = 0; i < view.inner; ++i)
+                       output[i] = input[i] / std::pow(bias_ + factor * output[i], T{beta_});
+                   }
+                 });
+  }
+
+ private:
+  std::int64_t size_;
+  float alpha_;
+  float beta_;
+  float bias_;
+};
+
+const OpRegistration kRegistration = {
+    {"BatchNormalization", 5, 5, construct<BatchNormalization>, 3},
+    {"InstanceNormalization", 3, 3, construct<GroupNormalization>},
+    {"GroupNormalization", 3, 3, construct<GroupNormalization>},
+    {"LayerNormalization", 2, 3, construct<LayerNormalization>, 3},
+    {"LpNormalization", 1, 1, construct<LpNormalization>},
+    {"LRN", 1, 1, construct<LocalResponseNormalization>},
+};
+
+}  // namespace
+}  // namespace blocq

@@ -1,0 +1,67 @@
+// DynamicQuantizeLinear.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "ir/registry.h"
+#include "ops/support/checks.h"
+#include "simd/quantize.h"
+#include "simd/rows.h"
+
+namespace blocq {
+namespace {
+
+constexpr std::int64_t kGrain = 8192;
+constexpr int kMaxParts = 64;
+
+class DynamicQuantizeLinear final : public Op {
+ public:
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    require_type(inputs[0], DType::Float32);
+    return {DType::UInt8, DType::Float32, DType::UInt8};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    std::vector<Shape> shapes(spec().output_count);
+    shapes[0] = inputs[0].shape();
+    return shapes;
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    const auto* values = inputs[0].data<float>();
+    const std::int64_t count = inputs[0].size();
+    // Both passes split the work alike, so the second finds its part in its own core's cache.
+    const auto parts =
+        static_cast<int>(std::clamp<std::int64_t>(count / kGrain, 1, std::min(thread_count(), kMaxParts)));
+    std::array<simd::MinMax, kMaxParts> ranges;
+    parallel_parts(parts, [&](int part) {
+      const Range share = share_of(count, part, parts);
+      ranges[part] = simd::min_max(values + share.begin, share.size());
+    });
+    float lowest = 0;
+    float highest = 0;
+    for (int part = 0; part < parts; ++part) {
+      lowest = std::min(lowest, ranges[part].min);
+      highest = std::max(highest, ranges[part].max);
+    }
+    const float step = (highest - lowest) / 255;
+    // ONNX's formula divides by zero if the input is all zeros. Any scale then gives the right values.
+    const float scale = step == 0 ? 1 : step;
+    const auto zero_point =
+        static_cast<std::uint8_t>(std::min(std::max(0.0F, std::nearbyint(-lowest / scale)), 255.0F));
+    parallel_parts(parts, [&](int part) {
+      const Range share = share_of(count, part, parts);
+      simd::quantize(values + share.begin, scale, zero_point, outputs[0].data<std::uint8_t>() + share.begin,
+                     share.size());
+    });
+    if (outputs.size() > 1) *outputs[1].data<float>() = scale;
+    if (outputs.size() > 2) *outputs[2].data<std::uint8_t>() = zero_point;
+  }
+};
+
+const OpRegistration kRegistration = {{"DynamicQuantizeLinear", 1, 1, construct<DynamicQuantizeLinear>, 3}};
+
+}  // namespace
+}  // namespace blocq
