@@ -1,0 +1,115 @@
+"""How each engine loads and runs a model. Its package is imported only in the process that times it."""
+
+import importlib
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+Feeds = dict[str, NDArray[Any]]
+# Runs the model once. Returns the seconds taken and the first output, if the engine computes one.
+Call = Callable[[], tuple[float, NDArray[Any] | None]]
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    package: str
+    # Takes the imported package, the model, its feeds and a thread count.
+    load: Callable[[Any, Path, Feeds, int], Call]
+    # Whether a wrong output fails the benchmark. Peers may saturate: their error is only shown.
+    must_be_right: bool = False
+
+
+def timed(run: Callable[[], NDArray[Any]]) -> Call:
+    def call() -> tuple[float, NDArray[Any]]:
+        start = time.perf_counter()
+        output = run()
+        return time.perf_counter() - start, output
+
+    return call
+
+
+def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, isa: str = "native") -> Call:
+    session = blocq.Session(model, threads=threads, isa=isa)
+    return timed(lambda: session.run(None, feeds)[0])
+
+
+def add_plugin(ort: Any, options: Any, threads: int) -> None:
+    plugin = importlib.import_module("onnxruntime_ep_blocq")
+    name = plugin.get_ep_name()
+    ort.register_execution_provider_library(name, plugin.get_library_path())
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
+    options.add_provider_for_devices(devices, {"threads": str(threads)})
+
+
+def load_onnxruntime(ort: Any, model: Path, feeds: Feeds, threads: int, mode: str = "default") -> Call:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if mode == "exact":
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    if mode == "plugin":
+        add_plugin(ort, options, threads)
+    session = ort.InferenceSession(model, options, enable_fallback=False)
+    if mode == "plugin" and len(session.get_providers()) == 1:
+        raise RuntimeError("the session does not use the plugin")
+    return timed(lambda: session.run(None, feeds)[0])
+
+
+def load_openvino(openvino: Any, model: Path, feeds: Feeds, threads: int) -> Call:
+    core = openvino.Core()
+    network = core.read_model(model)
+    # It is faster with shapes fixed, and would compute floats in bfloat16 where the CPU has that type.
+    network.reshape({name: list(array.shape) for name, array in feeds.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    request = core.compile_model(network, "CPU", settings).create_infer_request()
+    return timed(lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0])
+
+
+def load_tvm(host: Any, model: Path, feeds: Feeds, threads: int, with_blocq: bool) -> Call:
+    return timed(host.load(model, feeds, with_blocq, threads))
+
+
+def load_saturating_primitives(_package: Any, model: Path, _feeds: Feeds, _threads: int) -> Call:
+    """The program runs the model's oneDNN primitives once for each line that it reads."""
+    program = subprocess.Popen(
+        ["saturating_baseline", model],
+        env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    assert program.stdin and program.stdout
+    requests, replies = program.stdin, program.stdout
+    if replies.readline() != "ready\n":
+        raise RuntimeError("saturating_baseline did not start")
+
+    def call() -> tuple[float, None]:
+        print(file=requests, flush=True)
+        return float(replies.readline()) / 1000, None
+
+    return call
+
+
+BLOCQ = Engine("Blocq", "blocq", load_blocq, must_be_right=True)
+BLOCQ_AVX2 = Engine("Blocq on AVX2", "blocq", partial(load_blocq, isa="avx2"), must_be_right=True)
+ORT = Engine("ONNX Runtime", "onnxruntime", load_onnxruntime)
+ORT_EXACT = Engine("ONNX Runtime exact", "onnxruntime", partial(load_onnxruntime, mode="exact"))
+ORT_PLUGIN = Engine(
+    "ONNX Runtime with Blocq", "onnxruntime", partial(load_onnxruntime, mode="plugin"), must_be_right=True
+)
+OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
+TVM = Engine("TVM", "bench.tvm_host", partial(load_tvm, with_blocq=False))
+TVM_BLOCQ = Engine("TVM with Blocq", "bench.tvm_host", partial(load_tvm, with_blocq=True), must_be_right=True)
+SATURATING = Engine("oneDNN's saturating primitives on AVX2", "bench", load_saturating_primitives)

@@ -1,0 +1,61 @@
+"""Times jobs in short interleaved turns, so that a noisy machine disturbs them all alike."""
+
+import random
+import statistics
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bench.whole_model.worker import Job, Turn, Worker
+from tools.project import DevError
+
+Key = TypeVar("Key", bound=Hashable)
+TURNS = 9
+LOADS = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    # None for an engine that computes no output.
+    error: float | None
+    peak_mib: float
+
+
+def summarize(job: Job, turns: Iterable[Turn]) -> Result:
+    """Takes the median of the turns' medians, and checks the output of every turn."""
+    turns = list(turns)
+    errors = [job.workload.error(turn.output) for turn in turns if turn.output is not None]
+    if job.engine.must_be_right:
+        allowed = job.workload.allowed_error()
+        if wrong := [error for error in errors if not error <= allowed]:
+            raise DevError(f"{job} is wrong: its error is {wrong[0]:.3g}, and {allowed:.3g} is allowed")
+    seconds = statistics.median(statistics.median(turn.seconds) for turn in turns)
+    return Result(seconds, max(errors, default=None), turns[-1].peak_mib)
+
+
+def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:
+    """Gives each job about `seconds` of warm calls."""
+    turns: dict[Key, list[Turn]] = {key: [] for key in jobs}
+    shuffler = random.Random(0)
+    with ExitStack() as stack:
+        workers = {key: stack.enter_context(closing(Worker(job))) for key, job in jobs.items()}
+        for worker in workers.values():
+            worker.first_result()
+        for _ in range(TURNS):
+            for key in shuffler.sample(list(jobs), len(jobs)):
+                # A very slow engine takes few turns, so that it doesn't hold up the rest.
+                if len(turns[key]) < 2 or sum(sum(turn.seconds) for turn in turns[key]) < 4 * seconds:
+                    turns[key].append(workers[key].turn(seconds / TURNS))
+    return {key: summarize(job, turns[key]) for key, job in jobs.items()}
+
+
+def time_loads(jobs: Mapping[Key, Job]) -> dict[Key, Result]:
+    """Times a load up to its first result, each time in a new process."""
+    turns: dict[Key, list[Turn]] = {key: [] for key in jobs}
+    for _ in range(LOADS):
+        for key, job in jobs.items():
+            with closing(Worker(job)) as worker:
+                turns[key].append(worker.first_result())
+    return {key: summarize(job, turns[key]) for key, job in jobs.items()}

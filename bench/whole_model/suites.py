@@ -1,0 +1,191 @@
+"""Each suite measures one thing and yields its Markdown tables. Its docstring is their caption."""
+
+import dataclasses
+import multiprocessing
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import blocq
+from bench.whole_model import chart, engines, report, server
+from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
+from bench.whole_model.measure import Result, time_calls, time_loads
+from bench.whole_model.report import Row, means_table, results_table, table
+from bench.whole_model.worker import Job
+from bench.whole_model.workloads import ALL_MODELS, CNNS, RESNETS, Workload, digits, real_model
+from tools.project import output_of, say
+
+Columns = dict[str, tuple[Engine, Workload]]
+Measure = Callable[[Mapping[tuple[int, str], Job]], dict[tuple[int, str], Result]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: Sequence[str]
+    threads: Sequence[int]
+    seconds: float
+    cpu: str
+    chart: Path | None
+
+    def measure(self, model: str, columns: Columns, measure: Measure | None = None) -> list[Row]:
+        """All the columns and thread counts of a model take turns, so any two of them compare fairly."""
+        say(f"{model}: {', '.join(columns)}")
+        jobs = {(n, name): Job(*column, n) for n in self.threads for name, column in columns.items()}
+        results = measure(jobs) if measure else time_calls(jobs, self.seconds)
+        return [Row(model, n, {name: results[n, name] for name in columns}) for n in self.threads]
+
+    def compare(self, *contenders: Engine, form: str | None = None) -> list[Row]:
+        return self.for_each_model(lambda model: side_by_side(real_model(model, form), *contenders))
+
+    def for_each_model(self, columns: Callable[[str], Columns], measure: Measure | None = None) -> list[Row]:
+        return [row for model in self.models for row in self.measure(model, columns(model), measure)]
+
+
+def side_by_side(workload: Workload, *contenders: Engine) -> Columns:
+    return {engine.name: (engine, workload) for engine in contenders}
+
+
+def speed_over(engine: Engine, *peers: Engine) -> dict[str, Callable[[Row], float]]:
+    return {
+        f"speed over {peer.name}": partial(Row.ratio, numerator=peer.name, denominator=engine.name)
+        for peer in peers
+    }
+
+
+def time_over(base: str, *columns: str) -> dict[str, Callable[[Row], float]]:
+    return {f"time of {c} over {base}": partial(Row.ratio, numerator=c, denominator=base) for c in columns}
+
+
+def thread_scaling(rows: Sequence[Row]) -> str:
+    fewest = min(row.threads for row in rows)
+    base = {row.model: row.results[BLOCQ.name].seconds for row in rows if row.threads == fewest}
+    cells = [
+        [row.model, row.threads, f"{base[row.model] / row.results[BLOCQ.name].seconds:.2f}x"]
+        for row in rows
+        if row.threads > fewest
+    ]
+    return table(["model", "threads", f"Blocq's speed over {report.thread_label(fewest)}"], cells)
+
+
+def main(settings: Settings) -> Iterator[str]:
+    """int8 models at batch 1; MiniLM reads 128 tokens."""
+    rows = settings.compare(BLOCQ, ORT, ORT_EXACT, OPENVINO)
+    figures = speed_over(BLOCQ, ORT, ORT_EXACT, OPENVINO)
+    figures["speed over the faster of ONNX Runtime and OpenVINO"] = lambda row: min(
+        row.ratio(peer.name, BLOCQ.name) for peer in (ORT, OPENVINO)
+    )
+    yield results_table(rows)
+    yield means_table(rows, figures)
+    if len(settings.threads) > 1:
+        yield thread_scaling(rows)
+    if settings.chart:
+        settings.chart.write_text(chart.draw(rows, settings.cpu))
+
+
+def forms(settings: Settings) -> Iterator[str]:
+    """Blocq on each quantized form of a model. The first three are QDQ."""
+    names = ["u8s8", "s8s8", "u8u8", "qoperator"]
+    rows = settings.for_each_model(lambda model: {form: (BLOCQ, real_model(model, form)) for form in names})
+    yield results_table(rows)
+    yield means_table(rows, time_over(*names))
+
+
+def floats(settings: Settings) -> Iterator[str]:
+    """float32 models at batch 1."""
+    rows = settings.compare(BLOCQ, ORT, OPENVINO, form="float")
+    yield results_table(rows)
+    yield means_table(rows, speed_over(BLOCQ, ORT, OPENVINO))
+
+
+def batch(settings: Settings) -> Iterator[str]:
+    """Blocq on one photo and on ten at once."""
+    rows = settings.for_each_model(
+        lambda model: {f"batch {size}": (BLOCQ, real_model(model, batch=size)) for size in (1, 10)}
+    )
+    yield results_table(rows)
+    yield means_table(rows, time_over("batch 1", "batch 10"))
+
+
+def tiny(settings: Settings) -> Iterator[str]:
+    """A warm call from Python of the demo's model on one 8 x 8 image. Errors are against exact mode."""
+    rows = settings.measure("digits", side_by_side(digits(), BLOCQ, ORT))
+    yield results_table(rows, report.microseconds)
+    yield means_table(rows, time_over(ORT.name, BLOCQ.name))
+
+
+def memory(settings: Settings) -> Iterator[str]:
+    """Peak resident memory of a Python process that loads a model and runs it."""
+    rows = settings.compare(BLOCQ, ORT, OPENVINO)
+
+    def peak_ratio(row: Row) -> float:
+        return row.results[BLOCQ.name].peak_mib / row.results[ORT.name].peak_mib
+
+    yield results_table(rows, report.mebibytes)
+    yield means_table(rows, {f"memory of Blocq over {ORT.name}": peak_ratio})
+
+
+def avx2(settings: Settings) -> Iterator[str]:
+    """Blocq's whole, exact model against only the conv and dense primitives of oneDNN, which saturate."""
+    rows = settings.compare(engines.BLOCQ_AVX2, engines.SATURATING)
+    yield results_table(rows)
+    yield means_table(rows, speed_over(engines.BLOCQ_AVX2, engines.SATURATING))
+
+
+def load(settings: Settings) -> Iterator[str]:
+    """From opening the file to the first result, in a new process; then load time by size of graph."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def columns(model: str) -> Columns:
+            source = real_model(model)
+            compiled = dataclasses.replace(source, model=Path(folder) / f"{source.model.stem}.blocq")
+            blocq.Session(source.model).save(compiled.model)
+            return {"compiled": (BLOCQ, compiled), "ONNX": (BLOCQ, source)}
+
+        rows = settings.for_each_model(columns, time_loads)
+    yield results_table(rows)
+    yield means_table(rows, time_over("ONNX", "compiled"))
+    yield output_of(sys.executable, "-m", "bench.load_scaling").strip()
+
+
+def plugin(settings: Settings) -> Iterator[str]:
+    """ONNX Runtime with and without the plugin execution provider."""
+    rows = settings.compare(engines.ORT_PLUGIN, ORT)
+    yield results_table(rows)
+    yield means_table(rows, speed_over(engines.ORT_PLUGIN, ORT))
+
+
+def tvm(settings: Settings) -> Iterator[str]:
+    """Blocq alone, as TVM's backend, and TVM without it and without tuning."""
+    rows = settings.compare(BLOCQ, engines.TVM_BLOCQ, engines.TVM)
+    yield results_table(rows)
+    yield means_table(rows, time_over(BLOCQ.name, engines.TVM_BLOCQ.name, engines.TVM.name))
+
+
+def serving(settings: Settings) -> Iterator[str]:
+    """Growth of resident memory while 8 callers share a session over 300 shapes, with a lone call's bytes."""
+    cells = []
+    for threads in settings.threads:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            growth = process.submit(server.memory_growth, threads).result()
+        cells.append(["minilm", threads, *(f"{mib:.0f} MiB" for mib in growth)])
+    yield table(["model", "threads a call", *(f"after pass {n + 1}" for n in range(server.PASSES))], cells)
+
+
+# Name: the suite, and the models that it covers.
+SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
+    "main": (main, ALL_MODELS),
+    "forms": (forms, CNNS),
+    "float": (floats, ALL_MODELS),
+    "batch": (batch, CNNS),
+    "tiny": (tiny, ["digits"]),
+    "memory": (memory, ["resnet50"]),
+    "avx2": (avx2, RESNETS),
+    "load": (load, ["resnet50"]),
+    "plugin": (plugin, ALL_MODELS),
+    "tvm": (tvm, ["resnet50"]),
+    "server": (serving, ["minilm"]),
+}

@@ -1,0 +1,73 @@
+"""The models and inputs that are timed, and how their outputs are judged."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.whole_model.engines import ORT_EXACT, Feeds
+from tools.project import MODELS, ROOT, DevError
+
+RESNETS = ["resnet18", "resnet50"]
+CNNS = [*RESNETS, "mobilenetv2"]
+ALL_MODELS = [*CNNS, "minilm"]
+# Engines round differently, so no two agree exactly. A right one is about as far from the float model as
+# ONNX Runtime's exact mode is.
+ERROR_MARGIN = 1.5
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: Path
+    # Errors are measured against this model's output.
+    reference: Path
+    inputs: Path
+    batch: int = 1
+    # An error up to this is never called wrong.
+    tolerance: float = 1e-4
+
+    def feeds(self) -> Feeds:
+        arrays = np.load(self.inputs)
+        named = {"input": arrays} if isinstance(arrays, np.ndarray) else arrays
+        return {name: array[: self.batch].copy() for name, array in named.items()}
+
+    def error(self, output: NDArray[Any]) -> float:
+        """The distance from the reference, relative to its norm."""
+        expected = exact_output(self.reference, self)
+        if output.shape != expected.shape:
+            return float("inf")
+        return float(np.linalg.norm(output - expected) / np.linalg.norm(expected))
+
+    def allowed_error(self) -> float:
+        return max(self.tolerance, ERROR_MARGIN * self.error(exact_output(self.original(), self)))
+
+    def original(self) -> Path:
+        """The ONNX file that a compiled model came from."""
+        return self.model if self.model.suffix == ".onnx" else MODELS / f"{self.model.stem}.onnx"
+
+
+@functools.cache
+def exact_output(model: Path, workload: Workload) -> NDArray[Any]:
+    _, output = ORT_EXACT.load(importlib.import_module(ORT_EXACT.package), model, workload.feeds(), 1)()
+    assert output is not None
+    return output
+
+
+def real_model(name: str, form: str | None = None, batch: int = 1) -> Workload:
+    """A model of `./dev models`, by default in its usual int8 form."""
+    usual_form, inputs = ("dynamic", "tokens.npz") if name == "minilm" else ("u8s8", "photos.npz")
+    model = MODELS / f"{name}.{form or usual_form}.onnx"
+    if not model.exists():
+        flag = "" if form in {None, "float"} else " --all-forms"
+        raise DevError(f"models/{model.name} is missing: run ./dev models{flag}")
+    return Workload(model, MODELS / f"{name}.float.onnx", MODELS / inputs, batch)
+
+
+def digits() -> Workload:
+    """The demo has no float model. The tolerance leaves room for a one-step rounding of its 8-bit logits."""
+    model = ROOT / "demo" / "digits.onnx"
+    return Workload(model, model, ROOT / "demo" / "images.npy", tolerance=0.02)
