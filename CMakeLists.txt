@@ -44,3 +44,5 @@ endforeach()
 blocq_add_part(BLOCQ_BUILD_EXAMPLES examples)
 blocq_add_part(BLOCQ_BUILD_BENCHMARKS bench)
 blocq_add_part(BLOCQ_BUILD_TESTS tests)
+
+include(cmake/install.cmake)

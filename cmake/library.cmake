@@ -25,6 +25,8 @@ add_library(blocq::blocq ALIAS blocq)
 target_link_libraries(blocq PRIVATE ${layers})
 target_include_directories(blocq PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
 target_compile_features(blocq PUBLIC cxx_std_20)
+target_link_options(blocq PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map")
+set_target_properties(blocq PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
 # Every layer's headers and objects, for tests and microbenchmarks. Operators register themselves, so the objects
 # are linked whole.

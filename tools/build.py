@@ -11,6 +11,12 @@ from tools.project import BUILD, CACHE, ROOT, locked, output_of, run, say
 
 # The library, the program and the Python packages, without tests and microbenchmarks.
 PRODUCTS = "blocq_products"
+# With these, a build by pip compiles with the dev preset's commands, and so finds its objects in ccache.
+SAME_OBJECTS_AS_DEV = {
+    "CXX": "c++",
+    "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
+    "CMAKE_ARGS": "-DBLOCQ_WARNINGS_AS_ERRORS=ON",
+}
 
 
 def dev_variables() -> dict[str, str]:
@@ -56,11 +62,10 @@ def is_configured(folder: Path) -> bool:
     )
 
 
-def build(*targets: str, preset: str = "dev") -> Path:
-    """Builds the targets, or all of them, with messages on stderr."""
-    folder = configure(preset)
-    with locked(folder):
-        quiet = [] if sys.stderr.isatty() else ["--quiet"]
-        jobs = f"-j{len(os.sched_getaffinity(0))}"
-        run("ninja", jobs, *quiet, *targets, env=dev_variables(), cwd=folder, stdout=sys.stderr)
-    return folder
+def build(*targets: str, preset: str = "dev") -> None:
+    """Builds the targets, or the preset's, with messages on stderr."""
+    with locked(configure(preset)):
+        command = ["cmake", "--build", "--preset", preset, "--parallel", str(len(os.sched_getaffinity(0)))]
+        command += ["--target", *targets] if targets else []
+        command += [] if sys.stderr.isatty() else ["--", "--quiet"]
+        run(*command, env=dev_variables(), stdout=sys.stderr)

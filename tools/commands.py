@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from tools.build import PRODUCTS, build, configure, dev_variables
+from tools.build import PRODUCTS, build, dev_variables
 from tools.environment import DEV, MODEL_TOOLS, fetch_packages
 from tools.lint import lint
 from tools.project import DevError, run, say
@@ -92,7 +92,7 @@ def dispatch(words: list[str]) -> None:
         build(PRODUCTS)
         run_module("demo.digits")
     elif arguments.command == "package":
-        configure()
+        build(PRODUCTS)
         run_module("tools.package")
     elif arguments.intel:
         build("blocq_cli", "integration_test")

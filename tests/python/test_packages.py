@@ -1,0 +1,200 @@
+"""Installs Blocq in each way that users can, and runs the demo model away from the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from tools.build import SAME_OBJECTS_AS_DEV
+from tools.environment import DEV, fetch_packages
+from tools.project import DIST, source_files
+
+pytestmark = pytest.mark.full
+ENOUGH_RIGHT = 0.95 * 360
+CLASSIFY = """
+import numpy as np
+images, labels = np.load("images.npy"), np.load("labels.npy")
+def report(logits):
+    print((logits.argmax(axis=1) == labels).sum())
+
+import blocq
+report(blocq.Session("digits.onnx").run(None, {"input": images})[0])
+try:
+    blocq.Session("missing.onnx")
+except blocq.Error as error:
+    assert "missing.onnx" in str(error)
+else:
+    raise AssertionError("no error")
+"""
+USE_PEERS = """
+onnx.checker.check_model(onnx.load("digits.onnx"))
+assert torch.nn.functional.conv2d(torch.ones(8, 8, 32, 32), torch.ones(8, 8, 3, 3)).max() == 72
+
+import onnxruntime_ep_blocq as plugin
+onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
+options = onnxruntime.SessionOptions()
+devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
+options.add_provider_for_devices(devices, {})
+session = onnxruntime.InferenceSession("digits.onnx", options, enable_fallback=False)
+assert plugin.get_ep_name() in session.get_providers()
+report(session.run(None, {"input": images})[0])
+
+import blocq.tvm
+module = blocq.tvm.partition_for_blocq(blocq.tvm.from_onnx(onnx.load("digits.onnx")))
+module = tvm.relax.transform.RunCodegen()(module)
+assert module.attrs["external_mods"]
+machine = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
+report(machine["main"](tvm.runtime.tensor(images)).numpy())
+"""
+MODULES = ["blocq", "onnx", "onnxruntime", "torch", "tvm"]
+# Each module comes first once and last once, and each pair comes in both orders.
+IMPORT_ORDERS = [MODULES[i:] + MODULES[:i] for i in range(len(MODULES))]
+
+
+def run(*command, env=None, cwd=None):
+    done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def system_program(name):
+    """A program from outside the dev environment, which therefore can't lend its libraries."""
+    folders = [folder for folder in os.get_exec_path() if not Path(folder).is_relative_to(DEV.prefix)]
+    return shutil.which(name, path=os.pathsep.join([os.defpath, *folders]))
+
+
+def without_checkout(**variables):
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
+
+
+def assert_consumer_works(program, away):
+    right, error = run(program, env={}, cwd=away).splitlines()
+    assert int(right) >= ENOUGH_RIGHT
+    assert "missing.onnx" in error
+
+
+@pytest.fixture
+def away(tmp_path):
+    """A folder with the demo's model and data, and nothing else of the checkout."""
+    return shutil.copytree(ROOT / "demo", tmp_path / "away", ignore=shutil.ignore_patterns("*.py"))
+
+
+@pytest.fixture(scope="module")
+def dist():
+    run(sys.executable, "-m", "tools.package")
+    return DIST
+
+
+@pytest.fixture(scope="module")
+def venv(dist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bare venv")
+    python = system_program(f"python{sysconfig.get_python_version()}") or sys.executable
+    run(python, "-m", "venv", "--without-pip", folder, env={})
+    install = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install"]
+    run(*install, *dist.glob("blocq-*.whl"), env=without_checkout())
+    return folder
+
+
+@pytest.fixture(scope="module")
+def archive(dist, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("archive")
+    with tarfile.open(*dist.glob("blocq-*.tar.gz")) as file:
+        file.extractall(folder, filter="data")
+    (tree,) = folder.iterdir()
+    return tree
+
+
+@pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    """A repository of the work tree as it is now, committed or not."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in source_files():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    run("git", "init", "--initial-branch=main", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run(
+        "git", "-c", "user.name=test", "-c", "user.email=", "commit", "--no-gpg-sign", "-m", "All", cwd=folder
+    )
+    return folder.as_uri()
+
+
+def test_wheel_has_types_and_needs_only_numpy(dist, venv):
+    names = set(zipfile.ZipFile(*dist.glob("blocq-*.whl")).namelist())
+    assert {"blocq/py.typed", "blocq/_core.pyi"} <= names
+    installed = {path.name.split("-")[0] for path in venv.glob("lib/*/site-packages/*.dist-info")}
+    assert installed == {"blocq", "numpy"}
+
+
+def test_wheel_runs_in_a_bare_venv(venv, away):
+    code = CLASSIFY + "print(open('/proc/self/maps').read())"
+    right, maps = run(venv / "bin" / "python", "-c", code, env={}, cwd=away).split("\n", 1)
+    assert int(right) >= ENOUGH_RIGHT
+    libraries = re.findall(r" (/.*/lib(?:blocq|dnnl|onnx|proto|hwy|absl)[^/\n]*)", maps)
+    assert libraries
+    assert all(Path(library).is_relative_to(venv) for library in libraries)
+
+
+@pytest.mark.parametrize("package", ["venv", "archive"])
+def test_program_runs_with_an_empty_environment(package, away, request):
+    program = request.getfixturevalue(package) / "bin" / "blocq"
+    run(program, "run", "digits.onnx", "--input", "input=images.npy", "--output-dir", "out", env={}, cwd=away)
+    logits = np.load(*away.glob("out/*.npy"))
+    assert (logits.argmax(axis=1) == np.load(away / "labels.npy")).sum() >= ENOUGH_RIGHT
+
+
+@pytest.mark.parametrize("order", IMPORT_ORDERS, ids="-".join)
+def test_wheel_coexists_with_the_wheels_of_its_peers(order, venv, away):
+    code = f"import {', '.join(order)}\n{CLASSIFY}{USE_PEERS}"
+    variables = {"PYTHONPATH": str(fetch_packages("peers")), "ORT_DISABLE_TELEMETRY": "1"}
+    counts = run(venv / "bin" / "python", "-c", code, env=variables, cwd=away).split()
+    assert len(counts) == 3
+    assert min(map(int, counts)) >= ENOUGH_RIGHT
+
+
+def test_pip_installs_from_git(git_url, away, tmp_path):
+    python = tmp_path / "venv" / "bin" / "python"
+    run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "venv")
+    variables = without_checkout(TMPDIR=str(tmp_path), CCACHE_BASEDIR=str(tmp_path), **SAME_OBJECTS_AS_DEV)
+    run(python, "-m", "pip", "install", "--no-build-isolation", f"git+{git_url}", env=variables, cwd=away)
+    assert int(run(python, "-c", CLASSIFY, env={}, cwd=away)) >= ENOUGH_RIGHT
+
+
+def test_archive_exports_only_the_public_api(archive):
+    headers = "".join(path.read_text() for path in archive.glob("include/blocq/*.h"))
+    symbols = run("nm", "-DC", "--defined-only", "--just-symbols", archive / "lib" / "libblocq.so")
+    assert "blocq::Session::run(" in symbols
+    for symbol in symbols.splitlines():
+        name = re.match(r"(?:typeinfo (?:name )?for |vtable for )?blocq::(\w+)", symbol)
+        assert name and re.search(rf"\b{name[1]}\b", headers), symbol
+
+
+def test_find_package_on_the_archive(archive, away, tmp_path):
+    compiler = system_program("c++") or shutil.which("c++")
+    settings = [f"-DCMAKE_PREFIX_PATH={archive}", f"-DCMAKE_CXX_COMPILER={compiler}"]
+    # The system's compiler must find the system's linker, and nothing of the environment.
+    variables = {"PATH": os.defpath}
+    cmake, ninja = shutil.which("cmake"), shutil.which("ninja")
+    settings += ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
+    run(cmake, "-S", ROOT / "tests" / "consumer", "-B", tmp_path / "build", *settings, env=variables)
+    run(cmake, "--build", tmp_path / "build", env=variables)
+    assert_consumer_works(tmp_path / "build" / "consumer", away)
+
+
+def test_fetch_content_from_git(git_url, away, tmp_path):
+    # Make compiles in Blocq's own build folder, as the dev preset does, so ccache has the objects.
+    variables = without_checkout(CCACHE_BASEDIR=str(tmp_path), **SAME_OBJECTS_AS_DEV)
+    settings = [f"-DBLOCQ_URL={git_url}", "-DCMAKE_BUILD_TYPE=Release", variables["CMAKE_ARGS"]]
+    settings += ["-GUnix Makefiles"]
+    run("cmake", "-S", ROOT / "tests" / "consumer", "-B", tmp_path / "build", *settings, env=variables)
+    run("cmake", "--build", tmp_path / "build", "--target", "consumer", "--parallel", "2", env=variables)
+    assert_consumer_works(tmp_path / "build" / "consumer", away)

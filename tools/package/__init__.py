@@ -1,0 +1,1 @@
+"""`./dev package`: a wheel and a C++ archive that need nothing of the environment that built them."""
