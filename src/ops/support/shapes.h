@@ -19,6 +19,9 @@ struct AxisView {
   std::int64_t outer;
   std::int64_t size;
   std::int64_t inner;
+
+  /// Where one of the outer x inner lines along the axis starts.
+  std::int64_t line_start(std::int64_t line) const { return line / inner * size * inner + line % inner; }
 };
 /// `axis` may be negative.
 AxisView view_around(const Shape& shape, std::int64_t axis);

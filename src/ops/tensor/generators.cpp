@@ -165,15 +165,15 @@ class OneHot final : public Op {
   }
 
   void run(Inputs inputs, Outputs outputs) const override {
-    const auto [outer, depth, inner] = view_around(outputs[0].shape(), axis_);
+    const AxisView view = view_around(outputs[0].shape(), axis_);
     const std::size_t bytes = element_size(outputs[0].type());
     fill(outputs[0], inputs[2].data());
-    for (std::int64_t i = 0; i < outer * inner; ++i) {
+    for (std::int64_t i = 0; i < inputs[0].size(); ++i) {
       const double given = number_at(inputs[0], i);
       auto index = saturate<std::int64_t>(given);
-      if (index < 0 && spec().opset >= 11) index += depth;
-      if (index < 0 || index >= depth || std::isnan(given)) continue;
-      const std::int64_t position = (i / inner * depth + index) * inner + i % inner;
+      if (index < 0 && spec().opset >= 11) index += view.size;
+      if (index < 0 || index >= view.size || std::isnan(given)) continue;
+      const std::int64_t position = view.line_start(i) + index * view.inner;
       std::memcpy(outputs[0].data<std::byte>() + position * bytes, inputs[2].data<std::byte>() + bytes,
                   bytes);
     }
