@@ -15,13 +15,14 @@ namespace blocq {
 namespace {
 
 // Takes the bytes by value and lets go of them early, which lowers the peak of memory.
-Graph graph_of(SharedBytes file, const ImportOptions& import_options, const Options& options) {
+Graph graph_of(SharedBytes file, ImportOptions import_options, const Options& options) {
   Graph graph;
   if (looks_compiled(file.bytes)) {
     graph = read_compiled(file);
   } else {
+    import_options.owner = std::move(file.owner);
     graph = import_onnx(file.bytes, import_options);
-    file = {};
+    import_options.owner.reset();
     simplify(graph);
     if (options.offload) partition(graph);
   }

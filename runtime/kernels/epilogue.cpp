@@ -202,15 +202,20 @@ SumScaling ColumnScales::scaling(const StepArguments& arguments) const {
   return {.scales = scales_.data(), .scale = data_scale ? *data_scale : 1, .bias = bias_.data()};
 }
 
+void requantize_sums(const Requantization& form, const std::optional<LookupTable>& table,
+                     const SumScaling& scaling, const Tile<std::int32_t>& tile,
+                     const Destination& destination) {
+  HWY_DYNAMIC_DISPATCH(requantize)(form, scaling, tile, destination);
+  for (std::int64_t row = 0; table && row < tile.rows; ++row) {
+    auto* bytes = element_of<std::uint8_t>(destination, tile.first_row + row, tile.first_column);
+    look_up(*table, bytes, bytes, tile.columns);
+  }
+}
+
 void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,
                  const Destination& destination) {
   if (const std::optional<Requantization> form = Requantization::of(epilogue)) {
-    HWY_DYNAMIC_DISPATCH(requantize)(*form, scaling, tile, destination);
-    for (std::int64_t row = 0; epilogue.table && row < tile.rows; ++row) {
-      auto* bytes = element_of<std::uint8_t>(destination, tile.first_row + row, tile.first_column);
-      look_up(*epilogue.table, bytes, bytes, tile.columns);
-    }
-    return;
+    return requantize_sums(*form, epilogue.table, scaling, tile, destination);
   }
   RealBlock::cover(tile.rows, tile.columns, [&](RealBlock& block, std::int64_t row, std::int64_t column) {
     HWY_DYNAMIC_DISPATCH(scale_sums)(scaling, tile, row, column, block);

@@ -10,6 +10,8 @@
 // It sees a result as a matrix whose rows are pixels or tokens and whose columns are output channels.
 namespace blocq {
 
+struct Requantization;
+
 /// Per-column arrays are readable this far past their end, so that vector loads need no mask.
 inline constexpr std::int64_t kColumnSlack = 64;
 
@@ -63,10 +65,14 @@ struct Destination {
   std::int64_t operand_stride = 0;
 };
 
-/// Both run on the calling thread.
+/// These run on the calling thread.
 void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,
                  const Destination& destination);
 void finish_reals(const Epilogue& epilogue, const Tile<float>& tile, const Destination& destination);
+/// What finish_sums() does if the epilogue has this form, for kernels that look for it once.
+void requantize_sums(const Requantization& form, const std::optional<LookupTable>& table,
+                     const SumScaling& scaling, const Tile<std::int32_t>& tile,
+                     const Destination& destination);
 /// For an integer result: writes the corrected int32 sums, and ignores scales and bias.
 void store_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, const Destination& destination);
 

@@ -49,6 +49,8 @@ struct Volume {
     }
   }
 
+  /// Whether the window is 1-D or 2-D.
+  bool is_flat() const { return depth.input == 1 && depth.extent() == 1 && depth.pad_begin == 0; }
   std::int64_t input_pixels() const { return depth.input * height.input * width.input; }
   std::int64_t output_pixels() const { return depth.output * height.output * width.output; }
   std::int64_t taps() const { return depth.kernel * height.kernel * width.kernel; }

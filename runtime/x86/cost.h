@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/x86/arithmetic.h"
+#include "runtime/x86/vector_set.h"
+
+// The constants of the cost model, in cycles of a core that multiplies 512 bits a cycle. They are fixed
+// rather than measured at load, so that a model always gets the same kernels on the same instruction set.
+namespace blocq::x86::cost {
+
+/// What a kernel may count on keeping in the second-level cache, which is 512 KiB or more on recent cores.
+inline constexpr std::int64_t kCacheBudget = 300 << 10;
+
+/// One step of one row and one panel.
+constexpr double step_cycles(VectorSet set, Arithmetic arithmetic) {
+  if (set == VectorSet::Avx512Vnni) return 1;
+  return arithmetic == Arithmetic::Widened ? 1.15 : 2.05;
+}
+
+/// The epilogue of one row and one panel.
+constexpr double finish_cycles(VectorSet set) { return set == VectorSet::Avx512Vnni ? 6 : 8; }
+
+/// Bringing bytes in from beyond the second-level cache.
+constexpr double fetch_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 8; }
+
+/// Arithmetic while weights are prefetched, which hides most of the shorter of the two.
+constexpr double overlapped(double arithmetic, double fetching) {
+  return arithmetic > fetching ? arithmetic + fetching / 3 : fetching + arithmetic / 3;
+}
+
+}  // namespace blocq::x86::cost

@@ -1,0 +1,191 @@
+#include "runtime/x86/depthwise.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/memory.h"
+#include "runtime/x86/cost.h"
+#include "runtime/x86/depthwise_lines.h"
+#include "runtime/x86/layer_step.h"
+
+namespace blocq::x86 {
+namespace {
+
+constexpr std::int64_t kMostTaps = 128;
+// Work goes down strips that are this many channels deep and input pixels wide, so that the lines of
+// histories under a 3 x 3 window stay in the first-level cache.
+constexpr std::int64_t kStripChannels = 64;
+constexpr std::int64_t kStripPixels = 28;
+
+struct DepthwiseWeights {
+  Arithmetic arithmetic = Arithmetic::Widened;
+  std::int64_t steps_per_line = 0;
+  /// [vector of channels][line of the window][step][lane], each in the order of a history.
+  Tensor steps;
+  /// Per channel, less the zero point.
+  std::vector<std::int32_t> sums;
+};
+
+DepthwiseWeights pack_weights(const Layer& layer) {
+  const Tensor centred = layer.centred_weight();
+  const bool bytes = layer.set == VectorSet::Avx512Vnni &&
+                     std::ranges::all_of(centred.elements<std::int16_t>(),
+                                         [](int weight) { return weight >= INT8_MIN && weight <= INT8_MAX; });
+  const Arithmetic arithmetic = bytes ? Arithmetic::Quads : Arithmetic::Widened;
+  const std::int64_t per_step = elements_per_step(arithmetic);
+  const std::int64_t bits = 8 * element_bytes(arithmetic);
+  const std::int64_t lanes = lanes_of(layer.set);
+  const std::int64_t height = layer.volume.height.kernel;
+  const std::int64_t width = layer.volume.width.kernel;
+  const std::int64_t steps = divide_up(width, per_step);
+  DepthwiseWeights weights{
+      arithmetic, steps, Tensor::zeros(DType::Int32, {divide_up(layer.outputs, lanes), height, steps, lanes}),
+      std::vector<std::int32_t>(layer.outputs)};
+  const auto* weight = centred.data<std::int16_t>();
+  for (std::int64_t channel = 0; channel < layer.outputs; ++channel) {
+    for (std::int64_t y = 0; y < height; ++y) {
+      for (std::int64_t age = width - 1; age >= 0; --age, ++weight) {
+        const std::int64_t step = (channel / lanes * height + y) * steps + age / per_step;
+        const std::uint32_t field = static_cast<std::uint32_t>(*weight) & ((1U << bits) - 1);
+        weights.steps.data<std::uint32_t>()[step * lanes + channel % lanes] |= field
+                                                                               << (age % per_step * bits);
+        weights.sums[channel] += *weight;
+      }
+    }
+  }
+  return weights;
+}
+
+class DepthwiseStep final : public LayerStep {
+ public:
+  DepthwiseStep(const Layer& layer, std::shared_ptr<const DepthwiseWeights> weights)
+      : LayerStep(layer, "depthwise", layer.blocked_layout(str(lanes_of(layer.set), 'o'))),
+        weights_(std::move(weights)),
+        height_(layer.volume.height),
+        width_(layer.volume.width),
+        strips_(divide_up(width_.output, std::max<std::int64_t>(kStripPixels / width_.stride, 1))),
+        line_size_((kStripPixels + width_.kernel) * kStripChannels) {
+    correct_for_data_zero_point(layer, weights_->sums);
+    const auto cycles = [&](std::int64_t lines, std::int64_t chunks) {
+      const std::int64_t recorded = (lines * height_.stride + height_.kernel) * width_.input;
+      const std::int64_t multiplied = lines * width_.output;
+      return static_cast<double>(chunks * 4) *
+             (2.0 * static_cast<double>(recorded) +
+              static_cast<double>(multiplied) * (3 + cost::finish_cycles(set_)));
+    };
+    grid_ =
+        ThreadGrid::cheapest(threads_for(layer, cycles(lines(), chunks())), lines(), chunks(),
+                             [&](std::int64_t some_lines, std::int64_t some_chunks) {
+                               // The layers on either side share out pixels if there are more of them than
+                               // channels, and so should this one.
+                               return cycles(some_lines, some_chunks) *
+                                      (some_chunks < chunks() && shape_.rows() > shape_.outputs ? 1.3 : 1);
+                             });
+  }
+
+  std::size_t scratch_bytes() const override {
+    return grid_.parts() * height_.kernel * line_size_ * sizeof(std::int32_t);
+  }
+
+  void run(const StepArguments& arguments) const override {
+    parallel_parts(grid_.parts(), [&](int part) {
+      auto* ring = reinterpret_cast<std::int32_t*>(arguments.scratch) + part * height_.kernel * line_size_;
+      const Range some_lines = grid_.rows(part, lines());
+      const Range some_chunks = grid_.columns(part, chunks());
+      for (std::int64_t image = some_lines.begin / height_.output; image * height_.output < some_lines.end;
+           ++image) {
+        const Range y{std::max<std::int64_t>(some_lines.begin - image * height_.output, 0),
+                      std::min(some_lines.end - image * height_.output, height_.output)};
+        for (std::int64_t strip = 0; strip < strips_; ++strip) {
+          for (std::int64_t chunk = some_chunks.begin; chunk < some_chunks.end; ++chunk) {
+            run_strip(arguments, image, y, share_of(width_.output, strip, strips_), chunk * kStripChannels,
+                      ring);
+          }
+        }
+      }
+    });
+  }
+
+ private:
+  std::int64_t lines() const { return shape_.batch * height_.output; }
+  std::int64_t chunks() const { return divide_up(shape_.outputs, kStripChannels); }
+
+  void run_strip(const StepArguments& arguments, std::int64_t image, Range y, Range x, std::int64_t channel,
+                 std::int32_t* ring) const {
+    const Arithmetic arithmetic = weights_->arithmetic;
+    const std::int64_t channels = std::min(kStripChannels, shape_.outputs - channel);
+    const std::int64_t length = (x.size() - 1) * width_.stride + width_.kernel;
+    const std::int64_t left = width_.start(x.begin);
+    const std::int64_t before = std::clamp<std::int64_t>(-left, 0, length);
+    const std::int64_t real_pixels = std::clamp<std::int64_t>(width_.input - left, before, length) - before;
+    const auto record = [&](std::int64_t input_y, std::int32_t* histories) {
+      HistoryLine line{nullptr, shape_.inputs, channels, before, 0, length, data_zero_point(arguments)};
+      if (input_y >= 0 && input_y < height_.input && real_pixels > 0) {
+        line.input = data(arguments) +
+                     ((image * height_.input + input_y) * width_.input + left + before) * shape_.inputs +
+                     channel;
+        line.real_pixels = real_pixels;
+      }
+      record_histories(set_, arithmetic, line, histories);
+    };
+
+    std::array<const std::int32_t*, kMostTaps> steps;
+    const std::int64_t step_count = height_.kernel * weights_->steps_per_line;
+    const DepthwiseLine line{
+        {steps.data(), static_cast<std::size_t>(step_count)},       length, width_.stride, x.size(), channels,
+        weights_->steps.data<std::int32_t>() + channel * step_count};
+    alignas(kCacheLine) std::array<std::int32_t, kStripPixels * kStripChannels + kColumnSlack> sums;
+    const SumScaling sum_scaling = scaling(arguments);
+    Tile<std::int32_t> tile{.values = sums.data(),
+                            .stride = round_up(channels, 16),
+                            .first_column = channel,
+                            .columns = channels};
+    const std::int64_t slot_size = length * tile.stride;
+    const std::int64_t shift = std::min(height_.stride, height_.kernel);
+
+    for (std::int64_t output_y = y.begin, top_slot = 0; output_y < y.end; ++output_y) {
+      auto step = steps.begin();
+      for (std::int64_t tap_y = 0, slot = top_slot; tap_y < height_.kernel;
+           ++tap_y, slot = slot + 1 == height_.kernel ? 0 : slot + 1) {
+        std::int32_t* histories = ring + slot * slot_size;
+        if (output_y == y.begin || tap_y >= height_.kernel - shift)
+          record(height_.start(output_y) + tap_y, histories);
+        for (std::int64_t tap_x = width_.kernel - 1; tap_x >= 0; tap_x -= elements_per_step(arithmetic))
+          *step++ = histories + tap_x * lanes_of(set_);
+      }
+      top_slot += top_slot + shift < height_.kernel ? shift : shift - height_.kernel;
+
+      if (tile.rows == 0) tile.first_row = (image * height_.output + output_y) * width_.output + x.begin;
+      multiply_histories(set_, arithmetic, line, &sums[tile.rows * tile.stride], tile.stride);
+      tile.rows += x.size();
+      // Whole lines follow each other in the output, so short ones can go to the epilogue together.
+      if (strips_ > 1 || tile.rows + x.size() > kStripPixels || output_y + 1 == y.end) {
+        finish(arguments, sum_scaling, tile);
+        tile.rows = 0;
+      }
+    }
+  }
+
+  std::shared_ptr<const DepthwiseWeights> weights_;
+  WindowAxis height_;
+  WindowAxis width_;
+  std::int64_t strips_;
+  std::int64_t line_size_;
+  ThreadGrid grid_;
+};
+
+}  // namespace
+
+bool suits_depthwise(const LayerShape& shape) {
+  const Volume& volume = shape.volume;
+  return shape.groups > 1 && shape.groups == shape.inputs && shape.groups == shape.outputs &&
+         volume.is_flat() && volume.taps() <= kMostTaps && volume.height.dilation == 1 &&
+         volume.width.dilation == 1;
+}
+
+std::unique_ptr<Step> make_depthwise_step(const Layer& layer) {
+  return std::make_unique<DepthwiseStep>(
+      layer, layer.derived<DepthwiseWeights>("depthwise", [&] { return pack_weights(layer); }));
+}
+
+}  // namespace blocq::x86

@@ -1,0 +1,164 @@
+#include "runtime/x86/direct_weights.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/memory.h"
+
+namespace blocq::x86 {
+namespace {
+
+constexpr std::int64_t kPanelsWorthAThread = 2;
+
+// From [outputs, inputs, taps] to rows of whole steps, each group's padded to whole panels.
+template <class T>
+Tensor as_matrix(const Layer& layer, const Tensor& weight, const Runs& runs) {
+  const std::int64_t run_length = runs.steps * kStepBytes / std::int64_t{sizeof(T)};
+  const std::int64_t group_rows = round_up(layer.group_outputs(), kPanelColumns);
+  const std::int64_t inputs = layer.group_inputs();
+  const std::int64_t taps = layer.volume.taps();
+  Tensor matrix = Tensor::zeros(weight.type(), {layer.groups * group_rows, runs.count * run_length});
+  parallel_for(layer.outputs, kPanelsWorthAThread * kPanelColumns, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t output = begin; output < end; ++output) {
+      const std::int64_t row = output / layer.group_outputs() * group_rows + output % layer.group_outputs();
+      for (std::int64_t tap = 0; tap < taps; ++tap) {
+        const T* from = weight.data<T>() + output * inputs * taps + tap;
+        T* to = matrix.data<T>() + (row * runs.count + tap / runs.taps_per_run) * run_length +
+                tap % runs.taps_per_run * inputs;
+        for (std::int64_t input = 0; input < inputs; ++input) to[input] = from[input * taps];
+      }
+    }
+  });
+  return matrix;
+}
+
+DirectWeights panels_of(const Layer& layer, Arithmetic arithmetic) {
+  const Runs runs(layer, arithmetic);
+  const bool widened = arithmetic == Arithmetic::Widened;
+  DirectWeights weights{.layout = layer.blocked_layout(widened ? "16o2i" : "16o4i"),
+                        .panel_stride = runs.count * runs.steps * kPanelStepBytes,
+                        .panels_per_group = divide_up(layer.group_outputs(), kPanelColumns)};
+  const std::optional<Packing>& packing = layer.op.common().packing;
+  const std::string stored_layout = packing && !widened ? packing->layout.text() : "";
+  const bool same_padding = (runs.taps_per_run == 1 || layer.group_inputs() % kStepBytes == 0) &&
+                            (layer.groups == 1 || layer.group_outputs() % kPanelColumns == 0);
+  if (same_padding && stored_layout == weights.layout) {
+    weights.panels = layer.stored_weight();
+  } else if (stored_layout == "CN16n4c") {
+    weights.panels = layer.stored_weight();
+    weights.layout = stored_layout;
+    weights.panel_stride = kPanelStepBytes;
+    weights.step_stride = weights.panels_per_group * kPanelStepBytes;
+  } else if (widened) {
+    weights.panels = pack(as_matrix<std::int16_t>(layer, layer.centred_weight(), runs),
+                          Layout::parse("NC16n2c", kDenseAxes));
+  } else {
+    const Tensor logical = layer.op.logical_weight(layer.stored_weight());
+    weights.panels = pack(as_matrix<std::int8_t>(layer, logical, runs), Layout::parse("NC16n4c", kDenseAxes));
+  }
+  return weights;
+}
+
+// Calls visit(panel, step, that step's 64 weights), with the panels shared out among threads.
+template <class Visit>
+void for_each_step(const Layer& layer, const DirectWeights& weights, const Visit& visit) {
+  const Runs runs(layer, Arithmetic::Quads);
+  parallel_for(layer.groups * weights.panels_per_group, kPanelsWorthAThread,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t panel = begin; panel < end; ++panel) {
+                   const std::int8_t* first =
+                       weights.panels.data<std::int8_t>() + panel * weights.panel_stride;
+                   for (std::int64_t step = 0; step < runs.count * runs.steps; ++step)
+                     visit(panel, step, first + step * weights.step_stride);
+                 }
+               });
+}
+
+std::vector<std::int32_t> sums_of(const Layer& layer, const DirectWeights& weights) {
+  std::vector<std::array<std::int32_t, kPanelStepBytes>> totals(layer.groups * weights.panels_per_group);
+  for_each_step(layer, weights,
+                [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* __restrict step_weights) {
+                  std::int32_t* __restrict total = totals[panel].data();
+                  for (std::int64_t i = 0; i < kPanelStepBytes; ++i) total[i] += step_weights[i];
+                });
+  std::vector<std::int32_t> sums(layer.outputs);
+  for (std::int64_t output = 0; output < layer.outputs; ++output) {
+    const std::int64_t column = output % layer.group_outputs();
+    const std::int32_t* four = &totals[output / layer.group_outputs() * weights.panels_per_group +
+                                       column / kPanelColumns][column % kPanelColumns * kStepBytes];
+    sums[output] = static_cast<std::int32_t>(std::int64_t{four[0]} + four[1] + four[2] + four[3] -
+                                             layer.weight_zero_point(output) * layer.group_inputs() *
+                                                 layer.volume.taps());
+  }
+  return sums;
+}
+
+// Data is at most 255 and 255 x 128 still fits int16, so only a pair of one sign that adds up to more can
+// saturate.
+bool can_saturate(const std::int8_t* pair) { return std::abs(pair[0] + pair[1]) > 128; }
+
+bool has_outlier(const std::int8_t* step_weights) {
+  int outliers = 0;
+  for (std::int64_t i = 0; i < kPanelStepBytes; i += 2) outliers += can_saturate(step_weights + i) ? 1 : 0;
+  return outliers > 0;
+}
+
+DirectWeights split_outliers(const Layer& layer, DirectWeights weights) {
+  const Runs runs(layer, Arithmetic::SplitPairs);
+  weights.extra_steps.resize(layer.groups * weights.panels_per_group);
+  if (outlier_share(layer) > 0) {
+    Tensor kept = weights.panels.clone();
+    for_each_step(layer, weights,
+                  [&](std::int64_t panel, std::int64_t step, const std::int8_t* step_weights) {
+                    if (!has_outlier(step_weights)) return;
+                    ExtraStep extra{.run = static_cast<std::int32_t>(step / runs.steps),
+                                    .step = static_cast<std::int32_t>(step % runs.steps)};
+                    std::int8_t* staying =
+                        kept.data<std::int8_t>() + (step_weights - weights.panels.data<std::int8_t>());
+                    for (std::int64_t i = 0; i < kPanelStepBytes; i += 2) {
+                      if (can_saturate(step_weights + i)) std::swap(staying[i + 1], extra.weights[i + 1]);
+                    }
+                    weights.extra_steps[panel].push_back(extra);
+                  });
+    weights.panels = std::move(kept);
+  }
+  weights.extra_steps_of_panel.assign(weights.extra_steps.begin(), weights.extra_steps.end());
+  return weights;
+}
+
+}  // namespace
+
+Runs::Runs(const LayerShape& shape, Arithmetic arithmetic)
+    : taps_per_run(shape.groups == 1 && shape.volume.width.dilation == 1 ? shape.volume.width.kernel : 1),
+      count(shape.volume.taps() / taps_per_run),
+      elements(taps_per_run * shape.group_inputs()),
+      steps(divide_up(elements, elements_per_step(arithmetic))) {}
+
+std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic) {
+  const std::string form =
+      str("direct ", static_cast<int>(arithmetic), ' ', Runs(layer, arithmetic).taps_per_run);
+  return layer.derived<DirectWeights>(form, [&] {
+    if (arithmetic == Arithmetic::SplitPairs)
+      return split_outliers(layer, *direct_weights(layer, Arithmetic::Quads));
+    DirectWeights weights = panels_of(layer, arithmetic);
+    if (arithmetic == Arithmetic::Quads) weights.sums = sums_of(layer, weights);
+    return weights;
+  });
+}
+
+double outlier_share(const Layer& layer) {
+  const Runs runs(layer, Arithmetic::SplitPairs);
+  return *layer.derived<double>(str("outliers ", runs.taps_per_run), [&] {
+    const std::shared_ptr<const DirectWeights> weights = direct_weights(layer, Arithmetic::Quads);
+    std::vector<std::int64_t> counts(layer.groups * weights->panels_per_group);
+    for_each_step(layer, *weights,
+                  [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* step_weights) {
+                    counts[panel] += has_outlier(step_weights) ? 1 : 0;
+                  });
+    double total = 0;
+    for (const std::int64_t count : counts) total += static_cast<double>(count);
+    return total / static_cast<double>(std::ssize(counts) * runs.count * runs.steps);
+  });
+}
+
+}  // namespace blocq::x86

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/x86/arithmetic.h"
+#include "runtime/x86/vector_set.h"
+
+// The integer matrix product under the direct and Winograd kernels.
+namespace blocq::x86 {
+
+/// Weights come in panels of 16 columns, whose four bytes for one step fill a cache line.
+inline constexpr std::int64_t kPanelColumns = 16;
+inline constexpr std::int64_t kPanelStepBytes = kPanelColumns * kStepBytes;
+inline constexpr std::int64_t kBlockPanels = 4;
+inline constexpr std::int64_t kBlockColumns = kBlockPanels * kPanelColumns;
+
+/// Weights that were taken out of a step because their pairs could saturate, and which re-read the same data.
+struct ExtraStep {
+  std::array<std::int8_t, kPanelStepBytes> weights{};
+  std::int32_t run = 0;
+  std::int32_t step = 0;
+};
+
+/// Some rows times up to kBlockPanels panels.
+struct GemmBlock {
+  /// A row is read in runs of adjacent steps, which start at these offsets from it: the rows of a conv's
+  /// window.
+  std::span<const std::byte* const> rows;
+  std::span<const std::int64_t> run_offsets;
+  std::int64_t steps_per_run = 0;
+
+  const std::byte* weights = nullptr;
+  std::int64_t panels = 0;
+  std::int64_t panel_stride = 0;
+  std::int64_t step_stride = kPanelStepBytes;
+  /// Null, or one list per panel.
+  const std::span<const ExtraStep>* extra_steps = nullptr;
+
+  /// Set to the product, and aligned to a cache line, as is each of its rows.
+  std::int32_t* sums = nullptr;
+  std::int64_t sums_stride = 0;
+
+  /// Memory to fetch a little at a time meanwhile: the weights that come next.
+  std::span<const std::byte> upcoming;
+};
+
+void multiply(VectorSet set, Arithmetic arithmetic, const GemmBlock& block);
+
+/// The sum of each row's bytes, of which the first `run_bytes` of each run count.
+void sum_rows(VectorSet set, const GemmBlock& block, std::int64_t run_bytes, std::int32_t* sums);
+
+}  // namespace blocq::x86

@@ -1,0 +1,46 @@
+#include "runtime/x86/layer.h"
+
+#include <algorithm>
+
+#include "partition/weight_transforms.h"
+
+namespace blocq::x86 {
+
+Layer::Layer(const StepRequest& request, const Contraction& op, VectorSet set)
+    : request(request), op(op), set(set) {
+  const Shape& data = request.inputs[kData].shape;
+  const Shape& weight = op.weight_shape(request.inputs[kWeight].shape);
+  outputs = weight[0];
+  if (const auto* conv = dynamic_cast<const FusedConv*>(&op)) {
+    volume = Volume(conv->geometry(data, weight));
+    batch = data[0];
+    groups = conv->params().groups;
+    inputs = data[1];
+  } else {
+    inputs = weight[1];
+    batch = element_count(data) / inputs;
+  }
+}
+
+std::int32_t Layer::weight_zero_point(std::int64_t output) const {
+  const Tensor& zero_point = weight_zero_point();
+  return zero_point.defined() ? zero_point.data<std::int8_t>()[zero_point.size() == 1 ? 0 : output] : 0;
+}
+
+Tensor Layer::centred_weight() const {
+  return widen_weight(op.logical_weight(stored_weight()), weight_zero_point())
+      .reshaped({outputs, group_inputs(), volume.taps()});
+}
+
+std::string Layer::blocked_layout(std::string blocks) const {
+  return x86::blocked_layout(op.weight_shape(stored_weight().shape()).size(), std::move(blocks));
+}
+
+std::string blocked_layout(std::size_t weight_rank, std::string blocks) {
+  if (weight_rank > 2) return str('O', conv_axes(weight_rank - 2).substr(2), 'I', blocks);
+  std::ranges::replace(blocks, 'o', 'n');
+  std::ranges::replace(blocks, 'i', 'c');
+  return str(kDenseAxes, blocks);
+}
+
+}  // namespace blocq::x86

@@ -1,0 +1,107 @@
+#include "runtime/x86/layer_step.h"
+
+#include <algorithm>
+
+#include "base/dtype.h"
+#include "base/memory.h"
+
+namespace blocq::x86 {
+
+LayerStep::LayerStep(const Layer& layer, std::string_view method, std::string kernel_layout)
+    : shape_(static_cast<const LayerShape&>(layer)),
+      set_(layer.set),
+      kernel_(str("blocq:", method, ':', name_of(layer.set))),
+      kernel_layout_(std::move(kernel_layout)),
+      epilogue_(layer.op.common().epilogue),
+      requantization_(Requantization::of(epilogue_)),
+      integer_result_(layer.op.common().integer_result),
+      scales_(layer.request, layer.outputs),
+      output_stride_(layer.outputs) {
+  if (layer.request.outputs.size() == 1) return;
+  for (const Operand& output : layer.request.outputs) widths_.push_back(output.shape.back());
+}
+
+bool LayerStep::set_output_stride(std::int64_t elements) {
+  output_stride_ = elements;
+  return true;
+}
+
+void LayerStep::correct_for_data_zero_point(const Layer& layer,
+                                            const std::vector<std::int32_t>& weight_sums) {
+  if (!layer.request.inputs[kDataZeroPoint].present()) return;
+  offsets_ = weight_sums;
+  offsets_.resize(layer.outputs + kColumnSlack);
+}
+
+bool LayerStep::correct_for_weight_zero_point(const Layer& layer) {
+  if (!layer.weight_zero_point().defined()) return false;
+  row_factors_.resize(layer.outputs + kColumnSlack);
+  for (std::int64_t output = 0; output < layer.outputs; ++output)
+    row_factors_[output] = -layer.weight_zero_point(output);
+  return std::ranges::any_of(row_factors_, [](std::int32_t factor) { return factor != 0; });
+}
+
+std::uint8_t LayerStep::data_zero_point(const StepArguments& arguments) {
+  const auto* zero_point = static_cast<const std::uint8_t*>(arguments.inputs[kDataZeroPoint]);
+  return zero_point ? *zero_point : 0;
+}
+
+SumScaling LayerStep::scaling(const StepArguments& arguments) const {
+  SumScaling scaling = scales_.scaling(arguments);
+  scaling.offset_factor = -data_zero_point(arguments);
+  scaling.offsets = offsets_.empty() || scaling.offset_factor == 0 ? nullptr : offsets_.data();
+  scaling.row_factors = row_factors_.data();
+  return scaling;
+}
+
+void LayerStep::finish(const StepArguments& arguments, const SumScaling& scaling,
+                       const Tile<std::int32_t>& tile) const {
+  if (widths_.empty()) {
+    return finish_part(
+        scaling, tile,
+        {arguments.outputs[0], output_stride_, 0, arguments.inputs + kFirstEpilogueOperand, shape_.outputs});
+  }
+  std::int64_t first = 0;
+  for (std::size_t output = 0; output < widths_.size(); first += widths_[output++]) {
+    Tile<std::int32_t> part = tile;
+    part.first_column = std::max(tile.first_column, first);
+    part.columns = std::min(tile.first_column + tile.columns, first + widths_[output]) - part.first_column;
+    if (part.columns <= 0) continue;
+    part.values += part.first_column - tile.first_column;
+    finish_part(scaling, part, {arguments.outputs[output], widths_[output], first});
+  }
+}
+
+void LayerStep::finish_part(const SumScaling& scaling, const Tile<std::int32_t>& tile,
+                            const Destination& destination) const {
+  if (requantization_) {
+    requantize_sums(*requantization_, epilogue_.table, scaling, tile, destination);
+  } else if (integer_result_) {
+    store_sums(scaling, tile, destination);
+  } else {
+    finish_sums(epilogue_, scaling, tile, destination);
+  }
+}
+
+int LayerStep::threads_for(const Layer& layer, double cycles) {
+  constexpr double kCyclesWorthAThread = 6000;
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1, layer.request.threads));
+}
+
+ThreadGrid ThreadGrid::cheapest(int threads, std::int64_t row_units, std::int64_t column_units,
+                                FunctionRef<double(std::int64_t, std::int64_t)> cost) {
+  ThreadGrid best;
+  double lowest = cost(row_units, column_units);
+  for (auto row_parts = static_cast<int>(std::min<std::int64_t>(threads, row_units)); row_parts >= 1;
+       --row_parts) {
+    const auto column_parts = static_cast<int>(std::min<std::int64_t>(threads / row_parts, column_units));
+    const double busiest = cost(divide_up(row_units, row_parts), divide_up(column_units, column_parts));
+    if (busiest < lowest) {
+      lowest = busiest;
+      best = {row_parts, column_parts};
+    }
+  }
+  return best;
+}
+
+}  // namespace blocq::x86
