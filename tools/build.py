@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tools.environment import DEV, ONNXRUNTIME_HEADERS
-from tools.project import BUILD, CACHE, ROOT, locked, output_of, run, say
+from tools.project import BUILD, CACHE, ROOT, locked, quietly, run, say
 
 # The library, the program and the Python packages, without tests and microbenchmarks.
 PRODUCTS = "blocq_products"
@@ -15,7 +15,8 @@ PRODUCTS = "blocq_products"
 SAME_OBJECTS_AS_DEV = {
     "CXX": "c++",
     "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
-    "CMAKE_ARGS": "-DBLOCQ_WARNINGS_AS_ERRORS=ON",
+    # GNU ld would also copy the start-up files' mark "needs x86-64-v2" into the program.
+    "CMAKE_ARGS": "-DBLOCQ_WARNINGS_AS_ERRORS=ON -DCMAKE_LINKER_TYPE=LLD",
 }
 
 
@@ -45,10 +46,10 @@ def configure(preset: str = "dev") -> Path:
     folder = BUILD.with_name(preset)
     with locked(folder):
         if is_configured(folder):
-            output_of("ninja", "-C", folder, "build.ninja", env=dev_variables())
+            quietly("ninja", "-C", folder, "build.ninja", env=dev_variables())
         else:
             say(f"Configuring {folder.relative_to(ROOT)}")
-            output_of("cmake", "--preset", preset, "--fresh", env=dev_variables())
+            quietly("cmake", "--preset", preset, "--fresh", env=dev_variables())
     return folder
 
 

@@ -33,11 +33,14 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path = ROOT,
     stdout: IO[str] | int | None = None,
+    stderr: int | None = None,
 ) -> str:
     """Raises if the program fails. Returns what it printed if `stdout` is a pipe."""
     words = [str(word) for word in command]
     try:
-        done = subprocess.run(words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=stdout, text=True)
+        done = subprocess.run(
+            words, env=env, cwd=cwd, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, text=True
+        )
     except FileNotFoundError as error:
         raise DevError(f"{error.filename} was not found") from None
     if done.returncode != 0:
@@ -47,6 +50,11 @@ def run(
 
 def output_of(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> str:
     return run(*command, env=env, cwd=cwd, stdout=subprocess.PIPE)
+
+
+def quietly(*command: str | Path, env: Mapping[str, str] | None = None, cwd: Path = ROOT) -> None:
+    """Shows what the program printed only if it fails."""
+    run(*command, env=env, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
 
 
 def source_files() -> list[Path]:

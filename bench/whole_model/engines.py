@@ -66,13 +66,12 @@ def load_onnxruntime(ort: Any, model: Path, feeds: Feeds, threads: int, mode: st
 def load_openvino(openvino: Any, model: Path, feeds: Feeds, threads: int) -> Call:
     core = openvino.Core()
     network = core.read_model(model)
-    # It is faster with shapes fixed, and would compute floats in bfloat16 where the CPU has that type.
+    # It is at its fastest with shapes fixed.
     network.reshape({name: list(array.shape) for name, array in feeds.items()})
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-    }
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if ".float" in model.suffixes:
+        # By default it computes in bfloat16 where the CPU has that type.
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = core.compile_model(network, "CPU", settings).create_infer_request()
     return timed(lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0])
 

@@ -1,5 +1,5 @@
 # A project of someone else's that uses Blocq, from a Git URL if it is given one and otherwise as installed.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25...3.30)
 project(consumer LANGUAGES CXX)
 
 if(BLOCQ_URL)

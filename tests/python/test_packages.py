@@ -193,7 +193,7 @@ def test_find_package_on_the_archive(archive, away, tmp_path):
 def test_fetch_content_from_git(git_url, away, tmp_path):
     # Make compiles in Blocq's own build folder, as the dev preset does, so ccache has the objects.
     variables = without_checkout(CCACHE_BASEDIR=str(tmp_path), **SAME_OBJECTS_AS_DEV)
-    settings = [f"-DBLOCQ_URL={git_url}", "-DCMAKE_BUILD_TYPE=Release", variables["CMAKE_ARGS"]]
+    settings = [f"-DBLOCQ_URL={git_url}", "-DCMAKE_BUILD_TYPE=Release", *variables["CMAKE_ARGS"].split()]
     settings += ["-GUnix Makefiles"]
     run("cmake", "-S", ROOT / "tests" / "consumer", "-B", tmp_path / "build", *settings, env=variables)
     run("cmake", "--build", tmp_path / "build", "--target", "consumer", "--parallel", "2", env=variables)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tools.intel.command import FOLDER, TIME_LIMIT_SECONDS, VARIABLES, Command, Outcome, require
 from tools.libraries import loaded_libraries
-from tools.project import CACHE, ROOT, DevError, output_of, say
+from tools.project import CACHE, ROOT, DevError, output_of, quietly, say
 
 PACKAGES = "bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static cpio"
 BOOT_LOADER = [Path("/usr/lib/ISOLINUX/isolinux.bin"), Path("/usr/lib/syslinux/modules/bios/ldlinux.c32")]
@@ -47,8 +47,8 @@ def fetch_kernel() -> Path:
             raise DevError("apt does not know linux-image-cloud-amd64: run apt-get update")
         with tempfile.TemporaryDirectory(dir=CACHE) as name:
             folder = Path(name)
-            output_of("apt-get", "-qq", "download", package[0], cwd=folder)
-            output_of("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
+            quietly("apt-get", "-qq", "download", package[0], cwd=folder)
+            quietly("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
             next(folder.glob("boot/vmlinuz-*")).rename(kernel)
     return kernel
 
@@ -80,7 +80,7 @@ def write_initramfs(commands: list[Command], root: Path, archive: Path) -> None:
     shutil.copy("/bin/busybox", root / "bin")
     (root / "init").write_text(init_script(commands))
     (root / "init").chmod(0o755)
-    output_of("sh", "-c", 'find . -print0 | cpio --quiet --null -o -H newc >"$0"', archive, cwd=root)
+    quietly("sh", "-c", 'find . -print0 | cpio --quiet --null -o -H newc >"$0"', archive, cwd=root)
 
 
 def write_boot_image(commands: list[Command], folder: Path) -> None:
@@ -93,7 +93,7 @@ def write_boot_image(commands: list[Command], folder: Path) -> None:
         f"default linux\nlabel linux\nkernel vmlinuz\nappend initrd=initrd {KERNEL_OPTIONS}\n"
     )
     bootable = "-b isolinux.bin -c boot.cat -no-emul-boot -boot-load-size 4 -boot-info-table"
-    output_of("xorrisofs", "-quiet", "-o", "boot.iso", *bootable.split(), disc, cwd=folder)
+    quietly("xorrisofs", "-quiet", "-o", "boot.iso", *bootable.split(), disc, cwd=folder)
 
 
 def boot(cpu: str, folder: Path) -> str:

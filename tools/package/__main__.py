@@ -6,12 +6,12 @@ import tempfile
 from pathlib import Path
 
 from tools.build import SAME_OBJECTS_AS_DEV
-from tools.package.bundle import NOT_BUNDLED, bundle
-from tools.project import BUILD, DIST, ROOT, DevError, output_of, say
+from tools.package.bundle import NOT_BUNDLED, SYSTEM_VERSIONS, bundle
+from tools.project import BUILD, DIST, ROOT, DevError, quietly, say
 
 
 def run_module(*arguments: str | Path, **variables: str) -> None:
-    output_of(sys.executable, "-m", *arguments, env=os.environ | variables)
+    quietly(sys.executable, "-m", *arguments, env=os.environ | variables)
 
 
 def make_wheel(scratch: Path) -> Path:
@@ -27,6 +27,9 @@ def make_wheel(scratch: Path) -> Path:
     repair = ["auditwheel", "repair", *(f"--exclude={name}" for name in NOT_BUNDLED)]
     search = {"AUDITWHEEL_LD_LIBRARY_PATH": str(scratch / "libraries")}
     run_module(*repair, "--wheel-dir", scratch / "repaired", *scratch.glob("*.whl"), **search)
+    # Its tag is too strict, since it takes the symbols of the private libstdc++ for the system's.
+    tag = f"manylinux_{SYSTEM_VERSIONS['GLIBC'].replace('.', '_')}_{platform.machine()}"
+    run_module("wheel", "tags", "--remove", "--platform-tag", tag, *scratch.glob("repaired/*.whl"))
     (wheel,) = scratch.glob("repaired/*.whl")
     return wheel
 
@@ -34,7 +37,7 @@ def make_wheel(scratch: Path) -> Path:
 def make_archive(scratch: Path, version: str) -> Path:
     say("Building the C++ archive")
     tree = scratch / f"blocq-{version}-linux-{platform.machine()}"
-    output_of("cmake", "--install", BUILD, "--component", "cpp", "--strip", "--prefix", tree)
+    quietly("cmake", "--install", BUILD, "--component", "cpp", "--strip", "--prefix", tree)
     bundle(tree, tree / "lib" / "blocq", tree / "share" / "doc" / "blocq" / "licenses")
     return Path(shutil.make_archive(str(tree), "gztar", scratch, tree.name, owner="root", group="root"))
 

@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
 from tools.environment import DEV
 from tools.libraries import loaded_libraries
-from tools.project import output_of, say
+from tools.project import DevError, output_of, quietly, say
 
 # The libraries need a newer libstdc++ than many systems have. Under its own name it loads beside theirs.
 LIBSTDCXX, PRIVATE_LIBSTDCXX = "libstdc++.so.6", "libblocq-stdc++.so.6"
 # Every Linux has the first two, and the last comes with the TVM that loads the module.
 NOT_BUNDLED = {"libgcc_s.so.1", "libz.so.1", "libtvm_ffi.so"}
+# The newest symbol versions that a binary may ask of the system: those of manylinux_2_35 (Ubuntu 22.04).
+SYSTEM_VERSIONS = {"GLIBC": "2.35", "GCC": "12.0.0", "ZLIB": "1.2.9"}
+COMPILED_IN = {"cli11", "libhwy", "nanobind", "nlohmann_json", "xxhash"}
 
 
 def binaries_in(folder: Path) -> list[Path]:
@@ -33,8 +37,17 @@ def detach(binary: Path, libraries: Path) -> None:
     search = output_of("patchelf", "--print-rpath", binary).strip().split(":")
     kept = [folder for folder in search if folder.startswith("$ORIGIN")]
     kept.append(f"$ORIGIN/{os.path.relpath(libraries, binary.parent)}")
-    output_of("patchelf", "--replace-needed", LIBSTDCXX, PRIVATE_LIBSTDCXX, binary)
-    output_of("patchelf", "--force-rpath", "--set-rpath", ":".join(kept), binary)
+    quietly("patchelf", "--replace-needed", LIBSTDCXX, PRIVATE_LIBSTDCXX, binary)
+    quietly("patchelf", "--force-rpath", "--set-rpath", ":".join(kept), binary)
+
+
+def check_system_versions(binary: Path) -> None:
+    def numbers(version: str) -> list[int]:
+        return [int(part) for part in version.split(".")]
+
+    for library, version in re.findall(r"Name: ([A-Z]+)_([\d.]+) +Flags", output_of("readelf", "-V", binary)):
+        if numbers(version) > numbers(SYSTEM_VERSIONS.get(library, version)):
+            raise DevError(f"{binary.name} needs {library} {version}, which older systems don't have")
 
 
 def copy_licences(libraries: set[Path], folder: Path) -> None:
@@ -42,9 +55,7 @@ def copy_licences(libraries: set[Path], folder: Path) -> None:
     names = {str(path.relative_to(DEV.prefix)) for path in libraries}
     for record in DEV.prefix.glob("conda-meta/*.json"):
         package = json.loads(record.read_text())
-        if package["name"] in {"cli11", "libhwy", "nanobind", "nlohmann_json"} or names & set(
-            package["files"]
-        ):
+        if package["name"] in COMPILED_IN or names & set(package["files"]):
             unpacked = Path(package["extracted_package_dir"])
             texts = [*unpacked.glob("info/licenses/**/*"), *unpacked.glob("share/licenses/**/*")]
             if not unpacked.exists():
@@ -63,7 +74,8 @@ def bundle(tree: Path, libraries: Path, licences: Path) -> None:
     for name, path in needed.items():
         binaries.append(libraries / (PRIVATE_LIBSTDCXX if name == LIBSTDCXX else name))
         shutil.copy(path, binaries[-1])
-    output_of("patchelf", "--set-soname", PRIVATE_LIBSTDCXX, libraries / PRIVATE_LIBSTDCXX)
+    quietly("patchelf", "--set-soname", PRIVATE_LIBSTDCXX, libraries / PRIVATE_LIBSTDCXX)
     for binary in binaries:
         detach(binary, libraries)
+        check_system_versions(binary)
     copy_licences(set(needed.values()), licences)

@@ -1,0 +1,88 @@
+"""The checks that ./dev makes must be able to fail."""
+
+import json
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from helpers import ROOT
+
+from bench.whole_model import chart, engines, workloads
+from bench.whole_model.measure import Result, summarize, time_calls
+from bench.whole_model.report import Row, means_table
+from bench.whole_model.worker import Job, Turn
+from tools.intel.__main__ import CPUS, check_kernels
+from tools.project import DevError
+from tools.tidy import fingerprint
+
+HASWELL = next(cpu for cpu in CPUS if cpu.name == "Haswell")
+
+
+def row(model, threads, **seconds):
+    return Row(model, threads, {name: Result(time, 0.01, 1) for name, time in seconds.items()})
+
+
+def test_bench_times_each_engine_in_its_own_process():
+    jobs = {engine.name: Job(engine, workloads.digits(), 1) for engine in (engines.BLOCQ, engines.ORT_EXACT)}
+    results = time_calls(jobs, seconds=0.01)
+    assert results[engines.ORT_EXACT.name].error == 0
+    assert all(result.seconds > 0 and result.peak_mib > 0 for result in results.values())
+
+
+@pytest.mark.parametrize("factor", [1.1, np.nan])
+def test_bench_refuses_a_wrong_output_of_blocq_in_any_turn(factor):
+    workload = workloads.digits()
+    right = workloads.exact_output(workload.model, workload)
+    turns = [Turn([1.0], output, 1) for output in (right, right * factor, right)]
+    with pytest.raises(DevError, match="is wrong"):
+        summarize(Job(engines.BLOCQ, workload, 1), turns)
+
+
+def test_bench_means_are_geometric():
+    rows = [row("a", 1, ours=1, peer=2), row("b", 1, ours=1, peer=8), row("a", 2, ours=2, peer=1)]
+    text = means_table(rows, {"speed": lambda row: row.ratio("peer", "ours")})
+    assert text.splitlines()[-1] == "| speed | 4.00x | 0.50x | 2.00x | 0.50x | 8.00x |"
+
+
+def test_chart_has_bars_in_proportion():
+    svg = ElementTree.fromstring(chart.draw([row("<model>", 1, a=1, b=2, c=4, d=8)], "A & B"))
+    widths = [float(bar.get("width")) for bar in svg.findall("{*}rect")[-4:]]
+    assert widths == pytest.approx([widths[-1] * share for share in (1 / 8, 1 / 4, 1 / 2, 1)], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("isa", "kernel", "onednn_only", "problem"),
+    [
+        ("avx512_core", "blocq:conv:avx2", False, "instruction set"),
+        ("avx2", "ref:avx2", True, "unexpected"),
+        ("avx2", "blocq:conv:avx512_vnni", False, "unexpected"),
+        ("avx2", "blocq:conv:avx2", True, "unexpected"),
+        ("avx2", "jit_uni_int8:avx2", False, "none of Blocq's own"),
+    ],
+)
+def test_emulation_refuses_kernels_that_are_not_the_cpus(isa, kernel, onednn_only, problem):
+    explanation = json.dumps({"isa": isa, "nodes": [{"op": "Conv", "kernel": kernel}]})
+    with pytest.raises(DevError, match=problem):
+        check_kernels(HASWELL, explanation, onednn_only)
+
+
+def test_lint_checks_a_file_again_when_a_header_of_a_header_changes(tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "a.cpp").write_text('#include "b.h"\n')
+    (tmp_path / "b.h").write_text('#include "c.h"\n')
+    prints = []
+    for text in ["int x;", "int y;", "int x;"]:
+        (tmp_path / "include" / "c.h").write_text(text)
+        prints.append(fingerprint(tmp_path / "a.cpp", f"c++ '-I{tmp_path}/include'"))
+    assert prints[0] == prints[2] != prints[1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [(["nonsense"], 2, "invalid choice"), (["exec"], 2, "usage"), (["lint", "absent"], 1, "absent is not")],
+)
+def test_dev_explains_wrong_usage(arguments, status, message):
+    done = subprocess.run([ROOT / "dev", *arguments], capture_output=True, text=True)
+    assert done.returncode == status
+    assert message in done.stderr
