@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/fused/contraction.h"
+#include "ops/fused/depth.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "runtime/fallback/lower.h"
@@ -83,6 +84,8 @@ bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
 
 void lower_contraction(Lowering node, const Contraction& op) {
   while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
+  if (needs_wide_sums(op, node.inputs[kData]->type, node.inputs[kData]->shape))
+    return lower_to_fallback(node);
   if (lower_with_cut_epilogue(node, op)) return;
 
   const Order order = dynamic_cast<const FusedConv*>(&op) ? Order::ChannelsLast : Order::RowMajor;

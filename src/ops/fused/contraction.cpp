@@ -1,6 +1,7 @@
 #include "base/dtype.h"
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/contraction_parts.h"
+#include "ops/fused/depth.h"
 #include "ops/nn/channels.h"
 #include "ops/support/checks.h"
 
@@ -109,7 +110,9 @@ void run_contraction(const Contraction& op, Inputs inputs, const Shape& shape, s
   }
   const bool in_place = output.type() == DType::Float32 && output.shape() == shape;
   Tensor reals = in_place ? output : Tensor(DType::Float32, shape);
-  Tensor sums = is_8bit(inputs[kData].type()) ? Tensor(DType::Int32, shape) : reals;
+  const Tensor& data = inputs[kData];
+  const bool in_int32 = is_8bit(data.type()) && !needs_wide_sums(op, data.type(), data.shape());
+  Tensor sums = in_int32 ? Tensor(DType::Int32, shape) : reals;
   compute(sums);
   scale_channels(sums, channel_axis, inputs[kDataScale], inputs[kWeightScale], inputs[kBias], reals);
   apply_epilogue(op.common().epilogue, reals, std::nullopt, inputs, kFirstEpilogueOperand, output);

@@ -1,6 +1,8 @@
 #include "ops/fused/contraction_parts.h"
+#include "ops/fused/depth.h"
 #include "ops/fused/spec.h"
 #include "ops/nn/batched_product.h"
+#include "ops/support/cast.h"
 
 namespace blocq {
 namespace {
@@ -19,6 +21,15 @@ std::unique_ptr<Op> read_matmul(OpReader& reader) {
 const OpRegistration kRegistration = {fused_definition("FusedMatMul", 2, kVariadic, read_matmul)};
 
 BatchedProduct product_of(Inputs inputs) { return {inputs[kData].shape(), inputs[kWeight].shape()}; }
+
+/// In float64, where sums of any depth are exact. There is one zero point, or one for each of the last axis.
+Tensor centred(const Tensor& stored, const Tensor& zero_point) {
+  Tensor values = cast(stored, DType::Float64);
+  const Ints zero_points = zero_points_of(zero_point);
+  for (std::int64_t i = 0; i < values.size(); ++i)
+    values.data<double>()[i] -= static_cast<double>(zero_points[i % std::ssize(zero_points)]);
+  return values;
+}
 
 }  // namespace
 
@@ -43,7 +54,14 @@ void FusedMatMul::run(Inputs inputs, Outputs outputs) const {
   Tensor zero_points = inputs[kWeightZeroPoint];
   if (zero_points.defined()) zero_points = zero_points.reshaped({zero_points.size()});
   const auto compute = [&](Tensor& sums) {
-    product.run(inputs[kData], inputs[kDataZeroPoint], inputs[kWeight], zero_points, sums);
+    if (!needs_wide_sums(*this, inputs[kData].type(), inputs[kData].shape())) {
+      product.run(inputs[kData], inputs[kDataZeroPoint], inputs[kWeight], zero_points, sums);
+      return;
+    }
+    Tensor wide(DType::Float64, product.result);
+    product.run(centred(inputs[kData], inputs[kDataZeroPoint]), {}, centred(inputs[kWeight], zero_points), {},
+                wide);
+    cast_into(wide, sums);
   };
   run_contraction(*this, inputs, product.result, -1, compute, outputs[0]);
 }
