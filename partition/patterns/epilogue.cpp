@@ -145,6 +145,18 @@ Tail best_combine_tail(const GraphView& graph, const Node& node) {
   return merit(second) > merit(first) ? second : first;
 }
 
+/// a - b is exactly -(-a + b). The detour pays only where it keeps 8-bit data or a fused op's result in a
+/// region.
+std::optional<Tail> difference_tail(const GraphView& graph, const Node& node) {
+  const Activation negate{Activation::Kind::Linear, -1, 0};
+  const Stored subtrahend = stored_form(graph, node.inputs[1]);
+  const Tail tail{node.inputs[0],
+                  {{negate, Combine{Combine::Kind::Add, subtrahend.quantization}, negate}},
+                  subtrahend.value};
+  if (host_of(graph, tail) || stored_form(graph, tail.data).quantization) return tail;
+  return std::nullopt;
+}
+
 std::optional<Tail> tail_of(const GraphView& graph, const Node& node) {
   if (graph.type_of(node.input(0)) != DType::Float32) return std::nullopt;
   if (const auto activation = activation_of(graph, node)) return step_on(node.inputs[0], *activation);
@@ -157,7 +169,7 @@ std::optional<Tail> tail_of(const GraphView& graph, const Node& node) {
     if (auto tail = linear_tail(graph, node, side)) return tail;
   }
   if (is_any(*node.op, {"Add", "Mul"})) return best_combine_tail(graph, node);
-  return std::nullopt;
+  return node.op->is("Sub") ? difference_tail(graph, node) : std::nullopt;
 }
 
 Outcome attach_table(const GraphView& graph, const Node& node, LookupTable table) {

@@ -112,7 +112,13 @@ Outcome tabulate(const GraphView& graph, const Node& node) {
   const auto table = cone ? compute_table(graph, *cone) : std::nullopt;
   if (!cone || !table) return {};
   const Quantization bytes{graph.type_of(cone->origin), 1, 0};
-  if (is_identity(*table, bytes.type)) return forward(graph, node, cone->origin);
+  if (is_identity(*table, bytes.type)) {
+    // Such as an Add of a scalar that only shifts the zero point: the quantization before it does its work.
+    Patch patch = forward(graph, node, cone->origin);
+    const Node* producer = graph.producer(cone->origin);
+    if (producer && is_pointwise(graph, *producer)) patch.set_heir(*producer);
+    return patch;
+  }
   if (is_only_clamp(graph, *cone)) return {};
 
   // Named after the function rather than the quantization that ends it.

@@ -67,8 +67,4 @@ bool same_elements(const Tensor& a, const Tensor& b) {
          (a.size() == 0 || std::memcmp(a.data(), b.data(), a.byte_size()) == 0);
 }
 
-Tensor transposed(const Tensor& tensor, Ints permutation) {
-  return make_op("Transpose", {{"perm", std::move(permutation)}})->evaluate(std::vector{tensor}).front();
-}
-
 }  // namespace blocq

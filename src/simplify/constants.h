@@ -27,6 +27,5 @@ Tensor make_vector(const Floats& elements);
 /// last.
 bool lies_along(const Shape& shape, std::int64_t from_end);
 bool same_elements(const Tensor& a, const Tensor& b);
-Tensor transposed(const Tensor& tensor, Ints permutation);
 
 }  // namespace blocq

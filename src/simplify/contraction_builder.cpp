@@ -6,6 +6,8 @@
 
 #include "base/dtype.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/depth.h"
+#include "ops/support/copy.h"
 #include "simplify/constants.h"
 
 namespace blocq {
@@ -129,7 +131,7 @@ class Builder {
     const Tensor grouped = weight.reshaped({groups_, shape[0] / groups_, shape[1], taps});
     shape[1] = shape[0] / groups_;
     shape[0] = channels_;
-    return transposed(grouped, {0, 2, 1, 3}).reshaped(shape);
+    return transposed(grouped, Ints{0, 2, 1, 3}).reshaped(shape);
   }
 
   bool take_weight() {
@@ -150,7 +152,7 @@ class Builder {
     }
     const bool is_ready = !regroups && !swaps && graph_.constant(value) && weight.type() == stored_->type();
     inputs_[kWeight] = is_ready ? value : patch_.derive(value, how, [&] {
-      return regroups ? by_output_channel(weight) : swaps ? transposed(weight, {1, 0}) : weight;
+      return regroups ? by_output_channel(weight) : swaps ? transposed(weight, Ints{1, 0}) : weight;
     });
     return true;
   }
@@ -207,16 +209,13 @@ class Builder {
 
   bool check_range() {
     constexpr std::int64_t kLimit = std::numeric_limits<std::int32_t>::max();
-    constexpr std::int64_t kAlwaysSafeDepth = kLimit / 255 / 255;
-    if (!is_quantized() || form_.sum != Sum::Float || !stored_) return true;
+    // A FusedMatMul looks after its own range.
+    if (!is_quantized() || form_.sum != Sum::Float || channels_ == 0) return true;
     const Tensor& weight = *patch_.tensor_of(inputs_[kWeight]);
-    const std::int64_t depth = channels_ > 0 ? weight.size() / channels_
-                               : weight.shape().empty()
-                                   ? 1
-                                   : weight.shape()[std::max<std::int64_t>(weight.rank() - 2, 0)];
+    const std::int64_t depth = weight.size() / channels_;
     if (depth <= kAlwaysSafeDepth) return true;
     const Tensor* zero_points = patch_.tensor_of(inputs_[kWeightZeroPoint]);
-    std::int64_t largest = channels_ > 0 ? 0 : depth * 255;
+    std::int64_t largest = 0;
     for (std::int64_t channel = 0; channel < channels_; ++channel) {
       const std::int64_t zero = zero_points ? integer_at(*zero_points, channel % zero_points->size()) : 0;
       std::int64_t total = 0;

@@ -12,6 +12,8 @@ Rule merge_duplicates();
 
 Outcome drop_identity(const GraphView& graph, const Node& node);
 Outcome merge_transposes(const GraphView& graph, const Node& node);
+/// Moves a Transpose below an activation, or two equal ones below the Add or Mul that joins them.
+Outcome sink_transpose(const GraphView& graph, const Node& node);
 Outcome sum_to_add(const GraphView& graph, const Node& node);
 Outcome spatial_mean_to_pool(const GraphView& graph, const Node& node);
 
@@ -39,5 +41,7 @@ Outcome fuse_float_contraction(const GraphView& graph, const Node& node);
 Outcome fold_dynamic_scale(const GraphView& graph, const Node& node);
 /// Batch norm, and arithmetic with per-channel constants, after a fused contraction.
 Outcome fold_affine(const GraphView& graph, const Node& node);
+/// A Pad with zeros before a fused conv.
+Outcome fold_padding(const GraphView& graph, const Node& node);
 
 }  // namespace blocq

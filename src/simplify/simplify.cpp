@@ -16,6 +16,7 @@ void simplify(Graph& graph) {
                    {fold_constants(),
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},
+                    {"sink transpose", sink_transpose},
                     {"spatial mean to pool", spatial_mean_to_pool},
                     {"cancel requantization", cancel_requantization},
                     {"sink dequantization", sink_dequantization},
@@ -31,7 +32,8 @@ void simplify(Graph& graph) {
                    {{"quantized contraction", fuse_quantized_contraction},
                     {"float layer", fuse_float_layer},
                     {"fold dynamic scale", fold_dynamic_scale},
-                    {"fold affine", fold_affine}}});
+                    {"fold affine", fold_affine},
+                    {"fold padding", fold_padding}}});
 }
 
 }  // namespace blocq

@@ -171,7 +171,8 @@ def bert(b):
     present = b.node("Cast", b.node("Unsqueeze", "attention_mask", b.integers([1, 2])), to=TensorProto.FLOAT)
     # Mild, because static quantization gives the masked scores one 8-bit range.
     mask = b.node("Mul", b.node("Sub", b.constant(1), present), b.constant(-8))
-    x = b.layer_norm(b.node("Gather", b.random((VOCABULARY, WIDTH), 1), "input_ids"))
+    words = b.node("Gather", b.random((VOCABULARY, WIDTH), 1), "input_ids")
+    x = b.layer_norm(b.node("Add", words, b.node("Gather", b.random((2, WIDTH), 0.5), "attention_mask")))
     for _ in range(2):
         x = b.layer_norm(b.node("Add", b.attention(x, mask), x))
         x = b.layer_norm(b.node("Add", b.dense(b.gelu(b.dense(x, WIDTH, 64)), 64, WIDTH), x))
