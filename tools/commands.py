@@ -73,7 +73,7 @@ def pass_through(command: str, arguments: list[str]) -> NoReturn:
         MODEL_TOOLS.ensure()
         become(MODEL_TOOLS.python, "-P", "-m", "tools.models", *arguments, env=MODEL_TOOLS.variables())
     if command == "bench":
-        build(PRODUCTS, "saturating_baseline")
+        build(PRODUCTS)
         run_module("bench.whole_model", *arguments)
     if not arguments or arguments[0] in {"-h", "--help"}:
         print(f"usage: ./dev exec CMD [ARG...]\n\n{PASS_THROUGH['exec']}", file=sys.stderr)

@@ -17,6 +17,7 @@ from bench.whole_model.measure import Result, time_calls, time_loads
 from bench.whole_model.report import Row, means_table, results_table, table
 from bench.whole_model.worker import Job
 from bench.whole_model.workloads import ALL_MODELS, CNNS, RESNETS, Workload, digits, real_model
+from tools.build import build
 from tools.project import output_of, say
 
 Columns = dict[str, tuple[Engine, Workload]]
@@ -130,6 +131,7 @@ def memory(settings: Settings) -> Iterator[str]:
 
 def avx2(settings: Settings) -> Iterator[str]:
     """Blocq's whole, exact model against only the conv and dense primitives of oneDNN, which saturate."""
+    build("saturating_baseline")
     rows = settings.compare(engines.BLOCQ_AVX2, engines.SATURATING)
     yield results_table(rows)
     yield means_table(rows, speed_over(engines.BLOCQ_AVX2, engines.SATURATING))
