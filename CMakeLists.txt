@@ -4,6 +4,7 @@ project(blocq VERSION 0.1.0 DESCRIPTION "Exact and fast int8 inference on CPUs" 
 option(BLOCQ_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BLOCQ_BUILD_BENCHMARKS "Build the microbenchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(BLOCQ_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(BLOCQ_BUILD_FUZZERS "Build the libFuzzer targets, as the sanitize preset does" OFF)
 option(BLOCQ_BUILD_CLI "Build the blocq program" ON)
 option(BLOCQ_BUILD_PYTHON "Build the Python module" OFF)
 option(BLOCQ_BUILD_TVM "Build the TVM runtime module" OFF)

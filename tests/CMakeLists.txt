@@ -16,3 +16,5 @@ list(REMOVE_DUPLICATES test_folders)
 foreach(folder IN LISTS test_folders)
   blocq_add_test_program(${folder})
 endforeach()
+
+add_subdirectory(fuzz)

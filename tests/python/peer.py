@@ -1,0 +1,53 @@
+"""Single nodes, checked against ONNX Runtime."""
+
+import numpy as np
+import onnxruntime
+from helpers import assert_matches
+from onnx import helper, numpy_helper
+
+import blocq
+
+onnxruntime.disable_telemetry_events()
+
+
+def node_model(op, inputs, outputs=("y",), *, fed=(0,), declared=True, domain="", **attributes):
+    """Returns a model of one node, and its feeds. Inputs are constants, but for those at the `fed` positions."""
+    names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+    arrays = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
+    feeds = {names[i]: arrays[names[i]] for i in fed}
+    graph = helper.make_graph(
+        [helper.make_node(op, names, outputs, domain=domain, **attributes)],
+        op,
+        [
+            helper.make_tensor_value_info(
+                name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape if declared else None
+            )
+            for name, value in feeds.items()
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in outputs if name],
+        [numpy_helper.from_array(value, name) for name, value in arrays.items() if name not in feeds],
+    )
+    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString(), feeds
+
+
+def run_peer(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options).run(None, feeds)
+
+
+def check_against_peer(model, feeds):
+    """8-bit results may be one step off, where float error moves a value across a tie."""
+    expected_outputs = run_peer(model, feeds)
+    for offload in (True, False):
+        outputs = blocq.Session(model, offload=offload).run(None, feeds)
+        for actual, expected in zip(outputs, expected_outputs, strict=True):
+            if expected.dtype in (np.int8, np.uint8):
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+                steps = np.abs(actual.astype(int) - expected)
+                assert steps.max() <= 1 and np.count_nonzero(steps) <= 1 + steps.size // 50
+            else:
+                assert_matches(actual, expected)
