@@ -3,6 +3,10 @@
 namespace blocq {
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
+  return interpret(graph, inputs, [](const Node&, Inputs, const std::vector<Tensor>&) {});
+}
+
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, NodeObserver observe) {
   if (inputs.size() != graph.inputs.size())
     fail("the graph takes ", graph.inputs.size(), " inputs, not ", inputs.size());
   std::vector<Tensor> tensors(graph.values.size());
@@ -30,7 +34,9 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
 
   for (const Node& node : graph.nodes) {
     blaming(node, [&] {
-      std::vector<Tensor> results = node.op->evaluate(gather(node.inputs));
+      const std::vector<Tensor> arguments = gather(node.inputs);
+      std::vector<Tensor> results = node.op->evaluate(arguments);
+      observe(node, arguments, results);
       for (std::size_t i = 0; i < node.outputs.size(); ++i)
         tensors[node.outputs[i]] = std::move(results.at(i));
     });

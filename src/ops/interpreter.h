@@ -11,4 +11,8 @@ namespace blocq {
 /// tests of passes. Results may share memory with inputs and constants.
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs);
 
+/// Sees each node once it has run, with its inputs and its results.
+using NodeObserver = FunctionRef<void(const Node&, Inputs, const std::vector<Tensor>&)>;
+std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, NodeObserver observe);
+
 }  // namespace blocq

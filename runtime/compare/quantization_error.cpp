@@ -1,0 +1,187 @@
+// Pairs each quantized layer with a layer of the float model, and measures what quantizing it costs.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/dtype.h"
+#include "ops/fused/contraction.h"
+#include "ops/support/cast.h"
+#include "runtime/compare/twins.h"
+
+namespace blocq {
+namespace {
+
+/// How many weights are looked at to tell whether two layers are the same.
+constexpr std::int64_t kSamples = 2048;
+/// The share of them that must be within a step. The rest may have been clipped.
+constexpr double kLeastAgreement = 0.9;
+
+/// One layer of the source model: a conv, a dense, or some rows of a merged dense.
+struct Layer {
+  std::string name;
+  const Node* node;
+  /// These rows of the logical weight, and where they begin in the whole.
+  Tensor weight;
+  std::int64_t first_row;
+};
+
+/// A merged dense lists the sources of all its layers, in the order of its outputs.
+Strings layer_names(const Graph& graph, const Node& node, std::size_t count) {
+  Strings names;
+  for (const int index : node.span.sources) {
+    const SourceNode& source = graph.sources[index];
+    if (source.op_type.find("MatMul") != std::string::npos || source.op_type.ends_with("Gemm"))
+      names.push_back(source.name);
+  }
+  return count > 1 && names.size() == count ? names : Strings(count, node.span.name);
+}
+
+std::vector<Layer> layers_of(const Graph& graph, const Node& node) {
+  const auto* dense = node.as<FusedDense>();
+  if ((!dense && !node.as<FusedConv>()) || !graph.constant(node.inputs[kWeight])) return {};
+  const auto whole = std::make_shared<const Tensor>(
+      node.as<Contraction>()->logical_weight(*graph.constant(node.inputs[kWeight])));
+  if (whole->rank() < 2 || whole->size() == 0) return {};
+  Shape shape = whole->shape();
+  const std::int64_t rows = shape[0];
+  const Ints widths =
+      dense && !dense->params().output_widths.empty() ? dense->params().output_widths : Ints{rows};
+  const Strings names = layer_names(graph, node, widths.size());
+  std::vector<Layer> layers;
+  for (std::int64_t first = 0; const std::int64_t width : widths) {
+    if (width > rows - first) fail(describe(node), ": its outputs are wider than its weight");
+    shape[0] = width;
+    const std::byte* start = whole->data<std::byte>() + whole->byte_size() / rows * first;
+    layers.push_back({names[layers.size()], &node, Tensor::view(whole->type(), shape, start, whole), first});
+    first += width;
+  }
+  return layers;
+}
+
+double relative_error(const Tensor& approximate, const Tensor& exact) {
+  double error = 0;
+  double norm = 0;
+  for (std::int64_t i = 0; i < exact.size(); ++i) {
+    const double value = exact.data<float>()[i];
+    const double difference = approximate.data<float>()[i] - value;
+    error += difference * difference;
+    norm += value * value;
+  }
+  return error == 0
+             ? 0
+             : std::sqrt(error / std::max(norm, static_cast<double>(std::numeric_limits<float>::min())));
+}
+
+class QuantizedLayer {
+ public:
+  QuantizedLayer(const Graph& graph, Layer layer) : graph_(&graph), layer_(std::move(layer)) {}
+
+  /// How far the weights are from these, or infinity if they cannot have been quantized from them.
+  double distance_to(const Tensor& reals) const {
+    if (reals.shape() != layer_.weight.shape()) return std::numeric_limits<double>::infinity();
+    const std::int64_t samples = std::min(reals.size(), kSamples);
+    const std::int64_t row_size = reals.size() / reals.shape()[0];
+    double distance = 0;
+    double agreeing = 0;
+    for (std::int64_t sample = 0; sample < samples; ++sample) {
+      const std::int64_t index = sample * reals.size() / samples;
+      const auto [scale, zero_point] = row_parameters(index / row_size);
+      const double gap =
+          std::abs((number_at(layer_.weight, index) - zero_point) * scale - reals.data<float>()[index]);
+      distance += gap;
+      agreeing += gap <= std::abs(scale) ? 1 : 0;
+    }
+    return agreeing >= kLeastAgreement * static_cast<double>(samples)
+               ? distance
+               : std::numeric_limits<double>::infinity();
+  }
+
+  QuantizationError error_against(const Layer& exact, const Tensor& data) const {
+    const auto* conv = exact.node->as<FusedConv>();
+    const OpPtr product = conv ? conv->with({}) : std::make_shared<FusedDense>(DenseParams{});
+    const Tensor rounded_data = round_trip(data);
+    const Tensor rounded_weight = real_weight();
+    const Tensor result = product->evaluate(std::vector{rounded_data, rounded_weight})[0];
+    return {layer_.name, relative_error(result, product->evaluate(std::vector{data, exact.weight})[0]),
+            relative_error(rounded_data, data), relative_error(rounded_weight, exact.weight)};
+  }
+
+ private:
+  const Tensor* constant(ContractionInput input) const { return graph_->constant(layer_.node->input(input)); }
+
+  std::pair<double, double> row_parameters(std::int64_t row) const {
+    const auto at_row = [&](const Tensor* values, double otherwise) {
+      return values ? number_at(*values, values->size() == 1 ? 0 : layer_.first_row + row) : otherwise;
+    };
+    return {at_row(constant(kWeightScale), 1), at_row(constant(kWeightZeroPoint), 0)};
+  }
+
+  Tensor real_weight() const {
+    Tensor reals = cast(layer_.weight, DType::Float32);
+    const std::int64_t row_size = reals.size() / reals.shape()[0];
+    for (std::int64_t row = 0; row < reals.shape()[0]; ++row) {
+      const auto [scale, zero_point] = row_parameters(row);
+      for (float& value : std::span(reals.data<float>() + row * row_size, row_size))
+        value = static_cast<float>((value - zero_point) * scale);
+    }
+    return reals;
+  }
+
+  Tensor round_trip(const Tensor& data) const {
+    std::vector<Tensor> quantized;
+    if (const Tensor* scale = constant(kDataScale)) {
+      const Tensor* zero_point = constant(kDataZeroPoint);
+      const DType type = graph_->type_of(layer_.node->inputs[kData]);
+      quantized = {data, scale->reshaped({}),
+                   zero_point ? zero_point->reshaped({}) : Tensor::zeros(type, {})};
+      quantized[0] = make_op("QuantizeLinear")->evaluate(quantized)[0];
+    } else {
+      quantized = make_op("DynamicQuantizeLinear", {}, 3)->evaluate(std::vector{data});
+    }
+    return make_op("DequantizeLinear")->evaluate(quantized)[0];
+  }
+
+  const Graph* graph_;
+  Layer layer_;
+};
+
+std::vector<QuantizedLayer> quantized_layers(const Graph& graph) {
+  std::vector<QuantizedLayer> found;
+  for (const Node& node : graph.nodes) {
+    if (!is_8bit(graph.type_of(node.input(kData)))) continue;
+    for (Layer& layer : layers_of(graph, node)) found.emplace_back(graph, std::move(layer));
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<QuantizationError> rank_quantization_errors(const Session& session, const Session& float_model,
+                                                        const Feeds& feeds) {
+  std::vector<QuantizedLayer> unpaired = quantized_layers(session.model().portable);
+  if (unpaired.empty()) fail("the model has no quantized conv or dense with constant weights to rank");
+  std::vector<QuantizationError> errors;
+  run_twins(float_model.model(), feeds,
+            [&](const Node& node, Inputs inputs, const std::vector<Tensor>& /*results*/) {
+              if (inputs[kData].type() != DType::Float32) return;
+              for (const Layer& exact : layers_of(float_model.model().portable, node)) {
+                const auto distance = [&](const QuantizedLayer& layer) {
+                  return layer.distance_to(exact.weight);
+                };
+                const auto nearest = std::ranges::min_element(unpaired, {}, distance);
+                if (nearest == unpaired.end() || std::isinf(distance(*nearest))) continue;
+                errors.push_back(nearest->error_against(exact, inputs[kData]));
+                unpaired.erase(nearest);
+              }
+            });
+  if (errors.empty())
+    fail("no layer of the float model has the weights of a quantized layer: they are not the same network");
+  // An error that is NaN comes first, since the layer is then broken.
+  std::ranges::stable_sort(errors, std::greater{}, [](const QuantizationError& layer) {
+    return std::isnan(layer.error) ? std::numeric_limits<double>::infinity() : layer.error;
+  });
+  return errors;
+}
+
+}  // namespace blocq

@@ -1,0 +1,77 @@
+#include "runtime/compare/twins.h"
+
+#include "base/parallel.h"
+#include "partition/legalize.h"
+#include "runtime/compare/difference.h"
+#include "runtime/compare/saturation.h"
+#include "runtime/feeds.h"
+
+namespace blocq {
+namespace {
+
+/// A graph of this node alone. Appends the tensors that it must be fed to `feeds`.
+Graph isolate(const Graph& graph, const Node& node, Inputs inputs, std::vector<Tensor>& feeds) {
+  Graph alone;
+  std::vector<ValueId> ids(inputs.size(), kNoValue);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs.has(i)) continue;
+    const std::string& name = graph.values[node.inputs[i]].name;
+    if (graph.constant(node.inputs[i]) || node.op->shapes_depend_on(i)) {
+      ids[i] = alone.add_constant(name, inputs[i]);
+    } else {
+      ids[i] = alone.add_input({name, inputs[i].type()});
+      feeds.push_back(inputs[i]);
+    }
+  }
+  Node& copy = alone.add_node(node.op, std::move(ids), {node.span.name});
+  copy.region = 0;
+  for (const ValueId output : copy.outputs) alone.add_output(output);
+  return alone;
+}
+
+/// Runs the node as the session would: legalized, and on the kernel that is chosen for these shapes.
+std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs inputs, std::string& kernel) {
+  std::vector<Tensor> feeds;
+  Graph graph = isolate(model.portable, node, inputs, feeds);
+  legalize(graph, model.target);
+  const Program program(std::move(graph), model.target, model.options.int8_kernels, model.threads);
+  std::vector<Tensor> results(node.outputs.size());
+  program.run(feeds, [&](std::size_t index, DType type, const Shape& shape) {
+    return (results[index] = Tensor(type, shape)).data();
+  });
+
+  std::vector<Shape> shapes;
+  shapes.reserve(feeds.size());
+  for (const Tensor& feed : feeds) shapes.push_back(feed.shape());
+  const std::vector<NodeFacts> facts = program.plan(shapes);
+  for (std::size_t i = 0; i < facts.size(); ++i) {
+    if (program.graph().nodes[i].span.name == node.span.name) kernel = facts[i].kernel;
+  }
+  return results;
+}
+
+}  // namespace
+
+void run_twins(const Model& model, const Feeds& feeds, NodeObserver observe) {
+  const std::vector<Tensor> inputs = ordered_feeds(model.inputs, feeds);
+  check_inputs(model.inputs, inputs);
+  const ThreadScope scope(model.threads);
+  interpret(model.portable, inputs, observe);
+}
+
+std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds) {
+  std::vector<LayerComparison> layers;
+  run_twins(model, feeds, [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
+    if (node.region == kNoRegion) return;
+    LayerComparison& layer = layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
+    measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel), layer);
+    if (const auto* op = node.as<Contraction>()) layer.saturating_pairs = count_saturating_pairs(*op, inputs);
+  });
+  return layers;
+}
+
+std::vector<LayerComparison> compare_layers(const Session& session, const Feeds& feeds) {
+  return compare_layers(session.model(), feeds);
+}
+
+}  // namespace blocq

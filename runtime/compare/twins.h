@@ -1,0 +1,14 @@
+#pragma once
+
+#include "blocq/compare.h"
+#include "ops/interpreter.h"
+#include "runtime/model.h"
+
+namespace blocq {
+
+/// Checks the feeds, and runs the model's graph as it was before legalization on the portable kernels.
+void run_twins(const Model& model, const Feeds& feeds, NodeObserver observe);
+
+std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds);
+
+}  // namespace blocq
