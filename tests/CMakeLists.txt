@@ -1,5 +1,14 @@
 find_package(GTest CONFIG REQUIRED)
 
+# A process has one instruction set, so each gets a run of its own.
+function(blocq_add_test_per_isa folder)
+  foreach(isa IN ITEMS sse41 avx2 avx2_vnni avx512_core avx512_core_vnni avx512_core_amx)
+    add_test(NAME ${folder}_${isa} COMMAND ${folder}_test WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+    set_tests_properties(${folder}_${isa} PROPERTIES
+      ENVIRONMENT BLOCQ_TEST_ISA=${isa} SKIP_REGULAR_EXPRESSION "this CPU lacks")
+  endforeach()
+endfunction()
+
 # One program per folder of cpp/, named <folder>_test. Tests compile unoptimized, for a quick build.
 function(blocq_add_test_program folder)
   file(GLOB sources CONFIGURE_DEPENDS "cpp/${folder}/*.cpp")
@@ -7,7 +16,11 @@ function(blocq_add_test_program folder)
   target_include_directories(${folder}_test PRIVATE cpp)
   target_compile_options(${folder}_test PRIVATE -O0)
   target_link_libraries(${folder}_test PRIVATE blocq_internal GTest::gmock GTest::gtest_main)
-  add_test(NAME ${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  if(folder STREQUAL "integration" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    blocq_add_test_per_isa(${folder})
+  else()
+    add_test(NAME ${folder} COMMAND ${folder}_test WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  endif()
 endfunction()
 
 file(GLOB test_sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/cpp" cpp/*/*_test.cpp)
@@ -16,5 +29,9 @@ list(REMOVE_DUPLICATES test_folders)
 foreach(folder IN LISTS test_folders)
   blocq_add_test_program(${folder})
 endforeach()
+
+# The plain loops that the kernels are checked against would otherwise take most of the time.
+set_source_files_properties(cpp/integration/conv_problem.cpp cpp/integration/matrix_problems.cpp
+  cpp/integration/contract.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_subdirectory(fuzz)

@@ -50,14 +50,12 @@ dnnl::primitive_desc Convolution::describe(const std::optional<Descriptor>& weig
     dilations.push_back(problem.axes[i].dilation - 1);
     pads_end.push_back(std::max<std::int64_t>(problem.axes[i].pad_end(), 0));
   }
-  const Shape data = problem.dims({problem.batch, problem.groups * problem.in_channels}, &Axis::input);
-  const Shape result = problem.dims({problem.batch, problem.columns()}, &Axis::output);
   const Descriptor any(weight_dims(problem), data_type(problem.weight_type()), dnnl::memory::format_tag::any);
   return dnnl::convolution_forward::primitive_desc(
       engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
-      activation_descriptor(data, problem.data_type), weight.value_or(any),
+      activation_descriptor(problem.data_dims(), problem.data_type), weight.value_or(any),
       has_bias ? vector_of(DType::Float32, problem.columns()) : Descriptor(),
-      activation_descriptor(result, result_type), problem.dims({}, &Axis::stride), dilations,
+      activation_descriptor(problem.result_dims(), result_type), problem.dims({}, &Axis::stride), dilations,
       problem.dims({}, &Axis::pad), pads_end, attributes, /*allow_empty=*/true);
 }
 

@@ -37,8 +37,7 @@ class Products {
         split_(data_type_ != DType::Float32 && !has_fast_int8(request.target)),
         batch_(problem.run),
         slice_(problem.depth) {
-    if (split_ || adds_up)
-      slice_ = std::min(slice_, kExactInFloat / 256 / (split_ ? kUnsaturatedWeight : 128));
+    if (split_ || adds_up) slice_ = std::min(slice_, kExactWeightSum / (split_ ? kUnsaturatedWeight : 128));
     const std::int64_t rest = problem.depth % slice_;
     if (is_reference(describe(slice_)) || (rest != 0 && is_reference(describe(rest)))) batch_ = 1;
     for (const std::int64_t depth : {slice_, rest}) {

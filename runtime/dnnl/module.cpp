@@ -21,14 +21,6 @@ constexpr std::array<std::pair<Isa, dnnl::cpu_isa>, 6> kInstructionSets = {{
     {Isa::Sse41, dnnl::cpu_isa::sse41},
 }};
 
-Isa effective_isa() {
-  const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
-  for (const auto& [isa, mask] : kInstructionSets) {
-    if ((static_cast<unsigned>(mask) & ~effective) == 0) return isa;
-  }
-  return Isa::Native;
-}
-
 /// Sizes at which to ask oneDNN for a layout before the real ones are known.
 constexpr std::int64_t kTypicalPixels = 14;
 constexpr std::int64_t kTypicalRows = 128;
@@ -38,6 +30,14 @@ constexpr std::int64_t kTypicalRows = 128;
 std::string version() {
   const dnnl::version_t* version = dnnl::version();
   return str(version->major, '.', version->minor, '.', version->patch);
+}
+
+Isa effective_isa() {
+  const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  for (const auto& [isa, mask] : kInstructionSets) {
+    if ((static_cast<unsigned>(mask) & ~effective) == 0) return isa;
+  }
+  return Isa::Native;
 }
 
 void use_target(const Target& target) {
@@ -84,8 +84,9 @@ std::unique_ptr<Step> make_contraction_step(const StepRequest& request) {
   // A primitive is made for the number of threads that will run it.
   const ThreadScope threads(request.threads);
   if (dynamic_cast<const FusedMatMul*>(request.op.get())) return make_matmul_step(request);
-  std::unique_ptr<Step> step = try_post_op_step(request);
-  return step ? std::move(step) : make_summed_step(request);
+  Terms terms(request);
+  std::unique_ptr<Step> step = try_post_op_step(request, terms);
+  return step ? std::move(step) : make_summed_step(request, terms);
 }
 
 }  // namespace blocq::onednn

@@ -1,11 +1,10 @@
-#include <algorithm>
+#include <optional>
 
-#include "base/dtype.h"
-#include "base/memory.h"
 #include "base/parallel.h"
-#include "partition/weight_transforms.h"
 #include "runtime/dnnl/convolution.h"
+#include "runtime/dnnl/finisher.h"
 #include "runtime/dnnl/post_ops.h"
+#include "runtime/dnnl/staging.h"
 #include "runtime/dnnl/steps.h"
 #include "runtime/kernels/epilogue.h"
 
@@ -16,114 +15,118 @@ constexpr int kScalesArgument = DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS;
 constexpr int kZeroPointArgument = DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC;
 constexpr std::int64_t kTableGrain = 1 << 15;
 
-bool may_saturate(const StepRequest& request, const ConvProblem& problem) {
+bool one_primitive_is_exact(const StepRequest& request, const ConvProblem& problem, Terms& terms) {
+  if (!problem.quantized()) return true;
+  if (has_zero_point(request.inputs[kWeightZeroPoint])) return false;
   // The depthwise kernels widen both operands before they multiply.
-  if (!problem.quantized() || has_fast_int8(request.target) || problem.depthwise()) return false;
-  return std::ranges::any_of(request.inputs[kWeight].constant.elements<std::int8_t>(),
-                             [](int weight) { return std::abs(weight) > kUnsaturatedWeight; });
+  const bool may_saturate = !has_fast_int8(request.target) && !problem.depthwise();
+  // Several kernels take the data's zero point out only after converting the sum to float32.
+  const std::int64_t depth = element_count(problem.dims({problem.in_channels}, &Axis::kernel));
+  const bool may_cancel = has_zero_point(request.inputs[kDataZeroPoint]) && depth > kExactWeightSum / 128;
+  return (!may_saturate && !may_cancel) || terms.decomposition()->whole();
 }
 
-/// A constant of one element or one per column, as one per column.
-std::vector<float> per_column(const Operand& operand, std::int64_t columns, float otherwise) {
-  std::vector<float> values(columns, otherwise);
-  if (!operand.present()) return values;
-  for (std::int64_t i = 0; i < columns; ++i)
-    values[i] = operand.constant.data<float>()[i % operand.constant.size()];
-  return values;
+void multiply(const float* __restrict values, float factor, float* __restrict products, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) products[i] = values[i] * factor;
 }
 
 class PostOpStep final : public Step {
  public:
-  PostOpStep(const StepRequest& request, const ConvProblem& problem, const WeightBinder& binder,
+  /// `staged` is the problem that the primitive solves, if that reads a copy of the data.
+  PostOpStep(const StepRequest& request, const std::optional<ConvProblem>& staged, const WeightBinder& binder,
              const PostOps& ops, ArgumentList extra)
-      : primitive_(binder.description(), std::move(extra)),
+      : problem_(problem_of(request)),
+        staged_(staged),
+        primitive_(binder.description(), std::move(extra)),
         weight_(binder.weight(
             0, [&] { return contraction_of(request).logical_weight(request.inputs[kWeight].constant); })),
         layout_(binder.layout_text()),
         table_(contraction_of(request).common().epilogue.table),
-        data_type_(problem.data_type),
-        result_size_(problem.rows() * problem.columns()),
         unit_(ops.unit),
-        bias_(per_column(request.inputs[kBias], problem.columns(), 0)) {
+        column_scales_(request, problem_.columns()) {
     for (const auto& operand : ops.operands) operands_.push_back(operand.first);
-    for (float& bias : bias_) bias /= unit_;
-    if (!problem.quantized()) return;
-    scales_ = per_column(request.inputs[kWeightScale], problem.columns(), 1);
-    const Operand& data_scale = request.inputs[kDataScale];
-    dynamic_scale_ = data_scale.present() && !data_scale.constant.defined();
-    if (!dynamic_scale_) apply_data_scale(per_column(data_scale, 1, 1)[0], scales_.data());
+    scratchpad_ = scratch_.reserve_bytes(primitive_.scratch_bytes());
+    scales_ = scratch_.reserve(DType::Float32, {2, problem_.columns()}, kColumnSlack);
+    if (staged_) staged_data_ = scratch_.reserve(problem_.data_type, staged_->data_dims());
   }
 
   std::string kernel() const override { return primitive_.name(); }
   std::string kernel_layout() const override { return layout_; }
-  std::size_t scratch_bytes() const override { return scales_bytes() + primitive_.scratch_bytes(); }
+  std::size_t scratch_bytes() const override { return scratch_.size(); }
 
   std::unique_ptr<StepState> make_state() const override {
     auto state = std::make_unique<Calls>();
-    Call& call = state->calls.emplace_back(primitive_);
-    call.set(DNNL_ARG_BIAS, bias_.data());
-    call.set(kScalesArgument, scales_.data());
+    state->calls.emplace_back(primitive_);
     return state;
   }
 
   void run(const StepArguments& arguments) const override {
     Call& call = call_of(arguments);
-    if (dynamic_scale_) {
-      apply_data_scale(*static_cast<const float*>(arguments.inputs[kDataScale]),
-                       reinterpret_cast<float*>(arguments.scratch));
-      call.set(kScalesArgument, arguments.scratch);
-    }
-    const std::int32_t zero_point = zero_point_at(arguments.inputs[kDataZeroPoint], data_type_);
+    set_scales(call, arguments);
+    const std::int32_t zero_point = zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
     call.set(kZeroPointArgument, &zero_point);
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       call.set(operands_[i], arguments.inputs[kFirstEpilogueOperand + i]);
     }
-    call.run(arguments.inputs[kData], weight_.data(), arguments.outputs[0],
-             arguments.scratch + scales_bytes());
+    const void* data = arguments.inputs[kData];
+    if (staged_) {
+      stage_input(problem_, {problem_}, *staged_, data, static_cast<std::uint8_t>(zero_point),
+                  arguments.scratch + staged_data_);
+      data = arguments.scratch + staged_data_;
+    }
+    call.run(data, weight_.data(), arguments.outputs[0], arguments.scratch + scratchpad_);
     if (!table_) return;
     auto* result = static_cast<std::uint8_t*>(arguments.outputs[0]);
-    parallel_for(result_size_, kTableGrain, [&](std::int64_t begin, std::int64_t end) {
-      look_up(*table_, result + begin, result + begin, end - begin);
-    });
+    parallel_for(problem_.rows() * problem_.columns(), kTableGrain,
+                 [&](std::int64_t begin, std::int64_t end) {
+                   look_up(*table_, result + begin, result + begin, end - begin);
+                 });
   }
 
  private:
-  std::size_t scales_bytes() const {
-    return dynamic_scale_ ? round_up(scales_.size() * sizeof(float), kCacheLine) : 0;
+  /// The data's scale may be known only now.
+  void set_scales(Call& call, const StepArguments& arguments) const {
+    const SumScaling scaling = column_scales_.scaling(arguments);
+    if (!problem_.quantized()) return call.set(DNNL_ARG_BIAS, scaling.bias);
+    const std::int64_t columns = problem_.columns();
+    auto* scales = scratch_at<float>(arguments, scales_);
+    multiply(scaling.scales, scaling.scale / unit_, scales, columns);
+    multiply(scaling.bias, 1 / unit_, scales + columns, columns);
+    call.set(kScalesArgument, scales);
+    call.set(DNNL_ARG_BIAS, scales + columns);
   }
 
-  void apply_data_scale(float data_scale, float* scales) const {
-    for (std::size_t i = 0; i < scales_.size(); ++i) scales[i] = data_scale * scales_[i] / unit_;
-  }
-
+  ConvProblem problem_;
+  std::optional<ConvProblem> staged_;
   Primitive primitive_;
   Tensor weight_;
   std::string layout_;
   std::optional<LookupTable> table_;
-  DType data_type_;
-  std::int64_t result_size_;
   float unit_;
-  std::vector<float> bias_;
-  /// The weight's alone if the data's is known only at run time.
-  std::vector<float> scales_;
-  bool dynamic_scale_ = false;
+  ColumnScales column_scales_;
   std::vector<int> operands_;
+  ScratchPlan scratch_;
+  std::size_t scratchpad_ = 0;
+  std::size_t scales_ = 0;
+  std::size_t staged_data_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> try_post_op_step(const StepRequest& request) {
+std::unique_ptr<Step> try_post_op_step(const StepRequest& request, Terms& terms) {
   const ContractionParams& params = contraction_of(request).common();
   const ConvProblem problem = problem_of(request);
   if (problem.transposed || params.integer_result || request.outputs.size() > 1 ||
-      has_zero_point(request.inputs[kWeightZeroPoint]) || !fits_post_ops(params.epilogue) ||
-      may_saturate(request, problem)) {
+      !fits_post_ops(params.epilogue) || !one_primitive_is_exact(request, problem, terms)) {
     return nullptr;
   }
 
-  const PostOps ops = make_post_ops(
-      params.epilogue, problem.dims({problem.batch, problem.columns()}, &Axis::output), problem.quantized());
-  Convolution convolution{problem, params.epilogue.output ? params.epilogue.output->type : DType::Float32,
+  const PostOps ops = make_post_ops(params.epilogue, problem.result_dims(), problem.quantized());
+  const bool zero_point = has_zero_point(request.inputs[kDataZeroPoint]);
+  std::optional<ConvProblem> staged;
+  if (!runs_in_place(problem, zero_point)) staged = staged_problem(problem, 1);
+  Convolution convolution{staged.value_or(problem),
+                          params.epilogue.output ? params.epilogue.output->type : DType::Float32,
                           request.inputs[kBias].present()};
   convolution.attributes.set_post_ops(ops.chain);
   ArgumentList extra = ops.operands;
@@ -131,13 +134,13 @@ std::unique_ptr<Step> try_post_op_step(const StepRequest& request) {
     convolution.attributes.set_scales_mask(DNNL_ARG_WEIGHTS, problem.groups > 1 ? 0b11 : 0b1);
     extra.emplace_back(kScalesArgument, vector_of(DType::Float32, problem.columns()));
   }
-  if (has_zero_point(request.inputs[kDataZeroPoint])) {
+  if (zero_point) {
     convolution.attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
     extra.emplace_back(kZeroPointArgument, vector_of(DType::Int32, 1));
   }
   const dnnl::primitive_desc best = convolution.describe();
   if (!is_direct(best)) return nullptr;
-  return std::make_unique<PostOpStep>(request, problem, WeightBinder(request, convolution, best, ""), ops,
+  return std::make_unique<PostOpStep>(request, staged, WeightBinder(request, convolution, best, ""), ops,
                                       std::move(extra));
 }
 

@@ -6,10 +6,6 @@
 
 namespace blocq::onednn {
 
-bool ConvProblem::pads() const {
-  return std::ranges::any_of(axes, [](const Axis& axis) { return axis.pad > 0 || axis.pad_end() > 0; });
-}
-
 Shape ConvProblem::dims(Shape leading, std::int64_t Axis::* field) const {
   for (std::size_t i = axes.size() - rank; i < axes.size(); ++i) leading.push_back(axes[i].*field);
   return leading;

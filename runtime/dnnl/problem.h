@@ -42,10 +42,11 @@ struct ConvProblem {
   DType weight_type() const { return quantized() ? DType::Int8 : DType::Float32; }
   DType sum_type() const { return quantized() ? DType::Int32 : DType::Float32; }
   bool depthwise() const { return groups > 1 && in_channels == 1 && out_channels == 1; }
-  bool pads() const;
   /// Of the result seen as a matrix.
   std::int64_t rows() const { return batch * axes[0].output * axes[1].output * axes[2].output; }
   std::int64_t columns() const { return groups * out_channels; }
+  Shape data_dims() const { return dims({batch, groups * in_channels}, &Axis::input); }
+  Shape result_dims() const { return dims({batch, columns()}, &Axis::output); }
   /// `leading`, then one field of each spatial axis.
   Shape dims(Shape leading, std::int64_t Axis::* field) const;
 };

@@ -36,10 +36,9 @@ std::vector<std::int64_t> tap_offsets(const ConvProblem& problem, const Slice& s
 }
 
 bool sums_exactly(const ConvProblem& problem, const Slice& slice, const Tensor& weight) {
-  constexpr std::int64_t kLimit = kExactInFloat / 256;
   const std::int64_t length =
       slice.channels.size() * slice.taps[0].count * slice.taps[1].count * slice.taps[2].count;
-  if (length * 128 <= kLimit) return true;
+  if (length * 128 <= kExactWeightSum) return true;
   const Tensor rows = slice_weight(weight, problem, slice, slice.channels.size(), problem.out_channels);
   for (std::int64_t start = 0; start < rows.size(); start += length) {
     std::int64_t positive = 0;
@@ -48,7 +47,7 @@ bool sums_exactly(const ConvProblem& problem, const Slice& slice, const Tensor& 
       positive += std::max<std::int8_t>(value, 0);
       total += value;
     }
-    if (std::max(positive, positive - total) > kLimit) return false;
+    if (std::max(positive, positive - total) > kExactWeightSum) return false;
   }
   return true;
 }

@@ -10,8 +10,9 @@
 // Restates a convolution as a sum of forward ones that oneDNN computes exactly.
 namespace blocq::onednn {
 
-/// oneDNN passes sums through float32, which holds every integer up to this.
-inline constexpr std::int64_t kExactInFloat = 1 << 24;
+/// oneDNN passes sums through float32, which holds every integer up to 2^24. No 8-bit data drives a sum past
+/// that while the weights of either sign add up to at most this.
+inline constexpr std::int64_t kExactWeightSum = (1 << 24) / 256;
 
 /// Evenly spaced taps of a kernel's axis.
 struct Taps {
@@ -31,8 +32,7 @@ struct Slice {
 /// output pixels, which is a forward convolution with no multiplications by zero.
 std::vector<Slice> phases_of(const ConvProblem& problem);
 
-/// Halves the slices until no input can drive a sum over one of them, with any of the int8 weights, past
-/// kExactInFloat.
+/// Halves the slices until each of the int8 weights keeps to kExactWeightSum within each.
 std::vector<Slice> cut_for_exact_sums(const ConvProblem& problem, std::vector<Slice> slices,
                                       const std::vector<Tensor>& weights);
 

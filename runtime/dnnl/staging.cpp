@@ -22,6 +22,40 @@ void add_contribution(const std::int32_t* __restrict values, const Contribution&
   }
 }
 
+std::int64_t sampling_step(const Axis& axis) { return axis.kernel == 1 ? axis.stride : 1; }
+
+/// The input index that a staged one holds. Outside the input for padding.
+std::int64_t source_of(const Axis& axis, std::int64_t staged) {
+  return staged * sampling_step(axis) - axis.pad;
+}
+
+/// Stages one line of pixels.
+struct LineCopy {
+  Axis width;
+  std::int64_t pixels;
+  std::int64_t groups;
+  /// The bytes of a group in the data, that are copied, and in the staged line.
+  std::int64_t group_from;
+  std::int64_t group_bytes;
+  std::int64_t group_to;
+
+  void operator()(const std::byte* from, std::byte* to) const {
+    const bool contiguous = sampling_step(width) == 1 && group_from == group_bytes && group_to == group_bytes;
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const std::int64_t x = source_of(width, pixel);
+      if (x < 0 || x >= width.input) continue;
+      const std::byte* source = from + x * groups * group_from;
+      std::byte* place = to + pixel * groups * group_to;
+      if (contiguous) {
+        std::memcpy(place, source, std::min(pixels - pixel, width.input - x) * groups * group_bytes);
+        return;
+      }
+      for (std::int64_t i = 0; i < groups; ++i)
+        std::memcpy(place + i * group_to, source + i * group_from, group_bytes);
+    }
+  }
+};
+
 }  // namespace
 
 void add_reals(const float* __restrict values, float* __restrict sums, std::int64_t count) {
@@ -34,49 +68,50 @@ void add_integers(const std::int32_t* __restrict values, std::int32_t* __restric
   }
 }
 
-ConvProblem staged_problem(const Piece& piece, std::int64_t channel_multiple) {
-  ConvProblem staged = piece.problem;
-  staged.in_channels = round_up(staged.in_channels, channel_multiple);
-  staged.out_channels = round_up(staged.out_channels, channel_multiple);
-  for (Axis& axis : staged.axes) {
+bool runs_in_place(const ConvProblem& problem, bool has_zero_point) {
+  const bool odd_bytes = problem.quantized() && problem.in_channels % 16 != 0;
+  return std::ranges::all_of(problem.axes, [&](const Axis& axis) {
+    const std::int64_t most = has_zero_point ? 0 : (axis.kernel - 1) * axis.dilation;
+    const bool crops = axis.pad < 0 || axis.pad_end() <= -axis.stride;
+    const bool may_miss_input = axis.pad > most || axis.pad_end() > most || axis.dilation > axis.input;
+    return !crops && !may_miss_input && !(odd_bytes && sampling_step(axis) > 1);
+  });
+}
+
+ConvProblem staged_problem(ConvProblem problem, std::int64_t channel_multiple) {
+  problem.in_channels = round_up(problem.in_channels, channel_multiple);
+  problem.out_channels = round_up(problem.out_channels, channel_multiple);
+  for (Axis& axis : problem.axes) {
+    if (axis.kernel == 1 || axis.output == 1) axis.stride = 1;
     axis.input = axis.reach();
     axis.pad = 0;
-    if (axis.output == 1) axis.stride = 1;
   }
-  return staged;
+  return problem;
 }
 
 void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,
                  std::uint8_t fill, void* staged) {
   const auto size = static_cast<std::int64_t>(element_size(whole.data_type));
-  const auto& [depth, height, width] = piece.problem.axes;
-  const std::int64_t group_from = whole.in_channels * size;
-  const std::int64_t group_to = kernel.in_channels * size;
-  const std::int64_t group_bytes = piece.problem.in_channels * size;
-  const std::int64_t line_bytes = kernel.axes[2].input * whole.groups * group_to;
-  const Range inside = {std::max<std::int64_t>(width.pad, 0),
-                        std::min(kernel.axes[2].input, width.input + width.pad)};
-
+  const Axes& axes = piece.problem.axes;
+  const LineCopy copy{axes[2],
+                      kernel.axes[2].input,
+                      whole.groups,
+                      whole.in_channels * size,
+                      piece.problem.in_channels * size,
+                      kernel.in_channels * size};
+  const std::int64_t line_bytes = copy.pixels * copy.groups * copy.group_to;
   const auto stage_line = [&](std::int64_t line) {
     std::byte* to = static_cast<std::byte*>(staged) + line * line_bytes;
     std::memset(to, fill, line_bytes);
     const std::int64_t plane = line / kernel.axes[1].input;
-    const std::int64_t y = line % kernel.axes[1].input - height.pad;
-    const std::int64_t z = plane % kernel.axes[0].input - depth.pad;
-    if (y < 0 || y >= height.input || z < 0 || z >= depth.input || inside.size() <= 0) return;
-    const std::int64_t image = plane / kernel.axes[0].input;
+    const std::int64_t y = source_of(axes[1], line % kernel.axes[1].input);
+    const std::int64_t z = source_of(axes[0], plane % kernel.axes[0].input);
+    if (y < 0 || y >= axes[1].input || z < 0 || z >= axes[0].input) return;
     const std::int64_t pixel =
-        ((image * depth.input + z) * height.input + y) * width.input + inside.begin - width.pad;
-    const std::byte* from =
-        static_cast<const std::byte*>(data) + pixel * whole.groups * group_from + piece.first_channel * size;
-    to += inside.begin * whole.groups * group_to;
-    const std::int64_t groups = inside.size() * whole.groups;
-    if (group_from == group_bytes && group_to == group_bytes) {
-      std::memcpy(to, from, groups * group_bytes);
-    } else {
-      for (std::int64_t i = 0; i < groups; ++i)
-        std::memcpy(to + i * group_to, from + i * group_from, group_bytes);
-    }
+        ((plane / kernel.axes[0].input * axes[0].input + z) * axes[1].input + y) * axes[2].input;
+    copy(static_cast<const std::byte*>(data) + pixel * copy.groups * copy.group_from +
+             piece.first_channel * size,
+         to);
   };
   parallel_for(whole.batch * kernel.axes[0].input * kernel.axes[1].input, kGrainBytes / line_bytes,
                [&](std::int64_t begin, std::int64_t end) {

@@ -8,8 +8,13 @@
 // problem as that primitive sees it.
 namespace blocq::onednn {
 
-/// A piece with its padding made part of the input, and with each group's channels rounded up.
-ConvProblem staged_problem(const Piece& piece, std::int64_t channel_multiple);
+/// Whether oneDNN can be trusted with the problem as it is. Its kernels have given wrong results, or read
+/// past the input, in each case that this turns down.
+bool runs_in_place(const ConvProblem& problem, bool has_zero_point);
+
+/// The problem with its padding made part of the input, without the pixels that a kernel of 1 strides over,
+/// and with each group's channels rounded up.
+ConvProblem staged_problem(ConvProblem problem, std::int64_t channel_multiple);
 
 /// Copies what the piece reads of `data`. All else gets the byte `fill`.
 void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,

@@ -22,17 +22,12 @@ struct Choice {
 /// channels in each group.
 Choice choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
   const ConvProblem& problem = piece.problem;
-  const bool reads_all =
-      problem.in_channels == whole.in_channels && std::ranges::all_of(problem.axes, [](const Axis& axis) {
-        return axis.pad >= 0 && axis.pad_end() > -axis.stride;
-      });
-  // oneDNN pads with zeros, not with the zero point.
-  const bool in_place = reads_all && !(has_zero_point && problem.pads());
+  const bool in_place = problem.in_channels == whole.in_channels && runs_in_place(problem, has_zero_point);
   std::optional<Choice> fallback;
   for (const std::int64_t multiple : {0, 1, 4, 8, 16}) {
     if (multiple == 0 && !in_place) continue;
     Choice choice{
-        {multiple == 0 ? problem : staged_problem(piece, multiple), problem.sum_type()}, {}, multiple != 0};
+        {multiple == 0 ? problem : staged_problem(problem, multiple), problem.sum_type()}, {}, multiple != 0};
     choice.description = choice.convolution.describe();
     if (is_direct(choice.description)) return choice;
     if (!choice.description) continue;
@@ -55,7 +50,7 @@ struct Pass {
 
 class SummedStep final : public Step {
  public:
-  SummedStep(const StepRequest& request, Terms terms)
+  SummedStep(const StepRequest& request, Terms& terms)
       : problem_(terms.problem()),
         decomposition_(terms.decomposition()),
         columns_(problem_.columns() - (terms.has_ones_column() ? 1 : 0)),
@@ -131,8 +126,7 @@ class SummedStep final : public Step {
     std::size_t scratchpad = 0;
     for (const Pass& pass : passes_) {
       const ConvProblem& kernel = pass.kernel;
-      const Shape input = kernel.dims({kernel.batch, kernel.groups, kernel.in_channels}, &Axis::input);
-      if (pass.staged) staged = std::max(staged, element_count(input));
+      if (pass.staged) staged = std::max(staged, element_count(kernel.data_dims()));
       if (!writes_sums(pass, pass.weights.size() - 1))
         partial = std::max(partial, element_count({kernel.rows(), kernel.columns()}));
       scratchpad = std::max(scratchpad, pass.primitive.scratch_bytes());
@@ -212,8 +206,8 @@ class SummedStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_summed_step(const StepRequest& request) {
-  return std::make_unique<SummedStep>(request, Terms(request));
+std::unique_ptr<Step> make_summed_step(const StepRequest& request, Terms& terms) {
+  return std::make_unique<SummedStep>(request, terms);
 }
 
 }  // namespace blocq::onednn

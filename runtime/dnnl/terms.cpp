@@ -48,9 +48,15 @@ Terms::Terms(const StepRequest& request) : request_(request), problem_(problem_o
   key_ = str(" terms ", problem_.groups, ' ', int{has_zero_point(request.inputs[kDataZeroPoint])},
              int{contraction_of(request).common().integer_result}, int{has_fast_int8(request.target)});
   if (problem_.transposed) key_ += str(problem_.dims({}, &Axis::stride), problem_.dims({}, &Axis::dilation));
-  decomposition_ = request.weights->get<Decomposition>(
-      {&request.inputs[kWeight].constant, &request.inputs[kWeightZeroPoint].constant},
-      weight_key(request) + key_, [&] { return decompose(); });
+}
+
+const std::shared_ptr<const Decomposition>& Terms::decomposition() {
+  if (!decomposition_) {
+    decomposition_ = request_.weights->get<Decomposition>(
+        {&request_.inputs[kWeight].constant, &request_.inputs[kWeightZeroPoint].constant},
+        weight_key(request_) + key_, [&] { return decompose(); });
+  }
+  return decomposition_;
 }
 
 const Tensor& Terms::term(std::size_t index) {
@@ -58,9 +64,9 @@ const Tensor& Terms::term(std::size_t index) {
   return terms_[index];
 }
 
-std::string Terms::form(std::size_t slice) const {
-  const bool whole = decomposition_->slices.size() == 1 && decomposition_->signs.size() == 1;
-  return whole && !has_ones_column_ && !problem_.transposed ? "" : str(key_, " slice ", slice);
+std::string Terms::form(std::size_t slice) {
+  return decomposition()->whole() && !has_ones_column_ && !problem_.transposed ? ""
+                                                                               : str(key_, " slice ", slice);
 }
 
 void Terms::make_terms() {

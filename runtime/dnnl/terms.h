@@ -19,9 +19,11 @@ struct Decomposition {
   /// By slice and term: each column's sum of weights times the sign, with slack. The data's zero point
   /// multiplies these.
   std::vector<std::vector<std::vector<std::int32_t>>> weight_sums;
+
+  bool whole() const { return signs.size() == 1 && slices.size() == 1; }
 };
 
-/// Decomposes a conv's or dense's weight. Whatever the store holds already is not computed again.
+/// Decomposes a conv's or dense's weight. Nothing is computed until it is asked for and the store lacks it.
 ///
 /// Without groups, the weight's zero point is left to the epilogue, and one more column, of ones, gives the
 /// sums of the data that it multiplies. With groups it is a term of its own.
@@ -32,11 +34,11 @@ class Terms {
   /// With the column of ones.
   const ConvProblem& problem() const { return problem_; }
   bool has_ones_column() const { return has_ones_column_; }
-  const std::shared_ptr<const Decomposition>& decomposition() const { return decomposition_; }
+  const std::shared_ptr<const Decomposition>& decomposition();
   /// A term as a logical weight.
   const Tensor& term(std::size_t index);
   /// Names a slice's terms for the store. Empty if that is the node's weight itself.
-  std::string form(std::size_t slice) const;
+  std::string form(std::size_t slice);
 
  private:
   void make_terms();

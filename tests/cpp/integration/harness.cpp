@@ -1,0 +1,120 @@
+#include "integration/harness.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "base/memory.h"
+#include "integration/contract.h"
+#include "runtime/cpu.h"
+
+namespace blocq::test {
+namespace {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value ? value : "";
+}
+
+/// When seeds are chosen, each case is named before it runs, so that a crash shows which it was.
+void log(const std::string& text) {
+  if (!variable("BLOCQ_TEST_SEEDS").empty()) std::fputs((text + '\n').c_str(), stderr);
+}
+
+class InstructionSet final : public testing::Environment {
+  void SetUp() override {
+    const Isa isa = test_options().isa;
+    if (isa != Isa::Native && detect_target(isa).isa != isa)
+      GTEST_SKIP() << "this CPU lacks " << to_string(isa);
+    use_target(detect_target(isa));
+  }
+};
+
+const auto* const instruction_set = testing::AddGlobalTestEnvironment(new InstructionSet);
+
+Tensor guarded(DType type, const Shape& shape) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t bytes = element_count(shape) * element_size(type);
+  const std::size_t usable = round_up(bytes, page);
+  void* pages = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED || mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0) fail("cannot map memory");
+  std::memset(pages, 0xa5, usable);
+  return Tensor::view(
+      type, shape, static_cast<std::byte*>(pages) + usable - bytes,
+      std::shared_ptr<void>(pages, [size = usable + page](void* start) { munmap(start, size); }));
+}
+
+}  // namespace
+
+Options test_options() {
+  const std::string isa = variable("BLOCQ_TEST_ISA");
+  return {.threads = 1, .isa = isa.empty() ? Isa::Native : parse_isa(isa)};
+}
+
+bool short_run() { return !variable("BLOCQ_TEST_SHORT").empty(); }
+
+void for_each_seed(int count, FunctionRef<void(Random&)> body) {
+  const std::string range = variable("BLOCQ_TEST_SEEDS");
+  const int first = range.empty() ? 1 : std::stoi(range);
+  const int usual = short_run() ? divide_up(count, 12) : count;
+  const int last = range.empty() ? usual : std::stoi(range.substr(range.find('-') + 1));
+  for (int seed = first; seed <= last && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(str("BLOCQ_TEST_SEEDS=", seed));
+    log(str("seed ", seed));
+    Random random(seed);
+    EXPECT_NO_THROW(body(random));
+  }
+}
+
+std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& feeds) {
+  std::vector<Tensor> inputs;
+  for (const Tensor& feed : feeds) {
+    std::memcpy(inputs.emplace_back(guarded(feed.type(), feed.shape())).data(), feed.data(),
+                feed.byte_size());
+  }
+  std::vector<Tensor> outputs(model.portable.outputs.size());
+  model.program->run(inputs, [&](std::size_t index, DType type, const Shape& shape) {
+    outputs[index] = guarded(type, shape);
+    return outputs[index].data();
+  });
+  return outputs;
+}
+
+NodeFacts contraction_facts(const Model& model, const std::vector<Tensor>& feeds) {
+  std::vector<Shape> shapes;
+  shapes.reserve(feeds.size());
+  for (const Tensor& feed : feeds) shapes.push_back(feed.shape());
+  const std::vector<NodeFacts> facts = model.program->plan(shapes);
+  for (std::size_t i = 0; i < facts.size(); ++i) {
+    if (model.program->graph().nodes[i].op->is_contraction()) return facts[i];
+  }
+  fail("the model has no contraction");
+}
+
+void expect_contract(const Problem& problem, Options options) {
+  const Sums sums = problem.sums();
+  const std::vector<Tensor> feeds = problem.feeds();
+  for (const Int8Kernels kernels : {Int8Kernels::Auto, Int8Kernels::Dnnl}) {
+    if (kernels == Int8Kernels::Dnnl && !problem.quantized()) continue;
+    options.int8_kernels = kernels;
+    const Model model(problem.graph(), options);
+    const std::string kernel = contraction_facts(model, feeds).kernel;
+    const std::string description =
+        str(kernel, " on ", options.threads, " threads, data ", problem.data_shape, ", weight ",
+            problem.weight_shape, '\n', print(model.program->graph()));
+    log(description);
+    SCOPED_TRACE(description);
+    EXPECT_EQ(contract_violation(problem, sums, run_guarded(model, feeds)), "");
+    EXPECT_NE(kernel, "");
+    // oneDNN has fast kernels for every layer only on x86.
+    if (model.target.architecture == Target::Architecture::X86) {
+      EXPECT_EQ(kernel.find("ref"), std::string::npos);
+    }
+  }
+}
+
+}  // namespace blocq::test

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "integration/problem.h"
+#include "runtime/model.h"
+
+// Environment variables of the integration tests:
+//   BLOCQ_TEST_ISA    the instruction set to cap to. All tests are skipped if the CPU lacks it.
+//   BLOCQ_TEST_SHORT  if set, a few small cases of each kind, for emulators.
+//   BLOCQ_TEST_SEEDS  FIRST-LAST, to repeat one case or to try many more.
+namespace blocq::test {
+
+/// The defaults, with the process's instruction set.
+Options test_options();
+bool short_run();
+
+/// Calls `body` with each of `count` seeds, and stops at the first that fails.
+void for_each_seed(int count, FunctionRef<void(Random&)> body);
+
+/// Runs with each input and output against an inaccessible page, so that any access past its end faults.
+std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& feeds);
+/// What the plan for these feeds says of the model's contraction.
+NodeFacts contraction_facts(const Model& model, const std::vector<Tensor>& feeds);
+
+/// Offloads the problem with each choice of int8 kernels, and checks the contract and that no reference
+/// kernel ran.
+void expect_contract(const Problem& problem, Options options = test_options());
+
+}  // namespace blocq::test
