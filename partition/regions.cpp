@@ -30,8 +30,15 @@ bool may_join_region(const Op& op) {
                                      "LayerNormalization", "DynamicQuantizeLinear"});
 }
 
+bool rounds_inside(const Node& node) {
+  const auto* op = node.as<FusedPointwise>();
+  return op && std::ranges::any_of(op->params().epilogue.steps, [](const EpilogueStep& step) {
+           return std::holds_alternative<RoundTrip>(step);
+         });
+}
+
 Role role_of(const Graph& graph, const Node& node) {
-  if (node.as<Contraction>() || node.as<FusedAttention>()) return Role::Anchor;
+  if (node.as<Contraction>() || node.as<FusedAttention>() || rounds_inside(node)) return Role::Anchor;
   const auto is_bytes = [&](ValueId value) { return is_8bit(graph.type_of(value)); };
   if (node.as<FusedPointwise>() || node.as<FusedPool>())
     return std::ranges::any_of(node.inputs, is_bytes) || is_bytes(node.outputs[0]) ? Role::Anchor

@@ -150,9 +150,9 @@ Tail best_combine_tail(const GraphView& graph, const Node& node) {
 std::optional<Tail> difference_tail(const GraphView& graph, const Node& node) {
   const Activation negate{Activation::Kind::Linear, -1, 0};
   const Stored subtrahend = stored_form(graph, node.inputs[1]);
-  const Tail tail{node.inputs[0],
-                  {{negate, Combine{Combine::Kind::Add, subtrahend.quantization}, negate}},
-                  subtrahend.value};
+  Tail tail{node.inputs[0],
+            {{negate, Combine{Combine::Kind::Add, subtrahend.quantization}, negate}},
+            subtrahend.value};
   if (host_of(graph, tail) || stored_form(graph, tail.data).quantization) return tail;
   return std::nullopt;
 }

@@ -122,7 +122,9 @@ Outcome tabulate(const GraphView& graph, const Node& node) {
   if (is_only_clamp(graph, *cone)) return {};
 
   // Named after the function rather than the quantization that ends it.
-  const Node* main = node.op->is("QuantizeLinear") && cone->nodes.size() > 1 ? cone->nodes[1] : &node;
+  const bool ends_function =
+      node.op->is("QuantizeLinear") && cone->nodes.size() > 1 && graph.use_count(node.inputs[0]) == 1;
+  const Node* main = ends_function ? cone->nodes[1] : &node;
   const PointwiseParams params{bytes, {{}, bytes, table}};
   return substitute(graph, node, *main, std::make_shared<FusedPointwise>(params), {cone->origin});
 }

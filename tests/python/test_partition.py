@@ -59,8 +59,8 @@ def test_an_epilogue_operand_may_broadcast_either_way(shape):
 
 
 def test_a_long_chain_is_cut_into_several_epilogues():
-    chain = " ".join(f"c{i + 1} = {'Tanh(c%d)' % i if i % 2 else 'Add(c%d, x)' % i}" for i in range(30))
-    checked = Checked(f"c0 = MatMul(x, w) {chain} y = Sub(s1, c30)", {"x": floats(3, 4)}, w=floats(4, 4))
+    chain = " ".join(f"a{i} = Add(c{i}, x) c{i + 1} = Tanh(a{i})" for i in range(15))
+    checked = Checked(f"c0 = MatMul(x, w) {chain} y = Sub(s1, c15)", {"x": floats(3, 4)}, w=floats(4, 4))
     assert checked.ops == ["Dense"] + ["Pointwise"] * 3
 
 
@@ -121,9 +121,9 @@ HEADS = {
 
 
 def attention(scores, axis=-1):
-    return f"""a = Transpose<perm=[0,2,1,3]>(q) h = Transpose<perm=[0,2,1,3]>(k) b = Transpose<perm=[0,1,3,2]>(h)
-               c = Transpose<perm=[0,2,1,3]>(v) {scores} p = Softmax<axis={axis}>(s) o = MatMul(p, c)
-               y = Transpose<perm=[0,2,1,3]>(o)"""
+    return f"""a = Transpose<perm=[0,2,1,3]>(q) h = Transpose<perm=[0,2,1,3]>(k)
+               b = Transpose<perm=[0,1,3,2]>(h) c = Transpose<perm=[0,2,1,3]>(v) {scores}
+               p = Softmax<axis={axis}>(s) o = MatMul(p, c) y = Transpose<perm=[0,2,1,3]>(o)"""
 
 
 @pytest.mark.parametrize(
@@ -179,6 +179,11 @@ def test_shape_arithmetic_does_not_split_a_region():
     checked = Checked(body, {"x": floats(3, 4)}, w=floats(4, 4), v=floats(3, 2), order=[1, 0])
     assert checked.report["regions"] == 1
     assert checked.node("Gather")["placement"] == "folded"
+
+
+def test_quantizing_alone_is_worth_a_region():
+    checked = Checked("q = Q(x, s4, u7) y = DQ(q, s4, u7)", {"x": floats(3, 4)})
+    assert [node["placement"] for node in checked.report["nodes"]] == ["offloaded"] * 2
 
 
 def test_float_work_with_no_contraction_stays_on_the_fallback():

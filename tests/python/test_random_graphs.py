@@ -5,7 +5,7 @@ import pytest
 from graphs import Checked
 
 SIDE = 4
-# Each takes and gives [4, 4, 4, 4], so that a mistaken axis goes unnoticed by every shape check. All are exact
+# Each takes and gives [4, 4, 4, 4], so that a mistaken axis goes unnoticed by shape checks. All are exact
 # on the values that they meet here. {a} and {b} are earlier values, and {y} is the result.
 STEPS = [
     "{y} = Relu({a})",

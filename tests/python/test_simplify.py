@@ -56,10 +56,8 @@ def test_qdq_conv_of_any_signedness(data_type, weight_type):
 
 
 def test_float_weights_behind_quantization_and_a_transpose():
-    body = (
-        DATA
-        + "q = QuantizeLinear<axis=0>(w, ws, wz) k = DQ<axis=0>(q, ws, wz) t = Transpose(k) m = MatMul(d, t) y = Add(b, m)"
-    )
+    body = DATA + "q = QuantizeLinear<axis=0>(w, ws, wz) k = DQ<axis=0>(q, ws, wz) "
+    body += "t = Transpose(k) m = MatMul(d, t) y = Add(b, m)"
     checked = Checked(body, ROWS, w=floats(8, 8), ws=scales(8), wz=np.zeros(8, np.int8), b=floats(8))
     assert_one_integer_layer(checked, "Dense")
     assert checked.report["weights"][0]["name"] == "w"
@@ -311,7 +309,7 @@ def test_lookalikes_of_activations_are_left_alone(body):
 
 @pytest.mark.parametrize(("axis", "recognized"), [(-1, True), (2, True), (1, False)])
 def test_layer_norm_is_recognized_over_the_last_axis(axis, recognized):
-    body = """m = ReduceMean(x, axes) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, axes) e = Add(v, epsilon)
-              r = Sqrt(e) n = Div(d, r) s = Mul(n, gamma) y = Add(s, beta)"""
+    body = """m = ReduceMean(x, axes) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, axes)
+              e = Add(v, epsilon) r = Sqrt(e) n = Div(d, r) s = Mul(n, gamma) y = Add(s, beta)"""
     checked = Checked(body, {"x": floats(2, 6, 6)}, axes=[axis], gamma=floats(6), beta=floats(6), **NUMBERS)
     assert (checked.ops == ["LayerNormalization"]) == recognized
