@@ -44,14 +44,13 @@ class Environment:
     def ensure(self) -> None:
         """Installs whichever pinned packages are missing."""
         with locked(self.prefix):
-            # An environment can't be moved, and is of no use if its installation was interrupted.
+            # An environment can't be moved, and is of no use if its creation was interrupted.
             stamp = self.prefix / "installed-at"
             if not stamp.exists() or stamp.read_text() != str(self.prefix):
                 shutil.rmtree(self.prefix, ignore_errors=True)
             conda_pins = self._pins("conda")
             if not all(self._has_conda_package(pin) for pin in conda_pins):
                 say(f"Installing the {self.name} environment from conda-forge into {self.prefix}")
-                stamp.unlink(missing_ok=True)
                 install_from_conda_forge(self, conda_pins)
                 escape_spaces_in_gcc_specs(self.prefix)
                 preload_libstdcxx(self.prefix)
@@ -88,9 +87,7 @@ def install_from_conda_forge(environment: Environment, pins: list[str]) -> None:
     arguments = ["--prefix", str(environment.prefix), *pins]
     if not environment.with_dependencies:
         arguments.append("--no-deps")
-    # conda itself refuses a prefix with a space in it.
-    names = ["micromamba"] if " " in str(environment.prefix) else ["micromamba", "mamba", "conda"]
-    if manager := next(filter(shutil.which, names), None):
+    if manager := next(filter(shutil.which, ["micromamba", "mamba", "conda"]), None):
         verb = "install" if (environment.prefix / "conda-meta").exists() else "create"
         channel = ["--override-channels", "--channel", "conda-forge"]
         run(manager, verb, "--yes", "--quiet", *channel, *arguments, stdout=sys.stderr)
@@ -123,7 +120,9 @@ def fetch_packages(name: str) -> Path:
         if not stamp.exists() or stamp.read_text() != pins.read_text():
             say(f"Installing environments/{pins.name} from PyPI")
             shutil.rmtree(folder, ignore_errors=True)
-            pip_install(DEV.python, "--target", folder, "--requirement", pins, env=DEV.variables())
+            pip_install(
+                DEV.python, "--no-warn-conflicts", "--target", folder, "-r", pins, env=DEV.variables()
+            )
             shutil.copyfile(pins, stamp)
     return folder
 
