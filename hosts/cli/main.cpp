@@ -192,6 +192,20 @@ void define_bench(const Command& command, Arguments& arguments) {
       "  blocq bench encoder.onnx --shape input_ids=1x128 --callers 4 --json");
 }
 
+void define_compare(const Command& command, Arguments& arguments) {
+  command.takes_model();
+  command.takes_inputs();
+  command.takes_shapes();
+  command
+      ->add_option("--float", arguments.float_model, "Rank layers by their error against this float original")
+      ->type_name("MODEL");
+  command.takes_json();
+  command.takes_session_options();
+  command.examples(
+      "  blocq compare model.onnx\n"
+      "  blocq compare model.onnx --float original.onnx --input cat.npy");
+}
+
 void define_compile(const Command& command, Arguments& arguments) {
   command.takes_model();
   command->add_option("-o,--output", arguments.output, "The file to write")
@@ -214,11 +228,12 @@ struct Subcommand {
   int (*execute)(const Arguments&);
 };
 
-constexpr std::array<Subcommand, 6> kSubcommands = {{
+constexpr std::array<Subcommand, 7> kSubcommands = {{
     {"run", "Run a model on input files", define_run, run_command},
     {"explain", "Say where each node runs, and why", define_explain, explain_command},
     {"check", "Check a model against ONNX test data", define_check, check_command},
     {"bench", "Measure load time, latency, throughput and memory", define_bench, bench_command},
+    {"compare", "Compare each offloaded layer with the fallback", define_compare, compare_command},
     {"compile", "Write a model in the form that loads fastest", define_compile, compile_command},
     {"info", "Show the versions and what the CPU offers", define_info, info_command},
 }};

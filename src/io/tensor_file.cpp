@@ -29,7 +29,8 @@ std::vector<NamedTensor> parse_tensors(std::span<const std::byte> bytes) {
     return {parse_tensor_proto(bytes)};
   } catch (const Error& error) {
     if (const std::string_view kind = guess_file_kind(bytes); !kind.empty()) {
-      fail("it looks like ", kind, ", not a .npy, .npz or .pb file");
+      // What follows a semicolon is advice for models.
+      fail("it looks like ", kind.substr(0, kind.find(';')), ", not a .npy, .npz or .pb file");
     }
     fail("it is neither .npy nor .npz, and as an ONNX tensor (.pb): ", error.what());
   }

@@ -7,11 +7,36 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-from onnx import numpy_helper
+import pytest
+from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT / "tests" / "cases"
 VALID_CASES = sorted(path for path in (CASES / "valid").iterdir() if path.is_dir())
+DIGITS = ROOT / "demo" / "digits.onnx"
+DIGIT_IMAGES = ROOT / "demo" / "images.npy"
+
+
+def real_model(name):
+    """Returns the path of a file in models/, or skips the test."""
+    path = ROOT / "models" / name
+    if not path.exists():
+        pytest.skip(f"models/{name} is absent: run ./dev models")
+    return path
+
+
+def identity_model(*names, dtype=np.float32, shape=None):
+    """Returns the bytes of a model that copies input x0, x1 and so on to outputs with these names."""
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    graph = helper.make_graph(
+        [helper.make_node("Identity", [f"x{i}"], [name]) for i, name in enumerate(names)],
+        "identity",
+        [helper.make_tensor_value_info(f"x{i}", element, shape) for i in range(len(names))],
+        [helper.make_tensor_value_info(name, element, shape) for name in names],
+    )
+    return helper.make_model(
+        graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)]
+    ).SerializeToString()
 
 
 def parse_model(graph, opset=21, **initializers):

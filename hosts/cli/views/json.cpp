@@ -54,6 +54,28 @@ std::string benchmark_json(const Benchmark& benchmark) {
   return dump(json);
 }
 
+std::string comparison_json(const Comparison& comparison) {
+  Json json = {{"within_contract", comparison.within_contract()}, {"layers", Json::array()}};
+  for (const LayerComparison& layer : comparison.layers) {
+    json["layers"].push_back({{"name", layer.name},
+                              {"op", layer.op},
+                              {"kernel", layer.kernel},
+                              {"output_type", to_string(layer.output_type)},
+                              {"elements", layer.elements},
+                              {"differing", layer.differing},
+                              {"largest_difference", layer.largest_difference},
+                              {"within_contract", layer.within_contract},
+                              {"saturating_pairs", layer.saturating_pairs}});
+  }
+  for (const QuantizationError& layer : comparison.errors) {
+    json["quantization_errors"].push_back({{"name", layer.name},
+                                           {"error", layer.error},
+                                           {"input_error", layer.input_error},
+                                           {"weight_error", layer.weight_error}});
+  }
+  return dump(json);
+}
+
 std::string chrome_trace(const Profile& profile) {
   Json events = Json::array();
   for (const StepProfile& step : profile) {

@@ -5,7 +5,7 @@ import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from blocq import _core
 from blocq._feeds import numpy_type
 
+_Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
@@ -49,7 +50,7 @@ class Session(_core.Session):
 
     def __init__(
         self,
-        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview,
+        path_or_bytes: _Model,
         threads: int = 0,
         isa: str = "native",
         int8_kernels: str = "auto",
@@ -85,6 +86,22 @@ class Session(_core.Session):
     def profile(self, input_feed: Mapping[str, ArrayLike]) -> list[dict[str, Any]]:
         """Runs once and times each step."""
         return self._profile(input_feed)
+
+    def compare(
+        self, input_feed: Mapping[str, ArrayLike], float_model: Session | _Model | None = None
+    ) -> dict[str, Any]:
+        """Compares each offloaded layer with the fallback: the dict that `blocq compare --json` prints.
+
+        Given the float original, it also ranks layers by the error that quantization adds.
+        """
+        layers = self._compare(input_feed)
+        result = {"within_contract": all(layer["within_contract"] for layer in layers), "layers": layers}
+        if float_model is not None:
+            if not isinstance(float_model, Session):
+                threads, isa, *_ = self._options
+                float_model = Session(float_model, threads, isa)
+            result["quantization_errors"] = self._rank_errors(float_model, input_feed)
+        return result
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model in the compiled format, whole or not at all."""

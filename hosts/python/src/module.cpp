@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "arrays.h"
+#include "blocq/compare.h"
 #include "blocq/info.h"
 #include "blocq/session.h"
 #include "blocq/text.h"
@@ -139,6 +139,37 @@ nb::list profile(const Session& session, nb::handle input_feed) {
   });
 }
 
+nb::list compare(const Session& session, nb::handle input_feed) {
+  const HeldFeeds held(session, input_feed);
+  return to_list(without_gil([&] { return compare_layers(session, held.feeds()); }),
+                 [](const LayerComparison& layer) {
+                   nb::dict row;
+                   row["name"] = to_str(layer.name);
+                   row["op"] = to_str(layer.op);
+                   row["kernel"] = to_str(layer.kernel);
+                   row["output_type"] = to_str(to_string(layer.output_type));
+                   row["elements"] = layer.elements;
+                   row["differing"] = layer.differing;
+                   row["largest_difference"] = layer.largest_difference;
+                   row["within_contract"] = layer.within_contract;
+                   row["saturating_pairs"] = layer.saturating_pairs;
+                   return row;
+                 });
+}
+
+nb::list rank_errors(const Session& session, const Session& float_model, nb::handle input_feed) {
+  const HeldFeeds held(float_model, input_feed);
+  const auto rank = [&] { return rank_quantization_errors(session, float_model, held.feeds()); };
+  return to_list(without_gil(rank), [](const QuantizationError& layer) {
+    nb::dict row;
+    row["name"] = to_str(layer.name);
+    row["error"] = layer.error;
+    row["input_error"] = layer.input_error;
+    row["weight_error"] = layer.weight_error;
+    return row;
+  });
+}
+
 // `source` is the model itself if it is a memoryview, and otherwise an encoded path.
 Session load(nb::handle source, const Options& options) {
   if (!PyMemoryView_Check(source.ptr())) {
@@ -215,6 +246,8 @@ void define_module(nb::module_& module) {
       .def("_outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("_explain", explain_as_json)
       .def("_profile", profile)
+      .def("_compare", compare)
+      .def("_rank_errors", rank_errors)
       .def("_save", save);
 }
 
