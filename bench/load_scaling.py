@@ -4,6 +4,7 @@ import argparse
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import onnx
@@ -65,18 +66,22 @@ def make_model(block: Block, size: int) -> bytes:
     return bytes(helper.make_model(graph, opset_imports=opsets).SerializeToString())
 
 
-def load_seconds(model: bytes, repeats: int) -> float:
-    """The shortest time to a session that has its plan."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        session = blocq.Session(model, threads=1)
-        times.append(time.perf_counter() - start)
-        (output,) = session.run(None, {"v0": np.full((1, WIDTH), 0.5, np.float32)})
-        if output.shape != (1, WIDTH) or not np.isfinite(output).all():
-            sys.exit(f"The model gave {output}")
-        del session
-    return min(times)
+def load_seconds(model: bytes) -> float:
+    """The time to a session that has its plan."""
+    start = time.perf_counter()
+    session = blocq.Session(model, threads=1)
+    seconds = time.perf_counter() - start
+    (output,) = session.run(None, {"v0": np.full((1, WIDTH), 0.5, np.float32)})
+    if output.shape != (1, WIDTH) or not np.isfinite(output).all():
+        raise RuntimeError(f"The model gave {output}")
+    return seconds
+
+
+def shortest_loads(models: list[bytes], repeats: int) -> list[float]:
+    """Takes turns, each load in a new process: a used heap would spare only the small model its page faults."""
+    with ProcessPoolExecutor(max_workers=1, max_tasks_per_child=1) as pool:
+        times = list(pool.map(load_seconds, models * repeats))
+    return [min(times[i :: len(models)]) for i in range(len(models))]
 
 
 def main() -> int:
@@ -87,9 +92,8 @@ def main() -> int:
     print(f"| graph | {SMALL:,} nodes | {LARGE:,} nodes | ratio |\n|---|---|---|---|")
     worst = 0.0
     for name in arguments.graph or BLOCKS:
-        small, large = (
-            load_seconds(make_model(BLOCKS[name], size), arguments.repeats) for size in (SMALL, LARGE)
-        )
+        models = [make_model(BLOCKS[name], size) for size in (SMALL, LARGE)]
+        small, large = shortest_loads(models, arguments.repeats)
         print(f"| {name} | {small:.3f} s | {large:.3f} s | {large / small:.1f} |", flush=True)
         worst = max(worst, large / small)
     if worst > MOST_GROWTH:

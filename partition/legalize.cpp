@@ -60,7 +60,9 @@ class Legalizer {
         twins_(graph.values.size(), kNoValue) {}
 
   void run() {
-    for (Node& node : std::exchange(graph_.nodes, {})) {
+    std::vector<Node> nodes = std::exchange(graph_.nodes, {});
+    graph_.nodes.reserve(nodes.size());
+    for (Node& node : nodes) {
       parts_ = 0;
       bool shifts_result = false;
       if (node.region != kNoRegion) blaming(node, [&] { shifts_result = rewrite(node); });

@@ -1,6 +1,7 @@
 #include "runtime/planner.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -101,7 +102,8 @@ class Planner {
   const Segmentation& segmentation_;
   const KernelContext& context_;
   PlanBuilder builder_;
-  std::unordered_map<ValueId, PlanTensor*> tensors_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<ValueId, PlanTensor*> tensors_{&memory_};
   std::unordered_set<ValueId> wanted_channels_last_;
 };
 

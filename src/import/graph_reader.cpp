@@ -15,6 +15,10 @@ class GraphReader {
  public:
   GraphReader(ModelContext& context, Scope& scope, const onnx::GraphProto& proto, bool keep_unsupported)
       : context_(context), scope_(scope), proto_(proto), keep_unsupported_(keep_unsupported) {
+    const std::size_t names = proto.node_size() + proto.initializer_size() + proto.input_size();
+    scope.reserve(names);
+    graph_.values.reserve(names);
+    graph_.nodes.reserve(proto.node_size());
     for (const auto* infos : {&proto.value_info(), &proto.output(), &proto.input()}) {
       for (const auto& info : *infos) scope.declare(info);
     }
@@ -28,6 +32,7 @@ class GraphReader {
 
   Graph read_main() && {
     for (const auto* input : inputs_) add_main_input(*input);
+    graph_.sources.reserve(proto_.node_size());
     for (int i = 0; i < proto_.node_size(); ++i)
       graph_.sources.push_back({source_name(proto_.node(i), i), proto_.node(i).op_type()});
     if (proto_.output().empty()) fail("the graph has no outputs");

@@ -1,6 +1,7 @@
 #include "import/node_order.h"
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -29,8 +30,10 @@ void add_free_names(const onnx::GraphProto& graph, std::vector<std::string_view>
 }
 
 // For each node, the positions of the nodes that feed it.
-std::vector<std::vector<int>> find_feeders(const NodeProtos& nodes) {
-  std::unordered_map<std::string_view, int> producers(nodes.size());
+using Feeders = std::pmr::vector<std::pmr::vector<int>>;
+
+Feeders find_feeders(const NodeProtos& nodes, std::pmr::memory_resource* memory) {
+  std::pmr::unordered_map<std::string_view, int> producers(nodes.size(), memory);
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].output()) {
       if (name.empty()) continue;
@@ -40,7 +43,7 @@ std::vector<std::vector<int>> find_feeders(const NodeProtos& nodes) {
       }
     }
   }
-  std::vector<std::vector<int>> feeders(nodes.size());
+  Feeders feeders(nodes.size(), memory);
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string_view name : used_names(nodes[i])) {
       if (const auto found = producers.find(name); found != producers.end())
@@ -74,7 +77,9 @@ std::vector<std::string_view> captured_names(const onnx::NodeProto& node) {
 
 std::vector<int> running_order(const NodeProtos& nodes) {
   enum class State : std::uint8_t { Unseen, Waiting, Placed };
-  std::vector<std::vector<int>> feeders = find_feeders(nodes);
+  // Small blocks that are freed one by one would scatter the graph over the heap.
+  std::pmr::monotonic_buffer_resource memory;
+  Feeders feeders = find_feeders(nodes, &memory);
   std::vector<State> states(nodes.size(), State::Unseen);
   std::vector<int> order;
   std::vector<int> waiting;

@@ -76,7 +76,10 @@ class NodeReader {
     OpSpec spec = spec_without_graphs();
     upgrade_legacy_node(emit_, spec, inputs_);
     if (is_control_flow()) add_subgraphs(spec);
-    return emit_.add(make_op(std::move(spec)), inputs_);
+    if (!spec.attributes.entries().empty()) return emit_.add(make_op(std::move(spec)), inputs_);
+    OpPtr& op = context_.plain_ops[{find_op(spec.domain, spec.type), spec.opset, spec.output_count}];
+    if (!op) op = make_op(std::move(spec));
+    return emit_.add(op, inputs_);
   }
 
   // Subgraphs need not declare the types of their inputs.
@@ -108,7 +111,7 @@ class NodeReader {
                         static_cast<std::int64_t>(inputs_.size() - own_inputs));
     for (const auto& [name, proto] : attributes_) {
       if (!proto->has_g()) continue;
-      Scope inner = scope_.nested();
+      Scope inner(&scope_);
       try {
         spec.attributes.set(std::string(name), std::make_shared<const Graph>(read_subgraph(
                                                    context_, inner, proto->g(), types, captures)));
@@ -158,7 +161,7 @@ class NodeReader {
     if (std::ssize(inputs_) > function.input_size())
       fail("it has ", inputs_.size(), " inputs, but takes at most ", function.input_size());
     count_expanded_nodes(context_, function.node_size());
-    Scope inner = scope_.nested();
+    Scope inner(&scope_);
     inner.import_opsets(function.opset_import());
     inner.set_arguments(arguments_for(function));
     inputs_.resize(function.input_size(), kNoValue);

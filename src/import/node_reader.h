@@ -5,6 +5,7 @@
 #include "import/scope.h"
 #include "import/support.h"
 #include "import/tensor_reader.h"
+#include "ir/registry.h"
 
 namespace blocq {
 
@@ -13,6 +14,8 @@ struct ModelContext {
   TensorReader tensors;
   LocalFunctions functions;
   std::int64_t expanded_nodes = 0;
+  /// Nodes without attributes share an operator, by definition, opset and number of outputs.
+  std::map<std::tuple<const OpDefinition*, int, std::size_t>, OpPtr> plain_ops;
 };
 
 /// Throws past the limit, which keeps a small file from growing into a huge graph.

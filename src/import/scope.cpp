@@ -7,14 +7,10 @@
 
 namespace blocq {
 
-Scope Scope::nested() const {
-  if (depth_ == limits::kMaxNesting)
+Scope::Scope(const Scope* outer)
+    : depth_(outer->depth_ + 1), opsets_(outer->opsets_), arguments_(outer->arguments_) {
+  if (depth_ > limits::kMaxNesting)
     fail("subgraphs and function calls nest past the limit of ", limits::kMaxNesting);
-  Scope inner;
-  inner.depth_ = depth_ + 1;
-  inner.opsets_ = opsets_;
-  inner.arguments_ = arguments_;
-  return inner;
 }
 
 void Scope::import_opsets(const OpsetProtos& opsets) {

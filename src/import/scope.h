@@ -3,6 +3,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <map>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -17,8 +18,11 @@ using OpsetProtos = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
 /// What names mean within one graph or one call of a function. They view protos that must outlive the scope.
 class Scope {
  public:
+  Scope() = default;
   /// An empty scope one level deeper, with the same opsets and arguments.
-  Scope nested() const;
+  explicit Scope(const Scope* outer);
+
+  void reserve(std::size_t names) { values_.reserve(names); }
 
   void import_opsets(const OpsetProtos& opsets);
   int opset(const std::string& domain) const;
@@ -46,7 +50,8 @@ class Scope {
   int depth_ = 0;
   std::map<std::string_view, std::int64_t> opsets_;
   AttributeProtos arguments_;
-  std::unordered_map<std::string_view, ValueId> values_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, ValueId> values_{&memory_};
   std::unordered_map<std::string_view, std::string> problems_;
   std::unordered_map<std::string_view, const onnx::ValueInfoProto*> declared_;
 };

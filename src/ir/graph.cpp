@@ -63,27 +63,28 @@ void blaming(const Node& node, FunctionRef<void()> action) {
 void remove_unused(Graph& graph) {
   std::vector<bool> used(graph.values.size());
   for (const ValueId id : graph.outputs) used[id] = true;
-  std::vector<Node> kept;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return used[id]; })) continue;
+    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return used[id]; })) {
+      node->op.reset();
+      continue;
+    }
     for (const ValueId id : node->outputs) used[id] = true;
     for (const ValueId id : node->inputs) {
       if (id != kNoValue) used[id] = true;
     }
-    kept.push_back(std::move(*node));
   }
-  std::ranges::reverse(kept);
-  graph.nodes = std::move(kept);
+  std::erase_if(graph.nodes, [](const Node& node) { return !node.op; });
   for (const ValueId id : graph.inputs) used[id] = true;
 
   std::vector<ValueId> new_id(graph.values.size(), kNoValue);
-  std::vector<Value> values;
-  for (std::size_t id = 0; id < used.size(); ++id) {
+  ValueId kept = 0;
+  for (ValueId id = 0; id < std::ssize(used); ++id) {
     if (!used[id]) continue;
-    new_id[id] = static_cast<ValueId>(values.size());
-    values.push_back(std::move(graph.values[id]));
+    if (kept != id) graph.values[kept] = std::move(graph.values[id]);
+    new_id[id] = kept++;
   }
-  graph.values = std::move(values);
+  if (kept == std::ssize(used)) return;
+  graph.values.resize(kept);
   const auto renumber = [&](std::vector<ValueId>& ids) {
     for (ValueId& id : ids) id = id == kNoValue ? kNoValue : new_id[id];
   };

@@ -19,8 +19,9 @@ void inherit(Span& heir, Span& removed) {
 }  // namespace
 
 Editor::Editor(Graph& graph) : GraphView(graph) {
-  links_.resize(graph.values.size());
+  links_.reserve(2 * graph.values.size());
   for (ValueId id = 0; id < value_count(); ++id) {
+    add_links();
     if (constant(id)) links_[id].facts = declared_facts(graph.values[id]);
   }
   for (const ValueId id : graph.inputs) links_[id].facts = declared_facts(graph.values[id]);
@@ -31,6 +32,10 @@ Editor::Editor(Graph& graph) : GraphView(graph) {
   graph.nodes.clear();
   std::ranges::reverse(pending_);
   for (std::size_t i = 0; i < graph.outputs.size(); ++i) add_use(graph.outputs[i], {nullptr, i});
+}
+
+Editor::Links& Editor::add_links() {
+  return links_.emplace_back(Links{.uses = std::pmr::vector<Use>(&memory_)});
 }
 
 Editor::Slot& Editor::add_slot(Node node) {
@@ -70,7 +75,7 @@ Node* Editor::next() {
 }
 
 void Editor::redirect(ValueId old_value, ValueId new_value) {
-  for (const Use& use : std::exchange(links_[old_value].uses, {})) {
+  for (const Use& use : std::exchange(links_[old_value].uses, std::pmr::vector<Use>(&memory_))) {
     if (use.node && use.node->removed) continue;
     (use.node ? use.node->inputs : graph_.outputs)[use.index] = new_value;
     add_use(new_value, use);
@@ -132,7 +137,7 @@ void Editor::name_new_nodes(const Patch& patch, const std::vector<Slot*>& added)
 
 void Editor::apply(Patch patch, bool revisit) {
   for (Value& value : patch.values_) {
-    links_.emplace_back().facts = declared_facts(value);
+    add_links().facts = declared_facts(value);
     graph_.values.push_back(std::move(value));
   }
   for (Patch::Derivation& made : patch.derivations_)

@@ -23,6 +23,7 @@ class Editor final : public GraphView {
   void finish();
 
  private:
+  Links& add_links();
   Slot& add_slot(Node node);
   void add_use(ValueId value, Use use);
   void infer(const Slot& slot);

@@ -29,7 +29,7 @@ std::vector<const Node*> GraphView::some_users(ValueId value) const {
   constexpr std::size_t kMaxUses = 32;
   std::vector<const Node*> users;
   if (value == kNoValue) return users;
-  const std::vector<Use>& uses = links_[value].uses;
+  const auto& uses = links_[value].uses;
   for (std::size_t i = 0; i < std::min(uses.size(), kMaxUses); ++i) {
     const Slot* user = uses[i].node;
     if (user && !user->removed && std::ranges::find(users, user) == users.end()) users.push_back(user);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <deque>
 #include <map>
+#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -56,7 +57,7 @@ class GraphView {
   struct Links {
     Slot* producer = nullptr;
     /// Removed nodes stay in here, but are not counted.
-    std::vector<Use> uses;
+    std::pmr::vector<Use> uses;
     int use_count = 0;
     ShapeFacts facts;
   };
@@ -65,6 +66,8 @@ class GraphView {
 
   /// Its nodes are in slots_ until the pass ends.
   Graph& graph_;
+  /// Small blocks that are freed one by one would scatter the next pass's over the heap.
+  std::pmr::monotonic_buffer_resource memory_;
   std::deque<Slot> slots_;
   std::vector<Links> links_;
   std::map<std::pair<ValueId, std::string>, ValueId> derived_;
