@@ -117,7 +117,7 @@ class Scan final : public DynamicOp {
   Ints output_axes_;
 };
 
-const OpRegistration kRegistration = {{"Scan", 1, kVariadic, construct<Scan>, kVariadic}};
+const OpRegistration kRegistration = {{"Scan", 0, kVariadic, construct<Scan>, kVariadic}};
 
 }  // namespace
 }  // namespace blocq
