@@ -31,6 +31,18 @@ bool convert_array(DType from, const void* input, DType to, void* output, std::i
                                        [](auto x) HWY_ATTR { return hn::ConvertTo(kFloats, x); });
     return true;
   }
+  if (from == DType::Float32 && to == DType::Int32) {
+    convert_lanes<float, std::int32_t>(input, output, count, [](Vector x) HWY_ATTR {
+      return hn::ConvertTo(kInts, hn::IfThenZeroElse(hn::IsNaN(x), x));
+    });
+    return true;
+  }
+  if (from == DType::Bool && to == DType::Float32) {
+    convert_lanes<std::uint8_t, float>(input, output, count, [](auto x) HWY_ATTR {
+      return hn::Min(hn::ConvertTo(kFloats, hn::PromoteTo(kInts, x)), splat(1));
+    });
+    return true;
+  }
   if (from == DType::BFloat16 && to == DType::Float32) {
     convert_lanes<std::uint16_t, float>(input, output, count, [](auto x) HWY_ATTR {
       return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kInts, x)));

@@ -1,15 +1,30 @@
 #include "simd/elementwise.h"
 
+#include <array>
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/elementwise.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include <hwy/contrib/math/math-inl.h>
 
 #include "simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::simd::HWY_NAMESPACE {
 namespace {
+
+/// Highway's sine and cosine are accurate only for moderate angles, so the C library takes the others.
+HWY_INLINE Vector with_large_angles(Vector angles, Vector results, float (*exact)(float)) {
+  const auto moderate = hn::Abs(angles) <= splat(10000);
+  if (hn::AllTrue(kFloats, moderate)) return results;
+  std::array<float, kLanes> lanes;
+  store(angles, lanes.data());
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::IfThenElse(moderate, results, load(lanes.data()));
+}
 
 void unary_array(Unary function, const float* input, float* output, std::int64_t count) {
   const auto apply = [=](auto lanes) HWY_ATTR { transform(input, output, count, lanes); };
@@ -36,7 +51,18 @@ void unary_array(Unary function, const float* input, float* output, std::int64_t
       return apply([](Vector x) HWY_ATTR { return erf(x); });
     case Unary::Softplus:
       return apply([](Vector x) HWY_ATTR { return softplus(x); });
+    case Unary::Sin:
+      return apply([](Vector x) HWY_ATTR { return with_large_angles(x, hn::Sin(kFloats, x), sinf); });
+    case Unary::Cos:
+      return apply([](Vector x) HWY_ATTR { return with_large_angles(x, hn::Cos(kFloats, x), cosf); });
   }
+}
+
+void elu_array(const Elu& form, const float* input, float* output, std::int64_t count) {
+  transform(input, output, count, [form](Vector x) HWY_ATTR {
+    const Vector curve = expm1(clip(x * splat(form.rate), splat(-87), splat(87)));
+    return hn::IfThenElse(x < splat(0), curve * splat(form.depth), x * splat(form.slope));
+  });
 }
 
 /// An array, or one value that stands for all.
@@ -96,10 +122,15 @@ HWY_AFTER_NAMESPACE();
 namespace blocq::simd {
 
 HWY_EXPORT(unary_array);
+HWY_EXPORT(elu_array);
 HWY_EXPORT(binary_array);
 
 void unary(Unary function, const float* input, float* output, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(unary_array)(function, input, output, count);
+}
+
+void elu(const Elu& form, const float* input, float* output, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(elu_array)(form, input, output, count);
 }
 
 void binary(Binary function, const float* a, std::int64_t a_step, const float* b, std::int64_t b_step,

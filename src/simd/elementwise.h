@@ -18,9 +18,20 @@ enum class Unary : std::uint8_t {
   Log,
   Erf,
   Softplus,
+  Sin,
+  Cos,
 };
 
 void unary(Unary function, const float* input, float* output, std::int64_t count);
+
+/// x < 0 ? depth * (e^(rate * x) - 1) : slope * x.
+struct Elu {
+  float depth = 1;
+  float rate = 1;
+  float slope = 1;
+};
+
+void elu(const Elu& form, const float* input, float* output, std::int64_t count);
 
 enum class Binary : std::uint8_t {
   Add,

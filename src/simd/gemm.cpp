@@ -65,11 +65,14 @@ HWY_NOINLINE void multiply_tile(const Gemm& part, std::int64_t first_row) {
   }
   const std::int64_t c_stride = part.c_stride;
   const float beta = part.beta;
-  const Vector alpha = splat(part.alpha);
+  if (part.alpha != 1) {
+#pragma GCC unroll 16
+    for (Vector& sum : sums) sum *= splat(part.alpha);
+  }
 #pragma GCC unroll 16
   for (int i = 0; i < Rows * Vectors; ++i) {
     float* target = c + i / Vectors * c_stride + i % Vectors * kLanes;
-    store(beta == 0 ? sums[i] * alpha : hn::MulAdd(load(target), splat(beta), sums[i] * alpha), target);
+    store(beta == 0 ? sums[i] : hn::MulAdd(load(target), splat(beta), sums[i]), target);
   }
 }
 

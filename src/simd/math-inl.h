@@ -89,6 +89,12 @@ HWY_INLINE Vector exp_of_nonpositive(Vector x) {
   return hn::IfThenZeroElse(x < splat(-87), hn::MulAdd(exp2_slope(rest), rest, splat(1)) * power);
 }
 
+/// e^x - 1, accurate near zero too. For |x| <= 87.
+HWY_INLINE Vector expm1(Vector x) {
+  const auto [power, rest] = split_exp(x);
+  return hn::MulAdd(exp2_slope(rest) * rest, power, power - splat(1));
+}
+
 HWY_INLINE Vector exp(Vector unbounded) {
   const Vector x = clip(unbounded, splat(-105), splat(89));
   const Vector log2e = splat(std::numbers::log2e_v<float>);
@@ -130,9 +136,7 @@ HWY_INLINE Vector sigmoid(Vector x) {
 
 HWY_INLINE Vector tanh(Vector x) {
   const Vector size = hn::Abs(x);
-  // Through e^(-2|x|) - 1, which stays accurate near zero.
-  const auto [power, rest] = split_exp(size * splat(-2));
-  const Vector m = hn::MulAdd(exp2_slope(rest) * rest, power, power - splat(1));
+  const Vector m = expm1(size * splat(-2));
   return hn::CopySign(hn::IfThenElse(size > splat(10), splat(1), m / (m + splat(2))), x);
 }
 

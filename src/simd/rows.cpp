@@ -1,6 +1,7 @@
 #include "simd/rows.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -55,16 +56,23 @@ HWY_INLINE float sum_of(std::int64_t count, Term term) {
       even += term(Whole{i});
       odd += term(Whole{i + kLanes});
     }
-    for (; i < end; i += kLanes) {
-      const Partial position{i, std::min(kLanes, end - i)};
-      even += position.padded(term(position), 0);
+    if (i + kLanes <= end) {
+      even += term(Whole{i});
+      i += kLanes;
+    }
+    if (i < end) {
+      const Partial last{i, end - i};
+      odd += last.padded(term(last), 0);
+      i = end;
     }
     total += hn::ReduceSum(kFloats, even + odd);
   }
   return static_cast<float>(total);
 }
 
-void softmax_row(const float* input, float* output, std::int64_t count, float scale, const float* mask) {
+/// Writes input * scale + mask, and gives the largest of those.
+HWY_INLINE float write_scores(const float* input, float scale, const float* mask, float* output,
+                              std::int64_t count) {
   Vector largest = splat(-kInfinity);
   for_each_vector(count, [&](auto at) HWY_ATTR {
     Vector x = at.get(input) * splat(scale);
@@ -72,13 +80,36 @@ void softmax_row(const float* input, float* output, std::int64_t count, float sc
     at.put(x, output);
     largest = hn::Max(largest, at.padded(x, -kInfinity));
   });
-  largest = hn::MaxOfLanes(kFloats, largest);
-  const Vector factor = splat(1 / sum_of(count, [&](auto at) HWY_ATTR {
-                                const Vector e = exp_of_nonpositive(at.get(output) - largest);
-                                at.put(e, output);
-                                return e;
-                              }));
-  transform(output, output, count, [&](Vector e) HWY_ATTR { return e * factor; });
+  return hn::ReduceMax(kFloats, largest);
+}
+
+void softmax_rows(const SoftmaxRows& problem) {
+  constexpr std::int64_t kMostRows = 8;
+  const std::int64_t count = problem.count;
+  // Each pass covers a group of rows that stays in the first-level cache.
+  const std::int64_t group = count <= 512 ? kMostRows : 1;
+  for (std::int64_t first = 0; first < problem.rows; first += group) {
+    const std::int64_t rows = std::min(group, problem.rows - first);
+    float* output = problem.output + first * count;
+    std::array<float, kMostRows> largest;
+    std::array<float, kMostRows> factors;
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const float* mask = problem.mask ? problem.mask + (first + i) * problem.mask_stride : nullptr;
+      largest[i] =
+          write_scores(problem.input + (first + i) * count, problem.scale, mask, output + i * count, count);
+    }
+    for (std::int64_t i = 0; i < rows; ++i) {
+      factors[i] = 1 / sum_of(count, [row = output + i * count, shift = splat(largest[i])](auto at) HWY_ATTR {
+                     const Vector e = exp_of_nonpositive(at.get(row) - shift);
+                     at.put(e, row);
+                     return e;
+                   });
+    }
+    for (std::int64_t i = 0; i < rows; ++i) {
+      transform(output + i * count, output + i * count, count,
+                [factor = splat(factors[i])](Vector e) HWY_ATTR { return e * factor; });
+    }
+  }
 }
 
 float sum_row(const float* input, std::int64_t count) {
@@ -136,6 +167,30 @@ MinMax min_max_row(const float* input, std::int64_t count) {
           hn::ReduceMax(kFloats, hn::Max(even.high, odd.high))};
 }
 
+template <bool Largest>
+HWY_INLINE float extreme_of(const float* input, std::int64_t count) {
+  constexpr float kWorst = Largest ? -kInfinity : kInfinity;
+  Vector best = splat(kWorst);
+  auto unordered = hn::IsNaN(best);
+  for_each_vector(count, [&](auto at) HWY_ATTR {
+    const Vector x = at.padded(at.get(input), kWorst);
+    best = Largest ? hn::Max(best, x) : hn::Min(best, x);
+    unordered = hn::Or(unordered, hn::IsNaN(x));
+  });
+  if (!hn::AllFalse(kFloats, unordered)) return NAN;
+  return Largest ? hn::ReduceMax(kFloats, best) : hn::ReduceMin(kFloats, best);
+}
+
+void reduce_each_row(Binary function, const float* input, std::int64_t rows, std::int64_t stride,
+                     std::int64_t count, float* output) {
+  for (std::int64_t i = 0; i < rows; ++i) {
+    const float* row = input + i * stride;
+    if (function == Binary::Add) output[i] = sum_row(row, count);
+    if (function == Binary::Min) output[i] = extreme_of<false>(row, count);
+    if (function == Binary::Max) output[i] = extreme_of<true>(row, count);
+  }
+}
+
 }  // namespace
 }  // namespace blocq::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -143,15 +198,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace blocq::simd {
 
-HWY_EXPORT(softmax_row);
+HWY_EXPORT(softmax_rows);
 HWY_EXPORT(layer_norm_row);
 HWY_EXPORT(min_max_row);
+HWY_EXPORT(reduce_each_row);
 HWY_EXPORT(sum_row);
 HWY_EXPORT(dot_row);
 
 void softmax(const float* input, float* output, std::int64_t count, float scale, const float* mask) {
-  HWY_DYNAMIC_DISPATCH(softmax_row)(input, output, count, scale, mask);
+  softmax({input, output, 1, count, scale, mask});
 }
+
+void softmax(const SoftmaxRows& problem) { HWY_DYNAMIC_DISPATCH(softmax_rows)(problem); }
 
 Moments layer_norm(const float* input, const float* scale, const float* bias, float epsilon, float* output,
                    std::int64_t count) {
@@ -160,6 +218,11 @@ Moments layer_norm(const float* input, const float* scale, const float* bias, fl
 
 MinMax min_max(const float* input, std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(min_max_row)(input, count);
+}
+
+void reduce_rows(Binary function, const float* input, std::int64_t rows, std::int64_t stride,
+                 std::int64_t count, float* output) {
+  HWY_DYNAMIC_DISPATCH(reduce_each_row)(function, input, rows, stride, count, output);
 }
 
 float sum(const float* input, std::int64_t count) { return HWY_DYNAMIC_DISPATCH(sum_row)(input, count); }

@@ -2,12 +2,29 @@
 
 #include <cstdint>
 
+#include "simd/elementwise.h"
+
 // Routines over one contiguous row, on the calling thread. `output` may be `input`.
 namespace blocq::simd {
 
 /// softmax(input * scale + mask). `mask` may be null.
 void softmax(const float* input, float* output, std::int64_t count, float scale = 1,
              const float* mask = nullptr);
+
+struct SoftmaxRows {
+  const float* input = nullptr;
+  float* output = nullptr;
+  std::int64_t rows = 1;
+  /// The length of a row, and the distance between rows.
+  std::int64_t count = 0;
+  float scale = 1;
+  const float* mask = nullptr;
+  /// 0 if all rows share one mask.
+  std::int64_t mask_stride = 0;
+};
+
+/// The same results as row by row, and faster for short rows, whose waits for their reductions overlap.
+void softmax(const SoftmaxRows& problem);
 
 struct Moments {
   float mean = 0;
@@ -26,6 +43,10 @@ struct MinMax {
 
 /// Skips NaNs. With nothing else, it gives {inf, -inf}.
 MinMax min_max(const float* input, std::int64_t count);
+
+/// One result for each of `rows` rows that start `stride` apart. `function` is Add, Min or Max.
+void reduce_rows(Binary function, const float* input, std::int64_t rows, std::int64_t stride,
+                 std::int64_t count, float* output);
 
 float sum(const float* input, std::int64_t count);
 float dot(const float* a, const float* b, std::int64_t count);

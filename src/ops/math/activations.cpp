@@ -49,6 +49,10 @@ double shrink(double x, double threshold, double bias) {
   return x > threshold ? x - bias : 0;
 }
 
+simd::Elu elu_form(float alpha, float /*beta*/) { return {.depth = alpha}; }
+simd::Elu celu_form(float alpha, float /*beta*/) { return {.depth = alpha, .rate = 1 / alpha}; }
+simd::Elu selu_form(float alpha, float gamma) { return {.depth = alpha * gamma, .slope = gamma}; }
+
 std::int64_t integer_relu(std::int64_t x, bool is_signed) { return is_signed && x < 0 ? 0 : x; }
 
 /// `alpha_name` and `beta_name` are the attributes that replace the function's defaults.
@@ -91,12 +95,13 @@ class Clip final : public Op {
     const Tensor& low = inputs.has(1) ? inputs[1] : low_;
     const Tensor& high = inputs.has(2) ? inputs[2] : high_;
     Tensor& output = outputs[0];
-    const DType type = widened_type(output.type());
-    if (type == DType::Float32) {
+    const DType type = output.type();
+    if (widened_type(type) == DType::Float32) {
       const Activation clip{Kind::Clip, bound(low, -HUGE_VALF), bound(high, HUGE_VALF)};
-      return map_elements(inputs[0], output, {type, type}, [&](const void* x, void* y, std::int64_t count) {
-        simd::activate(clip, static_cast<const float*>(x), static_cast<float*>(y), count);
-      });
+      return map_elements(inputs[0], output, {DType::Float32, DType::Float32},
+                          [&](const void* x, void* y, std::int64_t count) {
+                            simd::activate(clip, static_cast<const float*>(x), static_cast<float*>(y), count);
+                          });
     }
     copy_elements(inputs[0], output);
     if (low.defined())
@@ -130,9 +135,10 @@ const OpRegistration kRegistration = {
     activation("Softplus", {softplus, simd::Unary::Softplus}),
     activation("Softsign", {softsign}),
     activation("Mish", {.exact = mish, .activation = Kind::Mish}),
-    activation("Elu", {elu}, "alpha"),
-    activation("Celu", {celu}, "alpha"),
-    activation("Selu", {.exact = selu, .alpha = 1.67326319F, .beta = 1.05070102F}, "alpha", "gamma"),
+    activation("Elu", {.exact = elu, .elu = elu_form}, "alpha"),
+    activation("Celu", {.exact = celu, .elu = celu_form}, "alpha"),
+    activation("Selu", {.exact = selu, .elu = selu_form, .alpha = 1.67326319F, .beta = 1.05070102F}, "alpha",
+               "gamma"),
     activation("Shrink", {.exact = shrink, .takes_integers = true, .alpha = 0.5F}, "lambd", "bias"),
     {"Gelu", 1, 1, make_gelu},
     {"Clip", 1, 3, construct<Clip>},

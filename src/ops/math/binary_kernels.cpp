@@ -1,6 +1,8 @@
 #include "ops/math/binary_kernels.h"
 
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <functional>
 
 #include "base/text.h"
@@ -84,6 +86,29 @@ void scalar_row(const BinaryRow& arguments) {
   for (std::int64_t i = 0; i < row.count; ++i) output[i] = Function()(a[i * row.a_step], b[i * row.b_step]);
 }
 
+/// For a cheap function: the compiler turns blocks of a fixed size into the baseline's vector instructions.
+template <class Function, class T>
+void blocked_row(const BinaryRow& arguments) {
+  using Result = std::invoke_result_t<Function, T, T>;
+  constexpr std::int64_t kBlock = 16;
+  const BinaryRow row = arguments;
+  const auto* a = static_cast<const T*>(row.a);
+  const auto* b = static_cast<const T*>(row.b);
+  auto* output = static_cast<Result*>(row.output);
+  std::array<std::array<T, kBlock>, 2> repeated;
+  repeated[0].fill(*a);
+  repeated[1].fill(*b);
+  std::int64_t done = 0;
+  for (; done + kBlock <= row.count; done += kBlock) {
+    const T* x = row.a_step == 0 ? repeated[0].data() : a + done;
+    const T* y = row.b_step == 0 ? repeated[1].data() : b + done;
+    std::array<Result, kBlock> results;
+    for (std::int64_t i = 0; i < kBlock; ++i) results[i] = Function()(x[i], y[i]);
+    std::memcpy(output + done, results.data(), sizeof(results));
+  }
+  for (; done < row.count; ++done) output[done] = Function()(a[done * row.a_step], b[done * row.b_step]);
+}
+
 template <simd::Binary Function>
 void vector_row(const BinaryRow& row) {
   simd::binary(Function, static_cast<const float*>(row.a), row.a_step, static_cast<const float*>(row.b),
@@ -91,11 +116,13 @@ void vector_row(const BinaryRow& row) {
 }
 
 /// Layer norm and Gelu, when written out, square and cube whole tensors.
-void float_power_row(const BinaryRow& row) {
-  const float exponent = *static_cast<const float*>(row.b);
-  if (row.b_step != 0 || (exponent != 2 && exponent != 3)) return scalar_row<Power, float>(row);
-  vector_row<simd::Binary::Mul>({row.a, row.a_step, row.a, row.a_step, row.output, row.count});
-  if (exponent == 3) vector_row<simd::Binary::Mul>({row.output, 1, row.a, row.a_step, row.output, row.count});
+template <class T>
+void power_row(const BinaryRow& row) {
+  const T exponent = *static_cast<const T*>(row.b);
+  if (row.b_step != 0 || (exponent != 2 && exponent != 3)) return scalar_row<Power, T>(row);
+  const auto multiply = std::is_same_v<T, float> ? vector_row<simd::Binary::Mul> : scalar_row<Times, double>;
+  multiply({row.a, row.a_step, row.a, row.a_step, row.output, row.count});
+  if (exponent == 3) multiply({row.output, 1, row.a, row.a_step, row.output, row.count});
 }
 
 template <class Function, class T>
@@ -103,19 +130,37 @@ BinaryKernel kernel_for() {
   return {{dtype_of<T>(), dtype_of<std::invoke_result_t<Function, T, T>>()}, scalar_row<Function, T>};
 }
 
-template <class Function>
-BinaryKernel scalar_kernel(DType type) {
-  return with_widened_type(type, []<class T>(T) { return kernel_for<Function, T>(); });
+/// With kernels of their own for the types `Common`, which then need no conversion.
+template <class Function, class... Common>
+BinaryKernel typed_kernel(DType type) {
+  BinaryKernel kernel = with_widened_type(type, []<class T>(T) { return kernel_for<Function, T>(); });
+  [[maybe_unused]] const auto offer = [&]<class T>(T) {
+    if (type == dtype_of<T>())
+      kernel = {{type, dtype_of<std::invoke_result_t<Function, T, T>>()}, blocked_row<Function, T>};
+  };
+  (offer(Common{}), ...);
+  return kernel;
 }
 
-template <class Function>
+/// Bits combine alike in every type, so only the size of an element matters.
+template <template <class> class Function>
+BinaryKernel bitwise_kernel(DType type) {
+  return {{type, type}, with_storage_type(type, []<class T>(T) { return &blocked_row<Function<T>, T>; })};
+}
+
+template <class Function, class... Common>
 BinaryKernel kernel_with_vectors(DType type, void (*float_row)(const BinaryRow&)) {
   if (widened_type(type) == DType::Float32) return {{DType::Float32, DType::Float32}, float_row};
-  return scalar_kernel<Function>(type);
+  return typed_kernel<Function, Common...>(type);
 }
 
-DType power_type(DType base, DType exponent) {
-  return is_floating(base) != is_floating(exponent) || exponent == DType::Float64 ? DType::Float64 : base;
+BinaryKernel power_kernel(DType base, DType exponent) {
+  if (base == DType::UInt64 && is_integer(exponent)) return kernel_for<Power, std::uint64_t>();
+  if (is_integer(base) && is_integer(exponent)) return kernel_for<Power, std::int64_t>();
+  if (widened_type(base) == DType::Float32 && widened_type(exponent) == DType::Float32) {
+    return {{DType::Float32, DType::Float32}, power_row<float>};
+  }
+  return {{DType::Float64, DType::Float64}, power_row<double>};
 }
 
 }  // namespace
@@ -124,41 +169,41 @@ BinaryKernel binary_kernel(BinaryFunction function, DType a, DType b) {
   switch (function) {
     using enum BinaryFunction;
     case Add:
-      return kernel_with_vectors<Plus>(a, vector_row<simd::Binary::Add>);
+      return kernel_with_vectors<Plus, std::int32_t>(a, vector_row<simd::Binary::Add>);
     case Sub:
-      return kernel_with_vectors<Minus>(a, vector_row<simd::Binary::Sub>);
+      return kernel_with_vectors<Minus, std::int32_t>(a, vector_row<simd::Binary::Sub>);
     case Mul:
-      return kernel_with_vectors<Times>(a, vector_row<simd::Binary::Mul>);
+      return kernel_with_vectors<Times, std::int32_t>(a, vector_row<simd::Binary::Mul>);
     case Div:
       return kernel_with_vectors<Quotient>(a, vector_row<simd::Binary::Div>);
     case Min:
-      return kernel_with_vectors<Smaller>(a, vector_row<simd::Binary::Min>);
+      return kernel_with_vectors<Smaller, std::uint8_t, std::int8_t>(a, vector_row<simd::Binary::Min>);
     case Max:
-      return kernel_with_vectors<Larger>(a, vector_row<simd::Binary::Max>);
+      return kernel_with_vectors<Larger, std::uint8_t, std::int8_t>(a, vector_row<simd::Binary::Max>);
     case PRelu:
       return kernel_with_vectors<Rectified>(a, vector_row<simd::Binary::PRelu>);
     case Pow:
-      return kernel_with_vectors<Power>(power_type(a, b), float_power_row);
+      return power_kernel(a, b);
     case FlooredMod:
-      return scalar_kernel<FlooredRemainder>(a);
+      return typed_kernel<FlooredRemainder>(a);
     case TruncatedMod:
-      return scalar_kernel<TruncatedRemainder>(a);
+      return typed_kernel<TruncatedRemainder>(a);
     case Equal:
-      return scalar_kernel<std::equal_to<>>(a);
+      return typed_kernel<std::equal_to<>, float, std::int32_t>(a);
     case Less:
-      return scalar_kernel<std::less<>>(a);
+      return typed_kernel<std::less<>, float, std::int32_t>(a);
     case LessOrEqual:
-      return scalar_kernel<std::less_equal<>>(a);
+      return typed_kernel<std::less_equal<>, float, std::int32_t>(a);
     case Greater:
-      return scalar_kernel<std::greater<>>(a);
+      return typed_kernel<std::greater<>, float, std::int32_t>(a);
     case GreaterOrEqual:
-      return scalar_kernel<std::greater_equal<>>(a);
+      return typed_kernel<std::greater_equal<>, float, std::int32_t>(a);
     case BitAnd:
-      return kernel_for<std::bit_and<>, std::int64_t>();
+      return bitwise_kernel<std::bit_and>(a);
     case BitOr:
-      return kernel_for<std::bit_or<>, std::int64_t>();
+      return bitwise_kernel<std::bit_or>(a);
     case BitXor:
-      return kernel_for<std::bit_xor<>, std::int64_t>();
+      return bitwise_kernel<std::bit_xor>(a);
     case ShiftLeft:
       return kernel_for<ShiftedLeft, std::uint64_t>();
     case ShiftRight:

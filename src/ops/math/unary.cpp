@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/registry.h"
-#include "ops/math/elementwise.h"
+#include "ops/math/binary_kernels.h"
 #include "ops/support/checks.h"
 #include "ops/support/numbers.h"
 
@@ -33,10 +33,11 @@ class Unary final : public Op {
   void run(Inputs inputs, Outputs outputs) const override {
     const UnaryFunction& f = function_;
     const DType type = widened_type(inputs[0].type());
-    if (type == DType::Float32 && (f.vector || f.activation)) {
+    if (type == DType::Float32 && (f.vector || f.activation || f.elu)) {
       map_elements(inputs[0], outputs[0], {type, type}, [&](const void* from, void* to, std::int64_t count) {
         const auto* x = static_cast<const float*>(from);
         if (f.vector) simd::unary(*f.vector, x, static_cast<float*>(to), count);
+        if (f.elu) simd::elu(f.elu(f.alpha, f.beta), x, static_cast<float*>(to), count);
         if (f.activation) simd::activate({*f.activation, f.alpha, f.beta}, x, static_cast<float*>(to), count);
       });
     } else if (is_integer(type) && f.integer) {
@@ -64,8 +65,10 @@ class Complement final : public Op {
     return {inputs[0]};
   }
   void run(Inputs inputs, Outputs outputs) const override {
-    const std::int64_t bits = inputs[0].type() == DType::Bool ? 1 : -1;
-    map_scalars<std::int64_t, std::int64_t>(inputs[0], outputs[0], [=](std::int64_t x) { return x ^ bits; });
+    const DType type = inputs[0].type();
+    const std::int64_t ones = type == DType::Bool ? 1 : -1;
+    map_pairs(inputs[0], Tensor::view(DType::Int64, {}, &ones), outputs[0],
+              binary_kernel(BinaryFunction::BitXor, type, type));
   }
 };
 
@@ -124,8 +127,8 @@ const OpRegistration kRegistration = {
     unary("Exp", {plain<exp>, simd::Unary::Exp}),
     unary("Log", {plain<log>, simd::Unary::Log}),
     unary("Erf", {.exact = plain<erf>, .vector = simd::Unary::Erf, .takes_integers = true}),
-    unary("Sin", {plain<sin>}),
-    unary("Cos", {plain<cos>}),
+    unary("Sin", {plain<sin>, simd::Unary::Sin}),
+    unary("Cos", {plain<cos>, simd::Unary::Cos}),
     unary("Tan", {plain<tan>}),
     unary("Asin", {plain<asin>}),
     unary("Acos", {plain<acos>}),

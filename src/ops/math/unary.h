@@ -16,6 +16,7 @@ struct UnaryFunction {
   /// For float32 and the 16-bit floats.
   std::optional<simd::Unary> vector;
   std::optional<Activation::Kind> activation;
+  simd::Elu (*elu)(float alpha, float beta) = nullptr;
   /// For integers, which float64 cannot all hold. `x` is the bits of the value if its type is unsigned.
   std::int64_t (*integer)(std::int64_t x, bool is_signed) = nullptr;
   bool takes_integers = false;

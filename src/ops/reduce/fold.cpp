@@ -42,12 +42,7 @@ class Folder {
   /// totals[i] = combine(totals[i], values[i]).
   void combine_rows(T* totals, const T* values, std::int64_t count) const {
     if constexpr (std::is_same_v<T, float>) {
-      using enum simd::Binary;
-      const simd::Binary function = fold_ == Fold::Min       ? Min
-                                    : fold_ == Fold::Max     ? Max
-                                    : fold_ == Fold::Product ? Mul
-                                                             : Add;
-      simd::binary(function, totals, 1, values, 1, totals, count);
+      simd::binary(vector_function(), totals, 1, values, 1, totals, count);
     } else {
       for (std::int64_t i = 0; i < count; ++i) totals[i] = combine(totals[i], values[i]);
     }
@@ -65,32 +60,42 @@ class Folder {
     return buffer;
   }
 
+  /// For rows that start `stride` apart.
+  void of_rows(const T* values, std::int64_t rows, std::int64_t stride, std::int64_t count,
+               T* results) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (fold_ == Fold::Sum || fold_ == Fold::Min || fold_ == Fold::Max) {
+        return simd::reduce_rows(vector_function(), values, rows, stride, count, results);
+      }
+    }
+    for (std::int64_t i = 0; i < rows; ++i) results[i] = of_row(values + i * stride, count);
+  }
+
+ private:
+  simd::Binary vector_function() const {
+    if (fold_ == Fold::Min) return simd::Binary::Min;
+    if (fold_ == Fold::Max) return simd::Binary::Max;
+    return fold_ == Fold::Product ? simd::Binary::Mul : simd::Binary::Add;
+  }
+
   T of_row(const T* values, std::int64_t count) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (fold_ != Fold::Product) return of_float_row(values, count);
+      if (fold_ == Fold::SumOfSquares) return simd::dot(values, values, count);
+      if (fold_ == Fold::SumOfMagnitudes) return sum_of_terms(values, count);
     }
     T total = identity();
     for (std::int64_t i = 0; i < count; ++i) total = combine(total, term(values[i]));
     return total;
   }
 
- private:
-  float of_float_row(const float* values, std::int64_t count) const {
-    if (fold_ == Fold::Sum) return simd::sum(values, count);
-    if (fold_ == Fold::SumOfMagnitudes) {
-      std::array<float, kBlock> buffer;
-      double total = 0;
-      for (std::int64_t i = 0; i < count; i += kBlock) {
-        const std::int64_t size = std::min(kBlock, count - i);
-        total += simd::sum(terms(values + i, size, buffer.data()), size);
-      }
-      return static_cast<float>(total);
+  float sum_of_terms(const float* values, std::int64_t count) const {
+    std::array<float, kBlock> buffer;
+    double total = 0;
+    for (std::int64_t i = 0; i < count; i += kBlock) {
+      const std::int64_t size = std::min(kBlock, count - i);
+      total += simd::sum(terms(values + i, size, buffer.data()), size);
     }
-    // A sum of squares is NaN only if an element is, which min_max() does not tell.
-    const float squares = simd::dot(values, values, count);
-    if (fold_ == Fold::SumOfSquares || std::isnan(squares)) return squares;
-    const simd::MinMax extremes = simd::min_max(values, count);
-    return fold_ == Fold::Min ? extremes.min : extremes.max;
+    return static_cast<float>(total);
   }
 
   Fold fold_;
@@ -99,13 +104,14 @@ class Folder {
 /// One result, where the input's last axis is among those reduced.
 template <class T>
 T fold_rows(const Folder<T>& folder, const T* input, const Walk& reduced) {
-  if (reduced.axes().size() == 1) return folder.of_row(input, reduced.size());
   T total = folder.identity();
   const std::int64_t block = kBlock * reduced.axes()[0].size;
   for (std::int64_t begin = 0; begin < reduced.size(); begin += block) {
     T part = folder.identity();
     reduced.for_each_run(begin, std::min(reduced.size(), begin + block), [&](const Walk::Run& run) {
-      part = folder.combine(part, folder.of_row(input + run.offsets[0], run.count));
+      T row = 0;
+      folder.of_rows(input + run.offsets[0], 1, 0, run.count, &row);
+      part = folder.combine(part, row);
     });
     total = folder.combine(total, part);
   }
@@ -150,12 +156,15 @@ void fold_axes(Fold fold, const Tensor& input, std::uint64_t axes, Tensor& outpu
     kept.in_parallel(divide_up(kElementGrain, reduced.size()), [&](const Walk::Run& run) {
       const T* first = input.data<T>() + run.offsets[0];
       T* results = output.data<T>() + run.index;
-      for (std::int64_t i = 0; i < run.count; i += step == 1 ? kBlock : 1) {
-        if (step == 1) {
+      if (step == 1) {
+        for (std::int64_t i = 0; i < run.count; i += kBlock) {
           fold_columns(folder, first + i, reduced, results + i, std::min(kBlock, run.count - i));
-        } else {
-          results[i] = fold_rows(folder, first + i * step, reduced);
         }
+      } else if (reduced.axes().size() == 1) {
+        folder.of_rows(first, run.count, step, reduced.size(), results);
+      } else {
+        for (std::int64_t i = 0; i < run.count; ++i)
+          results[i] = fold_rows(folder, first + i * step, reduced);
       }
     });
   });

@@ -87,20 +87,26 @@ void copy_transposed(Walk& walk, std::size_t position, std::int64_t element, con
   const bool tall = rows.size >= columns.size;
   const std::int64_t bands = divide_up(tall ? rows.size : columns.size, side);
   const std::int64_t band_bytes = rows.size * columns.size * element / bands;
-  parallel_for(
-      walk.size() * bands, divide_up(kByteGrain, band_bytes), [&](std::int64_t begin, std::int64_t end) {
-        for (std::int64_t task = begin; task < end; ++task) {
-          const std::int64_t row = tall ? task % bands * side : 0;
-          const std::int64_t column = tall ? 0 : task % bands * side;
-          walk.for_each_run(task / bands, task / bands + 1, [&](const Walk::Run& matrix) {
-            simd::transpose(element, tall ? std::min(side, rows.size - row) : rows.size,
-                            tall ? columns.size : std::min(side, columns.size - column),
-                            input + (matrix.offsets[kInput] + row * row_step + column) * element, row_step,
-                            output + (matrix.offsets[kOutput] + column * column_step + row) * element,
-                            column_step);
-          });
+  const auto copy_band = [&](std::int64_t from, std::int64_t to, std::int64_t band) {
+    const std::int64_t row = tall ? band * side : 0;
+    const std::int64_t column = tall ? 0 : band * side;
+    simd::transpose(element, tall ? std::min(side, rows.size - row) : rows.size,
+                    tall ? columns.size : std::min(side, columns.size - column),
+                    input + (from + row * row_step + column) * element, row_step,
+                    output + (to + column * column_step + row) * element, column_step);
+  };
+  const auto copy_bands = [&](std::int64_t begin, std::int64_t end) {
+    walk.for_each_run(begin / bands, divide_up(end, bands), [&](const Walk::Run& run) {
+      for (std::int64_t i = 0; i < run.count; ++i) {
+        const std::int64_t first = (run.index + i) * bands;
+        for (std::int64_t band = std::max(begin, first); band < std::min(end, first + bands); ++band) {
+          copy_band(run.offsets[kInput] + i * walk.steps()[kInput],
+                    run.offsets[kOutput] + i * walk.steps()[kOutput], band - first);
         }
-      });
+      }
+    });
+  };
+  parallel_for(walk.size() * bands, divide_up(kByteGrain, band_bytes), copy_bands);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "ops/support/numbers.h"
 #include "ops/support/walk.h"
 #include "ops/tensor/gather.h"
+#include "simd/rows.h"
 
 namespace blocq {
 namespace {
@@ -80,6 +81,13 @@ class ArgExtreme final : public Op {
  private:
   template <class T>
   std::int64_t search(const T* line, const AxisView& view) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (view.inner == 1 && !last_) {
+        float wanted = 0;
+        simd::reduce_rows(largest_ ? simd::Binary::Max : simd::Binary::Min, line, 1, 0, view.size, &wanted);
+        if (!std::isnan(wanted)) return std::find(line, line + view.size, wanted) - line;
+      }
+    }
     std::int64_t best = last_ ? view.size - 1 : 0;
     T extreme = line[best * view.inner];
     for (std::int64_t step = 1; step < view.size && !std::isnan(extreme); ++step) {
