@@ -46,7 +46,7 @@ struct ColumnTerms {
 // One strip of up to four vectors of columns. `kPlain` leaves out what most layers don't need: row sums, a
 // lower clamp, and a residual that ends within a vector.
 template <int kVectors, bool kResidual, bool kPlain>
-void requantize_strip(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
+void requantize_strip(const Requantization form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
                       std::int64_t first, const Destination& destination) {
   const std::int64_t column = tile.first_column + first;
   const std::int64_t columns = tile.columns - first;
@@ -59,11 +59,6 @@ void requantize_strip(const Requantization& form, const SumScaling& scaling, con
   const BytePacker pack(form.output);
   const F32s lowest = hn::Set(kF32, form.lowest);
   const F32s highest = hn::Set(kF32, form.highest);
-  const F32s inner_lowest = hn::Set(kF32, form.inner_lowest);
-  const F32s inner_highest = hn::Set(kF32, form.inner_highest);
-  const F32s inner_multiplier = hn::Set(kF32, form.inner_multiplier);
-  const F32s residual_multiplier = hn::Set(kF32, form.residual_multiplier);
-  const F32s residual_offset = hn::Set(kF32, form.residual_offset);
 
   const std::int64_t rows = tile.rows;
   const std::int64_t sum_stride = tile.stride;
@@ -87,10 +82,7 @@ void requantize_strip(const Requantization& form, const SumScaling& scaling, con
         const auto bytes =
             kPlain ? hn::LoadU(kQuarterU8, from)
                    : load_up_to(kQuarterU8, from, std::max<std::int64_t>(columns - v * kLanes, 0));
-        const F32s other =
-            hn::MulAdd(hn::ConvertTo(kF32, hn::PromoteTo(kI32, bytes)), residual_multiplier, residual_offset);
-        y[v] = hn::MulAdd(hn::Round(hn::Min(hn::Max(y[v], inner_lowest), inner_highest)), inner_multiplier,
-                          other);
+        y[v] = add_residual(form, y[v], bytes);
       }
       y[v] = hn::Min(kPlain ? y[v] : hn::Max(y[v], lowest), highest);
     }
@@ -206,10 +198,9 @@ void requantize_sums(const Requantization& form, const std::optional<LookupTable
                      const SumScaling& scaling, const Tile<std::int32_t>& tile,
                      const Destination& destination) {
   HWY_DYNAMIC_DISPATCH(requantize)(form, scaling, tile, destination);
-  for (std::int64_t row = 0; table && row < tile.rows; ++row) {
-    auto* bytes = element_of<std::uint8_t>(destination, tile.first_row + row, tile.first_column);
-    look_up(*table, bytes, bytes, tile.columns);
-  }
+  if (!table) return;
+  look_up_rows(*table, element_of<std::uint8_t>(destination, tile.first_row, tile.first_column),
+               destination.output_stride, tile.rows, tile.columns);
 }
 
 void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,

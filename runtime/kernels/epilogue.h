@@ -78,5 +78,8 @@ void store_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, const
 
 /// `output` may be `input`.
 void look_up(const LookupTable& table, const std::uint8_t* input, std::uint8_t* output, std::int64_t count);
+/// In place, for rows that are `stride` bytes apart.
+void look_up_rows(const LookupTable& table, std::uint8_t* bytes, std::int64_t stride, std::int64_t rows,
+                  std::int64_t columns);
 
 }  // namespace blocq

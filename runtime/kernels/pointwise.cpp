@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "runtime/kernels/interleave.h"
 #include "runtime/kernels/real_block.h"
+#include "simd/quantize.h"
 
 namespace blocq {
 namespace {
@@ -157,14 +158,24 @@ class InterleavingStep final : public Step {
   void convert(const StepArguments& arguments, std::int64_t image, std::int64_t first_pixel) const {
     const std::int64_t pixels = std::min(kStretch, pixels_ - first_pixel);
     std::array<std::uint8_t, kMostInterleavedPlanes * kStretch> planes;
-    RealBlock::cover(channels_, pixels, [&](RealBlock& block, std::int64_t channel, std::int64_t pixel) {
-      const MatrixView input{arguments.inputs[0], pixels_};
-      block.load(input.from(image * channels_ + channel, first_pixel + pixel, stored_type(params_.input)),
-                 params_.input);
-      block.finish(
-          params_.epilogue, [](std::size_t, DType) { return MatrixView(); },
-          &planes[channel * kStretch + pixel], kStretch);
-    });
+    const MatrixView input = MatrixView{arguments.inputs[0], pixels_}.from(image * channels_, first_pixel,
+                                                                           stored_type(params_.input));
+    const Epilogue& epilogue = params_.epilogue;
+    if (!params_.input && epilogue.steps.empty() && !epilogue.table && epilogue.output &&
+        epilogue.output->type == DType::UInt8) {
+      // In one pass, the divisions overlap the wait for an input that is rarely in cache.
+      for (std::int64_t channel = 0; channel < channels_; ++channel) {
+        simd::quantize(static_cast<const float*>(input.data) + channel * pixels_, epilogue.output->scale,
+                       epilogue.output->zero_point, &planes[channel * kStretch], pixels);
+      }
+    } else {
+      RealBlock::cover(channels_, pixels, [&](RealBlock& block, std::int64_t channel, std::int64_t pixel) {
+        block.load(input.from(channel, pixel, stored_type(params_.input)), params_.input);
+        block.finish(
+            epilogue, [](std::size_t, DType) { return MatrixView(); }, &planes[channel * kStretch + pixel],
+            kStretch);
+      });
+    }
     interleave(
         planes.data(), kStretch, channels_, pixels,
         static_cast<std::uint8_t*>(arguments.outputs[0]) + (image * pixels_ + first_pixel) * channels_);

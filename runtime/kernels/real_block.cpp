@@ -137,6 +137,13 @@ void look_up_bytes(const LookupTable& table, const std::uint8_t* input, std::uin
 #endif
 }
 
+void look_up_each_row(const LookupTable& table, std::uint8_t* bytes, std::int64_t stride, std::int64_t rows,
+                      std::int64_t columns) {
+  if (stride == columns) return look_up_bytes(table, bytes, bytes, rows * columns);
+  for (std::int64_t row = 0; row < rows; ++row)
+    look_up_bytes(table, bytes + row * stride, bytes + row * stride, columns);
+}
+
 void finish_block(RealBlock& block, const Epilogue& epilogue,
                   FunctionRef<MatrixView(std::size_t, DType)> operand, void* output,
                   std::int64_t output_stride) {
@@ -153,9 +160,7 @@ void finish_block(RealBlock& block, const Epilogue& epilogue,
   if (!epilogue.output) return store_floats(block, static_cast<float*>(output), output_stride);
   auto* bytes = static_cast<std::uint8_t*>(output);
   store_bytes(block, *epilogue.output, bytes, output_stride);
-  for (std::int64_t row = 0; epilogue.table && row < block.rows; ++row) {
-    look_up_bytes(*epilogue.table, bytes + row * output_stride, bytes + row * output_stride, block.columns);
-  }
+  if (epilogue.table) look_up_each_row(*epilogue.table, bytes, output_stride, block.rows, block.columns);
 }
 
 }  // namespace blocq::HWY_NAMESPACE
@@ -167,6 +172,7 @@ namespace blocq {
 HWY_EXPORT(float_lanes);
 HWY_EXPORT(load_block);
 HWY_EXPORT(look_up_bytes);
+HWY_EXPORT(look_up_each_row);
 HWY_EXPORT(finish_block);
 
 void RealBlock::cover(std::int64_t rows, std::int64_t columns,
@@ -195,6 +201,11 @@ void RealBlock::finish(const Epilogue& epilogue, FunctionRef<MatrixView(std::siz
 
 void look_up(const LookupTable& table, const std::uint8_t* input, std::uint8_t* output, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(look_up_bytes)(table, input, output, count);
+}
+
+void look_up_rows(const LookupTable& table, std::uint8_t* bytes, std::int64_t stride, std::int64_t rows,
+                  std::int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(look_up_each_row)(table, bytes, stride, rows, columns);
 }
 
 }  // namespace blocq

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "ir/quantization.h"
+#include "runtime/kernels/requantization.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {
@@ -71,6 +72,31 @@ class ByteLoader {
   I32s zero_point_;
 };
 
+/// To nearest, ties to even. The values must be below 2^31; those below -2^31 give the lowest integer, which
+/// saturates rightly. Highway's own conversion spends instructions on values out of range.
+template <class V>
+HWY_INLINE auto rounded(V value) {
+  using Integers = hn::Vec<hn::RebindToSigned<hn::DFromV<V>>>;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  if constexpr (sizeof value == 64) {
+    return Integers{_mm512_cvtps_epi32(value.raw)};
+  } else {
+    return Integers{_mm256_cvtps_epi32(value.raw)};
+  }
+#else
+  return Integers{hn::NearestInt(value)};
+#endif
+}
+
+/// The middle line of a Requantization.
+HWY_INLINE F32s add_residual(const Requantization& form, F32s steps, hn::Vec<decltype(kQuarterU8)> residual) {
+  const F32s clamped =
+      hn::Min(hn::Max(steps, hn::Set(kF32, form.inner_lowest)), hn::Set(kF32, form.inner_highest));
+  const F32s other = hn::MulAdd(hn::ConvertTo(kF32, hn::PromoteTo(kI32, residual)),
+                                hn::Set(kF32, form.residual_multiplier), hn::Set(kF32, form.residual_offset));
+  return hn::MulAdd(hn::Round(clamped), hn::Set(kF32, form.inner_multiplier), other);
+}
+
 /// Rounds four vectors, ties to even, then adds the zero point, saturates and packs them into one vector of
 /// bytes.
 class BytePacker {
@@ -79,7 +105,6 @@ class BytePacker {
       : zero_point_(hn::Set(kI16, static_cast<std::int16_t>(unsigned_zero_point(quantization)))),
         flip_(hn::Set(kU8, sign_flip(quantization))) {}
 
-  /// The values must be below 2^31. Those below -2^31 convert to the lowest integer, which saturates rightly.
   HWY_INLINE U8s operator()(F32s a, F32s b, F32s c, F32s d) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
     // x86 packs within 128-bit blocks, and one shuffle at the end restores the order.
@@ -98,16 +123,6 @@ class BytePacker {
   }
 
  private:
-  static HWY_INLINE I32s rounded(F32s value) {
-    // Highway's own conversion spends instructions on values out of range.
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-    return I32s{_mm512_cvtps_epi32(value.raw)};
-#elif HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
-    return I32s{_mm256_cvtps_epi32(value.raw)};
-#else
-    return hn::NearestInt(value);
-#endif
-  }
   HWY_INLINE I16s shifted(I16s value) const { return hn::SaturatedAdd(value, zero_point_); }
 
   I16s zero_point_;

@@ -15,7 +15,7 @@ inline constexpr std::int64_t kCacheBudget = 300 << 10;
 /// One step of one row and one panel.
 constexpr double step_cycles(VectorSet set, Arithmetic arithmetic) {
   if (set == VectorSet::Avx512Vnni) return 1;
-  return arithmetic == Arithmetic::Widened ? 1.15 : 2.05;
+  return arithmetic == Arithmetic::Widened ? 1.4 : 2.1;
 }
 
 /// The epilogue of one row and one panel.

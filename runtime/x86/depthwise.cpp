@@ -4,9 +4,8 @@
 #include <array>
 
 #include "base/memory.h"
-#include "runtime/x86/cost.h"
 #include "runtime/x86/depthwise_lines.h"
-#include "runtime/x86/layer_step.h"
+#include "runtime/x86/depthwise_split.h"
 
 namespace blocq::x86 {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 constexpr std::int64_t kMostTaps = 128;
 // Work goes down strips that are this many channels deep and input pixels wide, so that the lines of
 // histories under a 3 x 3 window stay in the first-level cache.
-constexpr std::int64_t kStripChannels = 64;
+constexpr std::int64_t kStripChannels = DepthwiseSplit::kChannels;
 constexpr std::int64_t kStripPixels = 28;
 
 struct DepthwiseWeights {
@@ -64,52 +63,24 @@ class DepthwiseStep final : public LayerStep {
         height_(layer.volume.height),
         width_(layer.volume.width),
         strips_(divide_up(width_.output, std::max<std::int64_t>(kStripPixels / width_.stride, 1))),
-        line_size_((kStripPixels + width_.kernel) * kStripChannels) {
+        line_size_((kStripPixels + width_.kernel) * kStripChannels),
+        split_(layer, threads_for(layer, static_cast<double>(layer.rows() * layer.outputs))) {
     correct_for_data_zero_point(layer, weights_->sums);
-    const auto cycles = [&](std::int64_t lines, std::int64_t chunks) {
-      const std::int64_t recorded = (lines * height_.stride + height_.kernel) * width_.input;
-      const std::int64_t multiplied = lines * width_.output;
-      return static_cast<double>(chunks * 4) *
-             (2.0 * static_cast<double>(recorded) +
-              static_cast<double>(multiplied) * (3 + cost::finish_cycles(set_)));
-    };
-    grid_ =
-        ThreadGrid::cheapest(threads_for(layer, cycles(lines(), chunks())), lines(), chunks(),
-                             [&](std::int64_t some_lines, std::int64_t some_chunks) {
-                               // The layers on either side share out pixels if there are more of them than
-                               // channels, and so should this one.
-                               return cycles(some_lines, some_chunks) *
-                                      (some_chunks < chunks() && shape_.rows() > shape_.outputs ? 1.3 : 1);
-                             });
   }
 
   std::size_t scratch_bytes() const override {
-    return grid_.parts() * height_.kernel * line_size_ * sizeof(std::int32_t);
+    return split_.parts() * height_.kernel * line_size_ * sizeof(std::int32_t);
   }
 
   void run(const StepArguments& arguments) const override {
-    parallel_parts(grid_.parts(), [&](int part) {
+    split_.run([&](int part, std::int64_t image, Range y, std::int64_t channel) {
       auto* ring = reinterpret_cast<std::int32_t*>(arguments.scratch) + part * height_.kernel * line_size_;
-      const Range some_lines = grid_.rows(part, lines());
-      const Range some_chunks = grid_.columns(part, chunks());
-      for (std::int64_t image = some_lines.begin / height_.output; image * height_.output < some_lines.end;
-           ++image) {
-        const Range y{std::max<std::int64_t>(some_lines.begin - image * height_.output, 0),
-                      std::min(some_lines.end - image * height_.output, height_.output)};
-        for (std::int64_t strip = 0; strip < strips_; ++strip) {
-          for (std::int64_t chunk = some_chunks.begin; chunk < some_chunks.end; ++chunk) {
-            run_strip(arguments, image, y, share_of(width_.output, strip, strips_), chunk * kStripChannels,
-                      ring);
-          }
-        }
-      }
+      for (std::int64_t strip = 0; strip < strips_; ++strip)
+        run_strip(arguments, image, y, share_of(width_.output, strip, strips_), channel, ring);
     });
   }
 
  private:
-  std::int64_t lines() const { return shape_.batch * height_.output; }
-  std::int64_t chunks() const { return divide_up(shape_.outputs, kStripChannels); }
-
   void run_strip(const StepArguments& arguments, std::int64_t image, Range y, Range x, std::int64_t channel,
                  std::int32_t* ring) const {
     const Arithmetic arithmetic = weights_->arithmetic;
@@ -171,7 +142,7 @@ class DepthwiseStep final : public LayerStep {
   WindowAxis width_;
   std::int64_t strips_;
   std::int64_t line_size_;
-  ThreadGrid grid_;
+  DepthwiseSplit split_;
 };
 
 }  // namespace

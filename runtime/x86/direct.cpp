@@ -17,6 +17,7 @@ namespace {
 constexpr std::int64_t kChunkSums = 30 * kBlockColumns;
 // Rows are taken in bands, over which all the weights pass.
 constexpr std::int64_t kMostBandRows = 480;
+constexpr std::int64_t kBandBytes = 8 << 10;
 
 std::string_view method_name(Arithmetic arithmetic) {
   return arithmetic == Arithmetic::Quads     ? "direct"
@@ -91,7 +92,7 @@ class DirectStep final : public LayerStep {
     // ones fetch them less often.
     weights_stay_cached_ = divide_up(all_panels(), grid_.column_parts) * panel_bytes_ <= cost::kCacheBudget;
     band_rows_ = weights_stay_cached_
-                     ? 120
+                     ? std::clamp<std::int64_t>(kBandBytes / row_bytes / 30 * 30, 120, kMostBandRows)
                      : std::clamp<std::int64_t>(cost::kCacheBudget / row_bytes, 60, kMostBandRows);
   }
 
@@ -154,6 +155,14 @@ class DirectStep final : public LayerStep {
   }
 
   void run_block(const StepArguments& arguments, const GemmBlock& block, Tile<std::int32_t> tile) const {
+    if (can_store_bytes() && !needs_row_sums_ &&
+        (set_ == VectorSet::Avx512Vnni || tile.columns % kPanelColumns == 0)) {
+      const ByteOutput bytes = byte_output(arguments, tile);
+      GemmBlock fused = block;
+      fused.bytes = &bytes;
+      multiply(set_, arithmetic_, fused);
+      return apply_table(bytes, std::ssize(block.rows));
+    }
     alignas(kCacheLine) std::array<std::int32_t, kChunkSums + kColumnSlack> sums;
     const SumScaling sum_scaling = scaling(arguments);
     GemmBlock chunk = block;

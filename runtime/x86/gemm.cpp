@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "base/parallel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/x86/gemm.cpp"
@@ -51,58 +52,141 @@ HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&row
   }
 }
 
-template <Arithmetic kArithmetic, int kRows, int kPanels>
-void multiply_tile(const GemmBlock& block, std::int64_t first_row, std::int64_t panel,
-                   Prefetcher& prefetcher) {
-  constexpr int kVectors = kPanels * kPanelVectors;
-  I32s sums[kRows][kVectors];
+// Only AVX-512, which has masks for it, gets panels that are not full.
+template <class D>
+HWY_INLINE hn::Vec<D> load_columns(D tag, const std::uint8_t* from, [[maybe_unused]] std::int64_t count) {
+  return HWY_TARGET == HWY_AVX2 ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
+}
+
+template <class V>
+HWY_INLINE void store_columns(V bytes, std::uint8_t* to, [[maybe_unused]] std::int64_t count) {
+  HWY_TARGET == HWY_AVX2 ? hn::StoreU(bytes, hn::DFromV<V>(), to)
+                         : hn::StoreN(bytes, hn::DFromV<V>(), to, count);
+}
+
+template <bool kResidual, int kRows, int kVectors>
+HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const x86::ByteOutput& bytes,
+                            const BytePacker& pack, std::int64_t row, std::int64_t column) {
+  const std::int64_t columns = bytes.columns - column;
+  const std::int64_t stride = bytes.output_stride;
+  std::uint8_t* output = bytes.output + row * stride + column;
+  const auto steps = [&](int r, int v) HWY_ATTR {
+    r = std::min(r, kRows - 1);
+    const std::int64_t at = column + v * kLanes;
+    F32s y = hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), hn::Load(kF32, &bytes.scales[at]),
+                        hn::Load(kF32, &bytes.biases[at]));
+    if constexpr (kResidual) {
+      const std::uint8_t* from = bytes.residual + (row + r) * bytes.residual_stride + at;
+      y = add_residual(bytes.form, y,
+                       v + 1 < kVectors ? hn::LoadU(kQuarterU8, from)
+                                        : load_columns(kQuarterU8, from, columns - v * kLanes));
+    }
+    return hn::Min(y, hn::Set(kF32, bytes.form.highest));
+  };
+  // Four vectors are packed at a time, so a narrow tile packs several rows together.
+  if constexpr (kVectors > 2) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      const F32s third = steps(r, 2);
+      store_columns(pack(steps(r, 0), steps(r, 1), third, kVectors == 4 ? steps(r, kVectors - 1) : third),
+                    output + r * stride, columns);
+    }
+  } else if constexpr (kVectors == 2) {
+    const hn::Half<decltype(kU8)> half;
+    HWY_UNROLL(3)
+    for (int r = 0; r < kRows; r += 2) {
+      const U8s packed = pack(steps(r, 0), steps(r, 1), steps(r + 1, 0), steps(r + 1, 1));
+      store_columns(hn::LowerHalf(half, packed), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(hn::UpperHalf(half, packed), output + (r + 1) * stride, columns);
+    }
+  } else {
+    HWY_UNROLL(2)
+    for (int r = 0; r < kRows; r += 4) {
+      const U8s packed = pack(steps(r, 0), steps(r + 1, 0), steps(r + 2, 0), steps(r + 3, 0));
+      store_columns(hn::ExtractBlock<0>(packed), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(hn::ExtractBlock<1>(packed), output + (r + 1) * stride, columns);
+      if (r + 2 < kRows)
+        store_columns(hn::ExtractBlock<kLanes / 8>(packed), output + (r + 2) * stride, columns);
+      if (r + 3 < kRows)
+        store_columns(hn::ExtractBlock<kLanes / 4 - 1>(packed), output + (r + 3) * stride, columns);
+    }
+  }
+}
+
+template <Arithmetic kArithmetic, int kRows, int kVectors>
+HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& block, std::int64_t first_row,
+                             std::int64_t panel, Prefetcher& prefetcher) {
   const std::byte* rows[kRows];
   HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
-    rows[r] = block.rows[first_row + r];
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(kI32);
-  }
-
+  for (int r = 0; r < kRows; ++r) rows[r] = block.rows[first_row + r];
   const std::int64_t vector_stride = kPanelVectors == 1 ? block.panel_stride : std::int64_t{sizeof(I32s)};
   const std::int64_t step_stride = block.step_stride;
-  const std::int64_t prefetch_stride = prefetcher.stride;
   const std::byte* weights = block.weights + panel * block.panel_stride;
-  const std::byte* upcoming = prefetcher.next;
-  for (std::int64_t offset : block.run_offsets) {
+  // Narrow tiles have no load slots to spare.
+  constexpr std::int64_t kTilePrefetches = std::min<std::int64_t>(kPrefetches, kVectors / 2);
+  const std::int64_t* run = block.run_offsets.data();
+  do {
+    std::int64_t offset = *run;
     const std::int64_t end = offset + block.steps_per_run * x86::kStepBytes;
     do {
       step<kArithmetic>(sums, rows, offset, weights, vector_stride);
-      for (std::int64_t i = 0; i < kPrefetches; ++i) __builtin_prefetch(upcoming + i * prefetch_stride, 0, 2);
-      upcoming += kPrefetches * prefetch_stride;
+      for (std::int64_t i = 0; i < kTilePrefetches; ++i)
+        __builtin_prefetch(prefetcher.next + i * prefetcher.stride, 0, 2);
+      prefetcher.next += kTilePrefetches * prefetcher.stride;
       weights += step_stride;
       offset += x86::kStepBytes;
     } while (offset != end);
-  }
-  prefetcher.next = upcoming;
+  } while (++run != block.run_offsets.data() + block.run_offsets.size());
   if constexpr (kArithmetic == Arithmetic::SplitPairs) {
     for (const x86::ExtraStep& extra : block.extra_steps[panel]) {
       step<kArithmetic>(sums, rows, block.run_offsets[extra.run] + extra.step * x86::kStepBytes,
                         reinterpret_cast<const std::byte*>(extra.weights.data()), vector_stride);
     }
   }
+}
 
-  const std::int64_t stride = block.sums_stride;
-  std::int32_t* output = block.sums + first_row * stride + panel * x86::kPanelColumns;
-  HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r) {
+// Tiles of one size, one below the other.
+template <Arithmetic kArithmetic, int kRows, int kPanels>
+Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
+                          Prefetcher prefetcher) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  // With VNNI only the Winograd kernel widens, and it needs the sums.
+  constexpr bool kMayStoreBytes = HWY_TARGET == HWY_AVX2 || kArithmetic != Arithmetic::Widened;
+  const x86::ByteOutput* __restrict bytes = kMayStoreBytes ? block.bytes : nullptr;
+  const BytePacker pack(bytes ? bytes->form.output : Quantization());
+  const std::int64_t column = panel * x86::kPanelColumns;
+  for (std::int64_t row = rows.begin; row < rows.end; row += kRows) {
+    I32s sums[kRows][kVectors];
     HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kI32, output + r * stride + v * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      const I32s start = bytes ? hn::Load(kI32, &bytes->offsets[column + v * kLanes]) : hn::Zero(kI32);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    }
+    add_products<kArithmetic>(sums, block, row, panel, prefetcher);
+    if (bytes) {
+      bytes->residual ? store_bytes<true>(sums, *bytes, pack, row, column)
+                      : store_bytes<false>(sums, *bytes, pack, row, column);
+      continue;
+    }
+    const std::int64_t stride = block.sums_stride;
+    std::int32_t* output = block.sums + row * stride + column;
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kI32, output + r * stride + v * kLanes);
+    }
   }
+  return prefetcher;
 }
 
 template <Arithmetic kArithmetic, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{multiply_tile<kArithmetic, kIndex / kTilePanels + 1, kIndex % kTilePanels + 1>...};
+  return std::array{multiply_tiles<kArithmetic, kIndex / kTilePanels + 1, kIndex % kTilePanels + 1>...};
 }
 
 template <Arithmetic kArithmetic>
-void multiply_tiles(const GemmBlock& block) {
+void multiply_panels(const GemmBlock& block) {
   static constexpr auto kTiles =
       tile_table<kArithmetic>(std::make_integer_sequence<int, kTileRows<kArithmetic> * kTilePanels>());
   const std::int64_t rows = std::ssize(block.rows);
@@ -116,22 +200,22 @@ void multiply_tiles(const GemmBlock& block) {
   }
   // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
   const std::int64_t low = rows / tiles;
-  const std::int64_t taller_tiles = rows % tiles;
+  const std::int64_t taller_rows = rows % tiles * (low + 1);
   for (std::int64_t panel = 0; panel < block.panels; panel += kTilePanels) {
     const std::int64_t panels = std::min<std::int64_t>(kTilePanels, block.panels - panel);
-    for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
-      const std::int64_t height = low + (tile < taller_tiles ? 1 : 0);
-      kTiles[(height - 1) * kTilePanels + panels - 1](block, row, panel, prefetcher);
-      row += height;
-    }
+    const auto tiles_of = [&](std::int64_t height) {
+      return kTiles[(height - 1) * kTilePanels + panels - 1];
+    };
+    if (taller_rows > 0) prefetcher = tiles_of(low + 1)(block, {0, taller_rows}, panel, prefetcher);
+    prefetcher = tiles_of(low)(block, {taller_rows, rows}, panel, prefetcher);
   }
 }
 
 }  // namespace
 
 void multiply_block(Arithmetic arithmetic, const GemmBlock& block) {
-  (arithmetic == Arithmetic::Widened ? multiply_tiles<Arithmetic::Widened>
-                                     : multiply_tiles<kByteArithmetic>)(block);
+  (arithmetic == Arithmetic::Widened ? multiply_panels<Arithmetic::Widened>
+                                     : multiply_panels<kByteArithmetic>)(block);
 }
 
 void sum_row_bytes(const GemmBlock& block, std::int64_t run_bytes, std::int32_t* sums) {

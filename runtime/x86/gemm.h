@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime/x86/arithmetic.h"
+#include "runtime/x86/byte_output.h"
 #include "runtime/x86/vector_set.h"
 
 // The integer matrix product under the direct and Winograd kernels.
@@ -42,6 +43,9 @@ struct GemmBlock {
   /// Set to the product, and aligned to a cache line, as is each of its rows.
   std::int32_t* sums = nullptr;
   std::int64_t sums_stride = 0;
+  /// If not null, the product goes here instead, straight from the registers. On AVX2, all panels must be
+  /// full.
+  const ByteOutput* bytes = nullptr;
 
   /// Memory to fetch a little at a time meanwhile: the weights that come next.
   std::span<const std::byte> upcoming;

@@ -83,6 +83,37 @@ void LayerStep::finish_part(const SumScaling& scaling, const Tile<std::int32_t>&
   }
 }
 
+ByteOutput LayerStep::byte_output(const StepArguments& arguments, const Tile<std::int32_t>& tile) const {
+  const SumScaling terms = scaling(arguments);
+  const Requantization form = requantization_.value_or(Requantization());
+  ByteOutput bytes;
+  bytes.form = form;
+  bytes.columns = tile.columns;
+  bytes.output_stride = output_stride_;
+  bytes.output =
+      static_cast<std::uint8_t*>(arguments.outputs[0]) + tile.first_row * output_stride_ + tile.first_column;
+  if (form.has_residual) {
+    bytes.residual_stride = shape_.outputs;
+    bytes.residual = static_cast<const std::uint8_t*>(arguments.inputs[kFirstEpilogueOperand]) +
+                     tile.first_row * shape_.outputs + tile.first_column;
+  }
+  const float* __restrict scales = terms.scales + tile.first_column;
+  const float* __restrict biases = terms.bias + tile.first_column;
+  for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i)
+    bytes.scales[i] = scales[i] * terms.scale * form.multiplier;
+  for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i) bytes.biases[i] = biases[i] * form.multiplier;
+  bytes.offsets.fill(0);
+  for (std::size_t i = 0; terms.offsets && i < ByteOutput::kMostColumns; ++i) {
+    bytes.offsets[i] =
+        static_cast<std::int32_t>(std::int64_t{terms.offsets[tile.first_column + i]} * terms.offset_factor);
+  }
+  return bytes;
+}
+
+void LayerStep::apply_table(const ByteOutput& bytes, std::int64_t rows) const {
+  if (epilogue_.table) look_up_rows(*epilogue_.table, bytes.output, bytes.output_stride, rows, bytes.columns);
+}
+
 int LayerStep::threads_for(const Layer& layer, double cycles) {
   constexpr double kCyclesWorthAThread = 6000;
   return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1, layer.request.threads));

@@ -7,6 +7,7 @@
 
 #include "runtime/kernels/epilogue.h"
 #include "runtime/kernels/requantization.h"
+#include "runtime/x86/byte_output.h"
 #include "runtime/x86/layer.h"
 
 namespace blocq::x86 {
@@ -35,6 +36,13 @@ class LayerStep : public Step {
   /// Applies the epilogue and stores the result.
   void finish(const StepArguments& arguments, const SumScaling& scaling,
               const Tile<std::int32_t>& tile) const;
+
+  /// Whether the epilogue is simple enough for a kernel to apply it in its registers.
+  bool can_store_bytes() const { return requantization_ && !requantization_->clamps_low && widths_.empty(); }
+  bool has_residual() const { return epilogue_.operand_count() > 0; }
+  /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
+  ByteOutput byte_output(const StepArguments& arguments, const Tile<std::int32_t>& tile) const;
+  void apply_table(const ByteOutput& bytes, std::int64_t rows) const;
 
   /// How many of the request's threads this much work is worth, in cycles.
   static int threads_for(const Layer& layer, double cycles);

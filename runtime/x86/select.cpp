@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "runtime/x86/cost.h"
 #include "runtime/x86/depthwise.h"
+#include "runtime/x86/depthwise_3x3.h"
 #include "runtime/x86/direct.h"
 #include "runtime/x86/direct_weights.h"
 #include "runtime/x86/winograd.h"
@@ -74,7 +75,10 @@ std::unique_ptr<Step> make_contraction_step(const StepRequest& request) {
       request.inputs[kWeight].type != DType::Int8)
     return nullptr;
   const Layer layer(request, op, *set);
-  if (suits_depthwise(layer)) return make_depthwise_step(layer);
+  if (suits_depthwise(layer)) {
+    std::unique_ptr<Step> step = make_depthwise_3x3_step(layer);
+    return step ? std::move(step) : make_depthwise_step(layer);
+  }
   // A group of one would leave each panel nearly empty, and oneDNN has a kernel for the other depthwise
   // convs.
   if (layer.groups > 1 && layer.group_inputs() == 1 && layer.group_outputs() == 1) return nullptr;

@@ -1,5 +1,7 @@
 #include "base/memory.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 
 #include "base/text.h"
@@ -7,11 +9,17 @@
 namespace blocq {
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
+  // Streaming large weights through huge pages spares the page walks, which are dear in a virtual machine.
+  constexpr std::size_t kHugePage = 2 << 20;
+  const bool huge = bytes >= kHugePage;
   void* memory = nullptr;
   // One spare line, so that even an empty tensor has an address of its own.
-  if (posix_memalign(&memory, kCacheLine, bytes + kCacheLine) != 0) {
+  if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes + kCacheLine) != 0) {
     fail("out of memory: could not allocate ", bytes, " bytes");
   }
+#ifdef MADV_HUGEPAGE
+  if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
   return {static_cast<std::byte*>(memory), [](std::byte* block) { std::free(block); }};
 }
 

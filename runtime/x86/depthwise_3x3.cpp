@@ -1,0 +1,115 @@
+#include "runtime/x86/depthwise_3x3.h"
+
+#include <algorithm>
+
+#include "runtime/x86/depthwise_3x3_lines.h"
+#include "runtime/x86/depthwise_split.h"
+
+namespace blocq::x86 {
+namespace {
+
+constexpr std::int64_t kChannels = DepthwiseSplit::kChannels;
+
+struct Weights {
+  /// One per chunk of channels. Empty if some weight does not fit int8.
+  std::vector<ColumnWeights> chunks;
+  std::vector<std::int32_t> sums;
+};
+
+Weights pack_weights(const Layer& layer) {
+  const Tensor centred = layer.centred_weight();
+  Weights weights{std::vector<ColumnWeights>(divide_up(layer.outputs, kChannels)),
+                  std::vector<std::int32_t>(layer.outputs)};
+  for (std::int64_t channel = 0; channel < layer.outputs; ++channel) {
+    for (std::int64_t x = 0; x < 3; ++x) {
+      std::uint32_t column = 0;
+      for (std::int64_t y = 0; y < 3; ++y) {
+        const std::int16_t weight = centred.data<std::int16_t>()[channel * 9 + y * 3 + x];
+        if (weight < INT8_MIN || weight > INT8_MAX) return {};
+        column |= std::uint32_t{static_cast<std::uint8_t>(weight)} << (8 * y);
+        weights.sums[channel] += weight;
+      }
+      for (std::size_t line = 0; line < 2; ++line) {
+        weights.chunks[channel / kChannels].columns[line][x][interleaved_place(channel % kChannels)] =
+            static_cast<std::int32_t>(column << (8 * line));
+      }
+    }
+  }
+  return weights;
+}
+
+template <class T>
+void interleave_in_place(std::array<T, ByteOutput::kMostColumns>& values) {
+  const std::array<T, ByteOutput::kMostColumns> plain = values;
+  for (std::size_t channel = 0; channel < plain.size(); channel += 4)
+    std::copy_n(&plain[channel], 4, &values[interleaved_place(channel)]);
+}
+
+class Depthwise3x3Step final : public LayerStep {
+ public:
+  Depthwise3x3Step(const Layer& layer, std::shared_ptr<const Weights> weights)
+      : LayerStep(layer, "depthwise3x3", "OIWH64o4h"),
+        weights_(std::move(weights)),
+        split_(layer, threads_for(layer, static_cast<double>(layer.rows() * layer.outputs) / 2)) {
+    correct_for_data_zero_point(layer, weights_->sums);
+  }
+
+  bool usable() const { return can_store_bytes() && !has_residual(); }
+
+  void run(const StepArguments& arguments) const override {
+    split_.run([&](int /*part*/, std::int64_t image, Range y, std::int64_t channel) {
+      run_band(arguments, image, y, channel);
+    });
+  }
+
+ private:
+  void run_band(const StepArguments& arguments, std::int64_t image, Range band, std::int64_t channel) const {
+    const WindowAxis& height = shape_.volume.height;
+    const WindowAxis& width = shape_.volume.width;
+    ByteOutput bytes =
+        byte_output(arguments, {.first_row = (image * height.output + band.begin) * width.output,
+                                .first_column = channel,
+                                .columns = std::min(kChannels, shape_.outputs - channel)});
+    interleave_in_place(bytes.offsets);
+    interleave_in_place(bytes.scales);
+    interleave_in_place(bytes.biases);
+    std::array<std::uint8_t, kChannels> padding;
+    padding.fill(data_zero_point(arguments));
+
+    DepthwiseLines lines{.zero_point = data_zero_point(arguments), .width = width};
+    for (std::int64_t y = band.begin; y < band.end; y += lines.output_lines) {
+      lines.output_lines = height.stride == 1 && width.stride == 1 && y + 1 < band.end ? 2 : 1;
+      lines.output = bytes.output + (y - band.begin) * width.output * bytes.output_stride;
+      for (std::int64_t i = 0; i < std::ssize(lines.inputs); ++i) {
+        const std::int64_t input_y = height.start(y) + i;
+        const bool inside = input_y >= 0 && input_y < height.input;
+        lines.inputs[i] =
+            inside
+                ? data(arguments) + (image * height.input + input_y) * width.input * shape_.inputs + channel
+                : padding.data();
+        lines.steps[i] = inside ? shape_.inputs : 0;
+      }
+      convolve_lines(lines, weights_->chunks[channel / kChannels], bytes);
+    }
+    apply_table(bytes, band.size() * width.output);
+  }
+
+  std::shared_ptr<const Weights> weights_;
+  DepthwiseSplit split_;
+};
+
+}  // namespace
+
+std::unique_ptr<Step> make_depthwise_3x3_step(const Layer& layer) {
+  const Volume& volume = layer.volume;
+  if (layer.set != VectorSet::Avx512Vnni || volume.height.kernel != 3 || volume.width.kernel != 3 ||
+      volume.width.stride > 2)
+    return nullptr;
+  std::shared_ptr<const Weights> weights =
+      layer.derived<Weights>("depthwise 3x3", [&] { return pack_weights(layer); });
+  if (weights->chunks.empty()) return nullptr;
+  auto step = std::make_unique<Depthwise3x3Step>(layer, std::move(weights));
+  return step->usable() ? std::move(step) : nullptr;
+}
+
+}  // namespace blocq::x86
