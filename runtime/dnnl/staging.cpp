@@ -71,10 +71,11 @@ void add_integers(const std::int32_t* __restrict values, std::int32_t* __restric
 bool runs_in_place(const ConvProblem& problem, bool has_zero_point) {
   const bool odd_bytes = problem.quantized() && problem.in_channels % 16 != 0;
   return std::ranges::all_of(problem.axes, [&](const Axis& axis) {
-    const std::int64_t most = has_zero_point ? 0 : (axis.kernel - 1) * axis.dilation;
+    const std::int64_t span = (axis.kernel - 1) * axis.dilation;
+    const bool may_pad = !has_zero_point && problem.rank < 3 && axis.input > span;
+    const std::int64_t most = may_pad ? span : 0;
     const bool crops = axis.pad < 0 || axis.pad_end() <= -axis.stride;
-    const bool may_miss_input = axis.pad > most || axis.pad_end() > most || axis.dilation > axis.input;
-    return !crops && !may_miss_input && !(odd_bytes && sampling_step(axis) > 1);
+    return !crops && axis.pad <= most && axis.pad_end() <= most && !(odd_bytes && sampling_step(axis) > 1);
   });
 }
 

@@ -8,8 +8,9 @@
 // problem as that primitive sees it.
 namespace blocq::onednn {
 
-/// Whether oneDNN can be trusted with the problem as it is. Its kernels have given wrong results, or read
-/// past the input, in each case that this turns down.
+/// Whether oneDNN can be trusted with the problem as it is. Its kernels get padding wrong in some layers with
+/// a zero point, three axes or windows larger than the input, and read past a strided input of few bytes a
+/// pixel.
 bool runs_in_place(const ConvProblem& problem, bool has_zero_point);
 
 /// The problem with its padding made part of the input, without the pixels that a kernel of 1 strides over,

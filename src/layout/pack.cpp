@@ -33,7 +33,11 @@ class Placement {
       row = std::move(merged);
     }
     const std::size_t run = common_run(row);
-    for (std::size_t i = 0; i < row.size(); i += run) runs_.push_back(row[i] * element_bytes_);
+    for (std::size_t i = 0; i < row.size(); i += run) {
+      runs_.push_back({row[i] * element_bytes_, static_cast<std::int64_t>(i) * element_bytes_});
+    }
+    // The row fits the nearest cache, so it is the side to jump about in.
+    if (!std::ranges::is_sorted(row)) std::ranges::stable_sort(runs_, {}, &Run::placed);
     run_bytes_ = static_cast<std::int64_t>(run) * element_bytes_;
   }
 
@@ -53,6 +57,12 @@ class Placement {
   }
 
  private:
+  /// In bytes from the start of the row, in either tensor.
+  struct Run {
+    std::int64_t placed;
+    std::int64_t row_major;
+  };
+
   static std::size_t common_run(const Offsets& row) {
     std::size_t run = row.size();
     for (std::size_t i = 1; i < row.size() && run > 1; ++i) {
@@ -89,17 +99,15 @@ class Placement {
 
   template <bool kGather, class Size>
   void copy_runs(const std::byte* from, std::byte* to, Size bytes) const {
-    std::int64_t next = 0;
-    for (const std::int64_t placed : runs_) {
-      std::memcpy(to + (kGather ? next : placed), from + (kGather ? placed : next), bytes);
-      next += static_cast<std::int64_t>(bytes);
+    for (const Run run : runs_) {
+      std::memcpy(to + (kGather ? run.row_major : run.placed), from + (kGather ? run.placed : run.row_major),
+                  bytes);
     }
   }
 
   std::vector<Offsets> outer_;
   std::int64_t element_bytes_;
-  /// In bytes from the start of the row.
-  Offsets runs_;
+  std::vector<Run> runs_;
   std::int64_t run_bytes_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/dtype.h"
+#include "base/memory.h"
 #include "integration/contract.h"
 #include "integration/harness.h"
 
@@ -31,6 +32,25 @@ void expect_exact_extreme_sums(Problem& problem) {
 TEST(Conv, HoldsTheContract) {
   for_each_seed(250, [](Random& random) {
     const ConvProblem problem = ConvProblem::random(random);
+    expect_contract(problem, any_threads(random));
+  });
+}
+
+// Kernels cut these into blocks and share them among threads, which small layers never ask of them.
+TEST(Conv, LargerLayersHoldTheContract) {
+  if (short_run()) GTEST_SKIP() << "too slow for an emulator";
+  for_each_seed(12, [](Random& random) {
+    const std::int64_t kernel = random.pick({1, 1, 3, 3, 5});
+    const bool depthwise = kernel > 1 && random.one_in(3);
+    const std::int64_t pixels = random.pick({7, 14, 19, 28, 56});
+    const auto channels = [&] {
+      const std::int64_t count = random.between(1, (depthwise ? 4000 : 5000 / kernel) / pixels);
+      return random.one_in(3) ? count : round_up(count, 16);
+    };
+    const std::int64_t in = channels();
+    ConvProblem problem = ConvProblem::square(in, depthwise ? in : channels(), pixels, kernel,
+                                              random.pick({1, 1, 2}), depthwise ? in : 1);
+    problem.draw_all(random);
     expect_contract(problem, any_threads(random));
   });
 }
@@ -94,14 +114,20 @@ TEST(Conv, AvoidsWhatOneDnnGetsWrong) {
   flat_volume.data_shape = {1, 1, 1, 1, 5};
   flat_volume.weight_shape = {1, 1, 3, 3, 3};
   flat_volume.window = {.strides = {1, 1, 1}, .dilations = {1, 1, 1}, .pads = Ints(6, 1)};
+  ConvProblem thin_volume;
+  thin_volume.data_shape = {1, 1, 1, 4, 1};
+  thin_volume.weight_shape = {1, 1, 5, 5, 5};
+  thin_volume.window = {.strides = {1, 1, 1}, .dilations = {1, 1, 1}, .pads = Ints(6, 2)};
   ConvProblem windows_in_padding;
   windows_in_padding.data_shape = {1, 3, 5, 2, 2};
   windows_in_padding.weight_shape = {16, 3, 3, 3, 2};
   windows_in_padding.window = {.strides = {3, 4, 2}, .dilations = {1, 1, 3}, .pads = {0, 5, 1, 5, 1, 1}};
   Random random(1);
-  for (ConvProblem* problem : {&strided_bytes, &flat_volume, &windows_in_padding}) {
-    problem->draw_operands(random, {.weight = Fill::Moderate, .data_zero_point = true});
-    expect_contract(*problem);
+  for (const bool zero_point : {false, true}) {
+    for (ConvProblem* problem : {&strided_bytes, &flat_volume, &thin_volume, &windows_in_padding}) {
+      problem->draw_operands(random, {.weight = Fill::Moderate, .data_zero_point = zero_point});
+      expect_contract(*problem);
+    }
   }
 }
 
