@@ -69,9 +69,12 @@ class Attention {
          .c = scores,
          .c_stride = keys_});
     float* spare_row = scores + queries.size() * keys_;
-    for (std::int64_t i = 0; i < queries.size(); ++i) {
-      float* row = scores + i * keys_;
-      simd::softmax(row, row, keys_, scale_, mask_row(batch, head, queries.begin + i, spare_row));
+    // A mask that is broadcast along the keys is spread out for one row at a time.
+    const std::int64_t rows = inputs_.has(kMask) && mask_strides_[3] == 0 ? 1 : queries.size();
+    for (std::int64_t i = 0; i < queries.size(); i += rows) {
+      float* first = scores + i * keys_;
+      simd::softmax({first, first, rows, keys_, scale_, mask_row(batch, head, queries.begin + i, spare_row),
+                     mask_strides_[2]});
     }
     simd::gemm({.m = queries.size(),
                 .n = value.shape()[kFeature],

@@ -93,6 +93,13 @@ class Softmax final : public FloatOp<Softmax> {
     const std::int64_t blocks = divide_up(view.inner, kColumns);
     parallel_for(view.outer * blocks, grain_for(2 * view.size * std::min(view.inner, kColumns)),
                  [&](std::int64_t begin, std::int64_t end) {
+                   if constexpr (std::is_same_v<T, float>) {
+                     if (kind_ == Kind::Softmax && view.inner == 1) {
+                       const std::int64_t first = begin * view.size;
+                       return simd::softmax({inputs[0].data<T>() + first, outputs[0].data<T>() + first,
+                                             end - begin, view.size});
+                     }
+                   }
                    for (std::int64_t task = begin; task < end; ++task) {
                      const std::int64_t column = task % blocks * kColumns;
                      const std::int64_t first = task / blocks * view.size * view.inner + column;
@@ -106,7 +113,6 @@ class Softmax final : public FloatOp<Softmax> {
   template <class T>
   void normalize(const T* input, T* output, const AxisView& view, std::int64_t columns) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (kind_ == Kind::Softmax && view.inner == 1) return simd::softmax(input, output, view.size);
       if (kind_ == Kind::LogSoftmax && view.inner == 1) return log_softmax_row(input, output, view.size);
       if (kind_ != Kind::Hardmax) return normalize_columns(kind_, input, output, view, columns);
     }
