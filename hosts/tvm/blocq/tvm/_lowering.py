@@ -1,0 +1,286 @@
+"""Writes QOperator nodes and ONNX Runtime's fused nodes in the ONNX operators that TVM's frontend reads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from blocq import Error
+
+_MICROSOFT = "com.microsoft"
+
+
+class _Rewriter:
+    """Emits the nodes that replace one node."""
+
+    def __init__(self, node: onnx.NodeProto, scope: "_Scope") -> None:
+        self.node = node
+        self.scope = scope
+        self.attributes: dict[str, Any] = {
+            item.name: helper.get_attribute_value(item) for item in node.attribute
+        }
+        self.nodes: list[onnx.NodeProto] = []
+
+    def input(self, index: int) -> str:
+        """Empty if it is left out."""
+        return str(self.node.input[index]) if index < len(self.node.input) else ""
+
+    def refuse(self, cause: str) -> Error:
+        return Error(f"node {self.node.name or self.node.output[0]!r} ({self.node.op_type}): {cause}")
+
+    def emit(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.emit_several(op, 1, *inputs, **attributes)[0]
+
+    def emit_several(self, op: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
+        outputs = [self.scope.fresh_name(self.node.output[0]) for _ in range(count)]
+        self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
+        return outputs
+
+    def constant(self, data: Any, dtype: str) -> str:
+        return self.emit("Constant", value=numpy_helper.from_array(np.asarray(data, dtype)))
+
+    def rank(self, name: str) -> int:
+        if name not in self.scope.ranks:
+            raise self.refuse(f"the rank of {name!r} is unknown")
+        return self.scope.ranks[name]
+
+    def dequantize(self, index: int, **attributes: Any) -> str:
+        """Of the input at `index`, whose scale and zero point follow it."""
+        x, scale, zero_point = (self.input(index + offset) for offset in range(3))
+        return self.emit("DequantizeLinear", x, scale, zero_point, **attributes)
+
+    def quantize(self, x: str, index: int, like: int) -> str:
+        """With the scale and zero point at `index`. Without a zero point, the type is that of the input at `like`."""
+        zero_point = self.input(index + 1) or self.emit(
+            "CastLike", self.constant(0, "uint8"), self.input(like)
+        )
+        return self.emit("QuantizeLinear", x, self.input(index), zero_point)
+
+    def bias(self, index: int, scale_a: str, scale_b: str) -> str:
+        """An int32 bias, whose scale is the product of the operands' scales."""
+        return self.emit("DequantizeLinear", self.input(index), self.emit("Mul", scale_a, scale_b), axis=-1)
+
+    def plus(self, x: str, addend: str) -> str:
+        return self.emit("Add", x, addend) if addend else x
+
+
+def _conv(r: _Rewriter) -> str:
+    bias = [r.bias(8, r.input(1), r.input(4))] if r.input(8) else []
+    if r.attributes.pop("channels_last", 0):
+        raise r.refuse("channels_last is not supported")
+    return r.quantize(
+        r.emit("Conv", r.dequantize(0), r.dequantize(3, axis=0), *bias, **r.attributes), 6, like=0
+    )
+
+
+def _matmul(r: _Rewriter) -> str:
+    def operand(index: int, axis: int) -> str:
+        if r.scope.ranks.get(r.input(index + 1), 0) <= 1:
+            return r.dequantize(index, axis=axis)
+        # DequantizeLinear has no form for parameters that vary along batch axes too.
+        x, zero_point = (r.emit("Cast", r.input(index + offset), to=TensorProto.FLOAT) for offset in (0, 2))
+        return r.emit("Mul", r.emit("Sub", x, zero_point), r.input(index + 1))
+
+    per_row = r.scope.ranks.get(r.input(1)) == 1 and r.scope.ranks.get(r.input(0), 2) >= 2
+    return r.quantize(r.emit("MatMul", operand(0, -2 if per_row else -1), operand(3, -1)), 6, like=0)
+
+
+def _gemm(r: _Rewriter) -> str:
+    operands = [r.dequantize(0), r.dequantize(3, axis=0 if r.attributes.get("transB") else 1)]
+    if r.input(6):
+        operands.append(r.bias(6, r.input(1), r.input(4)))
+    # The bias is added to the integer sums, so alpha scales it too.
+    result = r.emit("Gemm", *operands, beta=r.attributes.get("alpha", 1.0), **r.attributes)
+    return r.quantize(result, 7, like=0) if r.input(7) else result
+
+
+def _conv_integer(r: _Rewriter) -> str:
+    def centred(x: str, zero_point: str) -> str:
+        x = r.emit("Cast", x, to=TensorProto.INT32)
+        return r.emit("Sub", x, r.emit("Cast", zero_point, to=TensorProto.INT32)) if zero_point else x
+
+    weight_zero = r.input(3)
+    if weight_zero and r.scope.ranks.get(weight_zero) != 0:
+        weight_zero = r.emit(
+            "Reshape", weight_zero, r.constant([-1] + [1] * (r.rank(r.input(1)) - 1), "int64")
+        )
+    return r.emit("Conv", centred(r.input(0), r.input(2)), centred(r.input(1), weight_zero), **r.attributes)
+
+
+def _unary(r: _Rewriter) -> str:
+    return r.quantize(
+        r.emit(r.node.op_type.removeprefix("QLinear"), r.dequantize(0), **r.attributes), 3, like=0
+    )
+
+
+def _binary(r: _Rewriter) -> str:
+    return r.quantize(
+        r.emit(r.node.op_type.removeprefix("QLinear"), r.dequantize(0), r.dequantize(3)), 6, like=0
+    )
+
+
+def _pool(r: _Rewriter) -> str:
+    if not r.attributes.pop("channels_last", 0):
+        return _unary(r)
+    kernel = r.attributes.get("kernel_shape")
+    rank = len(kernel) + 2 if kernel else r.rank(r.input(0))
+    x = r.emit("Transpose", r.dequantize(0), perm=[0, rank - 1, *range(1, rank - 1)])
+    pooled = r.emit(r.node.op_type.removeprefix("QLinear"), x, **r.attributes)
+    return r.quantize(r.emit("Transpose", pooled, perm=[0, *range(2, rank), 1]), 3, like=0)
+
+
+def _softmax(r: _Rewriter) -> str:
+    axis = r.attributes.get("axis", -1)
+    # Softmax changed its meaning in opset 13, and TVM reads it by the model's opset.
+    if axis != -1 and (r.attributes.get("opset", r.scope.opset) < 13) != (r.scope.opset < 13):
+        raise r.refuse("its opset attribute and the model's opset give its axis different meanings")
+    return r.quantize(r.emit("Softmax", r.dequantize(0), axis=axis), 3, like=0)
+
+
+def _concat(r: _Rewriter) -> str:
+    parts = [r.dequantize(index) for index in range(2, len(r.node.input), 3)]
+    return r.quantize(r.emit("Concat", *parts, **r.attributes), 0, like=2)
+
+
+def _where(r: _Rewriter) -> str:
+    return r.quantize(r.emit("Where", r.input(0), r.dequantize(1), r.dequantize(4)), 7, like=1)
+
+
+def _scaled_matmul(r: _Rewriter, inputs: list[str]) -> str:
+    a, b, a_scale, b_scale, a_zero, b_zero, bias = inputs
+    sums = r.emit("Cast", r.emit("MatMulInteger", a, b, a_zero, b_zero), to=TensorProto.FLOAT)
+    return r.plus(r.emit("Mul", sums, r.emit("Mul", a_scale, b_scale)), bias)
+
+
+def _matmul_integer_to_float(r: _Rewriter) -> str:
+    return _scaled_matmul(r, [r.input(index) for index in range(7)])
+
+
+def _dynamic_matmul(r: _Rewriter) -> str:
+    a, a_scale, a_zero = r.emit_several("DynamicQuantizeLinear", 3, r.input(0))
+    return _scaled_matmul(r, [a, r.input(1), a_scale, r.input(2), a_zero, r.input(3), r.input(4)])
+
+
+def _fused_matmul(r: _Rewriter) -> str:
+    def operand(index: int, letter: str) -> str:
+        moves_batch, swaps = r.attributes.get(f"transBatch{letter}"), r.attributes.get(f"trans{letter}")
+        if not moves_batch and not swaps:
+            return r.input(index)
+        rank = r.rank(r.input(index))
+        order = [*range(1, rank - 1), 0, rank - 1] if moves_batch else list(range(rank))
+        return r.emit("Transpose", r.input(index), perm=order[:-2] + order[-2:][:: -1 if swaps else 1])
+
+    product, alpha = r.emit("MatMul", operand(0, "A"), operand(1, "B")), r.attributes.get("alpha", 1.0)
+    return product if alpha == 1 else r.emit("Mul", product, r.constant(alpha, "float32"))
+
+
+def _quick_gelu(r: _Rewriter) -> str:
+    x, alpha = r.input(0), r.attributes.get("alpha", 1.702)
+    return r.emit(
+        "Mul", x, r.emit("Sigmoid", x if alpha == 1 else r.emit("Mul", x, r.constant(alpha, "float32")))
+    )
+
+
+def _skip_layer_norm(r: _Rewriter) -> str:
+    """TVM's own converter needs the optional inputs, and gives 0 for the sum."""
+    total = r.plus(r.emit("Add", r.input(0), r.input(1)), r.input(4))
+    if len(r.node.output) > 3 and r.node.output[3]:
+        r.nodes.append(helper.make_node("Identity", [total], [r.node.output[3]]))
+    return r.emit(
+        "LayerNormalization", total, r.input(2), r.input(3), epsilon=r.attributes.get("epsilon", 1e-12)
+    )
+
+
+def _simplified_layer_norm(r: _Rewriter) -> str:
+    x, epsilon = r.input(0), r.constant(r.attributes.get("epsilon", 1e-5), "float32")
+    axis = r.attributes.get("axis", -1)
+    axes = list(range(axis if axis < 0 else axis - r.rank(x), 0))
+    squares = r.emit("Mul", x, x)
+    if r.scope.opset < 18:
+        mean = r.emit("ReduceMean", squares, axes=axes)
+    else:
+        mean = r.emit("ReduceMean", squares, r.constant(axes, "int64"))
+    return r.emit("Mul", r.emit("Div", x, r.emit("Sqrt", r.emit("Add", mean, epsilon))), r.input(1))
+
+
+_LOWERINGS: dict[str, Callable[[_Rewriter], str]] = {
+    "ConvInteger": _conv_integer,
+    "DynamicQuantizeMatMul": _dynamic_matmul,
+    "FusedMatMul": _fused_matmul,
+    "MatMulIntegerToFloat": _matmul_integer_to_float,
+    "QGemm": _gemm,
+    "QLinearAdd": _binary,
+    "QLinearAveragePool": _pool,
+    "QLinearConcat": _concat,
+    "QLinearConv": _conv,
+    "QLinearGlobalAveragePool": _pool,
+    "QLinearLeakyRelu": _unary,
+    "QLinearMatMul": _matmul,
+    "QLinearMul": _binary,
+    "QLinearSigmoid": _unary,
+    "QLinearSoftmax": _softmax,
+    "QLinearWhere": _where,
+    "QuickGelu": _quick_gelu,
+    "SimplifiedLayerNormalization": _simplified_layer_norm,
+    "SkipLayerNormalization": _skip_layer_norm,
+}
+
+
+def _graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    graphs = [graph]
+    for outer in graphs:
+        graphs += [item.g for node in outer.node for item in node.attribute if item.HasField("g")]
+    return graphs
+
+
+def _is_lowered(node: onnx.NodeProto) -> bool:
+    return node.op_type in _LOWERINGS and node.domain in ("", "ai.onnx", _MICROSOFT)
+
+
+class _Scope:
+    """The names and known ranks of a model's tensors."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.opset = max(
+            (item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=1
+        )
+        self.ranks: dict[str, int] = {}
+        self._names: set[str] = set()
+        for graph in _graphs_in(model.graph):
+            for info in [*graph.input, *graph.value_info, *graph.output]:
+                if info.type.tensor_type.HasField("shape"):
+                    self.ranks[info.name] = len(info.type.tensor_type.shape.dim)
+            self.ranks.update({tensor.name: len(tensor.dims) for tensor in graph.initializer})
+            self._names.update(item.name for item in [*graph.input, *graph.initializer])
+            self._names.update(name for node in graph.node for name in node.output)
+
+    def fresh_name(self, stem: str) -> str:
+        name = f"{stem}/{len(self._names)}"
+        while name in self._names:
+            name += "_"
+        self._names.add(name)
+        return name
+
+
+def _lowered(node: onnx.NodeProto, scope: _Scope) -> list[onnx.NodeProto]:
+    if not _is_lowered(node):
+        return [node]
+    rewriter = _Rewriter(node, scope)
+    result = _LOWERINGS[node.op_type](rewriter)
+    return [*rewriter.nodes, helper.make_node("Identity", [result], node.output[:1])]
+
+
+def lower_model(model: onnx.ModelProto) -> onnx.ModelProto:
+    """`model` itself if it has no such node, or else a rewritten copy."""
+    if not any(_is_lowered(node) for graph in _graphs_in(model.graph) for node in graph.node):
+        return model
+    model = onnx.shape_inference.infer_shapes(model)
+    scope = _Scope(model)
+    # The innermost first, since rewriting a graph copies its nodes with the graphs that they hold.
+    for graph in reversed(_graphs_in(model.graph)):
+        nodes = [new for node in graph.node for new in _lowered(node, scope)]
+        del graph.node[:]
+        graph.node.extend(nodes)
+    return model

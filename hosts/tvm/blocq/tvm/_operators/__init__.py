@@ -1,0 +1,17 @@
+"""How each Relax operator that Blocq takes is said in ONNX."""
+
+from . import contraction, elementwise, movement, normalization, quantization, window
+from .operation import CONVERTERS, DeclinedError, Operation, require
+
+__all__ = [
+    "CONVERTERS",
+    "DeclinedError",
+    "Operation",
+    "contraction",
+    "elementwise",
+    "movement",
+    "normalization",
+    "quantization",
+    "require",
+    "window",
+]

@@ -1,0 +1,74 @@
+"""The operators that blocq.tvm.from_onnx adds to TVM's frontend, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import pytest
+import zoo
+from helpers import assert_matches, parse_model
+from tvm_helpers import codegen, partition, run
+
+import blocq.tvm
+
+_rng = np.random.default_rng(0)
+INITIALIZERS = {
+    "s": np.float32(0.0213),
+    "t": np.float32(0.1371),
+    "step": np.float32(1 / 256),
+    "z": np.uint8(119),
+    "matrix": _rng.integers(0, 256, (4, 4), np.uint8),
+    "kernel": _rng.integers(0, 256, (4, 4, 2, 2), np.uint8),
+    "scales": np.float32([0.0011, 0.0023, 0.0017, 0.0031]),
+    "zeros": np.uint8([100, 128, 3, 250]),
+    "sums": np.int32([500, -900, 0, 77]),
+    "floats": _rng.normal(size=4).astype(np.float32),
+    "mask": np.array([True, False, False, True]),
+    "rows": np.int64([-1, 4]),
+}
+# Each reads x, of type float and shape [2, 4, 4, 4], or q, which is x quantized.
+NODES = [
+    ("uint8", "QLinearConv<pads = [1, 0, 0, 1]>(q, s, z, kernel, scales, z, t, z, sums)"),
+    ("int32", 'ConvInteger<auto_pad = "SAME_UPPER">(q, kernel, z, z)'),
+    ("uint8", "QLinearMatMul(q, s, z, matrix, scales, zeros, s, z)"),
+    ("uint8", "com.microsoft.QGemm<transB = 1, alpha = 0.5>(flat, s, z, matrix, scales, zeros, sums, s, z)"),
+    ("float", "com.microsoft.QGemm(flat, s, z, matrix, scales, zeros)"),
+    ("uint8", "com.microsoft.QLinearAdd(q, s, z, matrix, s, z, t, z)"),
+    ("uint8", "com.microsoft.QLinearMul(q, s, z, matrix, s, z, t, z)"),
+    ("uint8", "com.microsoft.QLinearSigmoid(q, s, z, s, z)"),
+    ("uint8", "com.microsoft.QLinearLeakyRelu<alpha = 0.3>(q, s, z, t, z)"),
+    ("uint8", "com.microsoft.QLinearSoftmax<axis = 1, opset = 13>(q, s, z, step, z)"),
+    ("uint8", "com.microsoft.QLinearConcat<axis = 1>(t, z, q, s, z, q, t, z)"),
+    ("uint8", "com.microsoft.QLinearWhere(mask, q, s, z, matrix, t, z, t, z)"),
+    ("uint8", "com.microsoft.QLinearAveragePool<kernel_shape = [2, 3], channels_last = 1>(q, t, z, s, z)"),
+    ("uint8", "com.microsoft.QLinearGlobalAveragePool<channels_last = 1>(q, t, z, s, z)"),
+    ("float", "com.microsoft.DynamicQuantizeMatMul(x, matrix, scales, zeros, floats)"),
+    ("float", "com.microsoft.MatMulIntegerToFloat(q, matrix, s, scales, z, zeros)"),
+    ("float", "com.microsoft.FusedMatMul<transA = 1, alpha = 0.5>(x, x)"),
+    ("float", "com.microsoft.FusedMatMul<transBatchA = 1, transBatchB = 1, transB = 1>(x, x)"),
+    ("float", "com.microsoft.QuickGelu(x)"),
+]
+
+
+def model_with(node, result_type="uint8"):
+    graph = f"""model (float[2, 4, 4, 4] x) => ({result_type}[{"?, ?" if "flat" in node else "?, ?, ?, ?"}] y) {{
+        q = QuantizeLinear(x, s, z)
+        flat = Reshape(q, rows)
+        y = {node}
+    }}"""
+    return parse_model(graph, **INITIALIZERS)
+
+
+@pytest.mark.parametrize(("result_type", "node"), NODES)
+def test_an_added_operator_gives_what_onnx_runtime_gives(result_type, node, rng):
+    data, x = model_with(node, result_type), rng.normal(size=(2, 4, 4, 4)).astype(np.float32)
+    model = onnx.load_from_string(data)
+    (actual,) = run(codegen(partition(blocq.tvm.from_onnx(model))), x)
+    assert_matches(actual, zoo.reference(data, {"x": x})[0])
+    assert model.SerializeToString() == data
+
+
+def test_a_form_that_cannot_be_imported_is_refused_by_name():
+    model = onnx.load_from_string(
+        model_with("com.microsoft.QLinearSoftmax<axis = 1, opset = 11>(q, s, z, s, z)")
+    )
+    with pytest.raises(blocq.Error, match=r"node 'y' \(QLinearSoftmax\): its opset"):
+        blocq.tvm.from_onnx(model)
