@@ -42,17 +42,18 @@ double unit_of(const Tensor& expected) {
 /// The epilogue with one of its inner roundings a step off, for each of those.
 std::vector<Epilogue> slipped(const Epilogue& epilogue, int direction) {
   std::vector<Epilogue> variants;
-  for (std::ptrdiff_t i = 0; i < std::ssize(epilogue.steps); ++i) {
-    const auto* rounding = std::get_if<RoundTrip>(&epilogue.steps[i]);
-    if (!rounding) continue;
+  // Rounding before the step is added keeps a tie from moving by two.
+  const auto slip_before = [&](std::ptrdiff_t position, const Quantization& quantization) {
     std::vector<EpilogueStep>& steps = variants.emplace_back(epilogue).steps;
-    steps.insert(steps.begin() + i,
-                 Activation{.beta = static_cast<float>(direction) * rounding->quantization.scale});
+    steps.insert(
+        steps.begin() + position,
+        {RoundTrip{quantization}, Activation{.beta = static_cast<float>(direction) * quantization.scale}});
+  };
+  for (std::ptrdiff_t i = 0; i < std::ssize(epilogue.steps); ++i) {
+    if (const auto* rounding = std::get_if<RoundTrip>(&epilogue.steps[i]))
+      slip_before(i, rounding->quantization);
   }
-  if (epilogue.table && epilogue.output) {
-    variants.emplace_back(epilogue).steps.emplace_back(
-        Activation{.beta = static_cast<float>(direction) * epilogue.output->scale});
-  }
+  if (epilogue.table && epilogue.output) slip_before(std::ssize(epilogue.steps), *epilogue.output);
   return variants;
 }
 

@@ -26,4 +26,6 @@ OpPtr make_unsupported_op(std::string type, std::vector<DType> types, std::strin
   return std::make_shared<Unsupported>(std::move(type), std::move(types), std::move(cause));
 }
 
+bool is_unsupported(const Op& op) { return dynamic_cast<const Unsupported*>(&op) != nullptr; }
+
 }  // namespace blocq

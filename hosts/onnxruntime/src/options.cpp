@@ -1,0 +1,70 @@
+#include "options.h"
+
+#include <charconv>
+#include <string>
+
+#include "blocq/session.h"
+#include "blocq/text.h"
+#include "onnx_writer.h"
+
+namespace blocq::ort {
+namespace {
+
+/// The host puts the provider's name, in lower case, in front of each key.
+constexpr std::string_view kPrefix = "ep.blocqexecutionprovider.";
+
+int parse_count(const std::string& text) {
+  int count = 0;
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, count);
+  if (error != std::errc{} || end != last || count < 0) throw Error(quote(text) + " is not a count");
+  return count;
+}
+
+bool parse_flag(const std::string& text) {
+  if (text == "1" || text == "true" || text == "True") return true;
+  if (text == "0" || text == "false" || text == "False") return false;
+  throw Error(quote(text) + " is neither 0 nor 1");
+}
+
+void set_option(std::string_view key, const std::string& value, Options& options) {
+  if (key == "threads") {
+    options.threads = parse_count(value);
+  } else if (key == "isa") {
+    options.isa = parse_isa(value);
+  } else if (key == "int8_kernels") {
+    options.int8_kernels = parse_int8_kernels(value);
+  } else if (key == "dense_layout") {
+    options.dense_layout = value;
+  } else if (key == "offload") {
+    options.offload = parse_flag(value);
+  } else if (key == "require_offload") {
+    options.require_offload = parse_flag(value);
+  } else {
+    throw Error(
+        "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload and "
+        "require_offload");
+  }
+}
+
+}  // namespace
+
+Options read_options(const OrtSessionOptions* session_options) {
+  OrtKeyValuePairs* entries = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session_options, &entries));
+  Options options;
+  for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
+    if (!key.starts_with(kPrefix)) continue;
+    const std::string name = key.substr(kPrefix.size());
+    try {
+      set_option(name, value, options);
+    } catch (const Error& error) {
+      throw Error("Blocq's option " + quote(name) + ": " + error.what());
+    }
+  }
+  // The host only logs an error that comes while nodes are claimed, so have Blocq check the values now.
+  Session::from_bytes(empty_model().bytes(), options);
+  return options;
+}
+
+}  // namespace blocq::ort
