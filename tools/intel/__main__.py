@@ -72,7 +72,10 @@ def judge(cpu: Cpu, name: str, outcome: Outcome) -> str:
         raise DevError(f"exit status {outcome.status}\n{outcome.output}{outcome.errors}")
     if "explain" in COMMANDS[name]:
         return check_kernels(cpu, outcome.output, onednn_only="dnnl" in COMMANDS[name])
-    return outcome.output.strip().rpartition("\n")[2]
+    # The closing lines of `blocq check` and of GoogleTest, which also ends well if it skipped everything.
+    if not (passed := re.search(r"(?ms)^[1-9]\d* of \d+ passed|^\[ +PASSED +\] [1-9].*", outcome.output)):
+        raise DevError(f"no test passed\n{outcome.output}")
+    return " ".join(passed[0].split())
 
 
 def test(cpu: Cpu) -> list[bool]:

@@ -58,6 +58,8 @@ def init_script(commands: list[Command]) -> str:
     lines += ["mount -t proc proc /proc", "mount -t sysfs sysfs /sys", "mount -t devtmpfs dev /dev"]
     lines += ["dmesg -n 1", f"cd {shlex.quote(str(FOLDER))}"]
     lines += [f"export {name}={value}" for name, value in VARIABLES.items()]
+    # Unlike a real CPU, Bochs 2.7 faults on the masked-off bytes of a widening load such as vpmovsxbd.
+    lines.append("export BLOCQ_TEST_SLACK=1")
     mark = f"echo '{SEPARATOR}'"
     for command in commands:
         lines.append(f"{shlex.join(command)} >/output 2>/errors; status=$?")

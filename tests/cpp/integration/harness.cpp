@@ -38,7 +38,8 @@ const auto* const instruction_set = testing::AddGlobalTestEnvironment(new Instru
 
 Tensor guarded(DType type, const Shape& shape) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t bytes = element_count(shape) * element_size(type);
+  const std::size_t slack = variable("BLOCQ_TEST_SLACK").empty() ? 0 : 64;
+  const std::size_t bytes = element_count(shape) * element_size(type) + slack;
   const std::size_t usable = round_up(bytes, page);
   void* pages = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED || mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0) fail("cannot map memory");

@@ -10,6 +10,7 @@
 // Environment variables of the integration tests:
 //   BLOCQ_TEST_ISA    the instruction set to cap to. All tests are skipped if the CPU lacks it.
 //   BLOCQ_TEST_SHORT  if set, a few small cases of each kind, for emulators.
+//   BLOCQ_TEST_SLACK  if set, one vector's length lies between each tensor and its guard page.
 //   BLOCQ_TEST_SEEDS  FIRST-LAST, to repeat one case or to try many more.
 namespace blocq::test {
 
