@@ -1,4 +1,4 @@
-"""Scores a folder of .npy inputs with Ray Data, one model per actor, and prints each file's classes as CSV."""
+"""Scores a folder of .npy inputs with Ray Data, one model per actor, and prints the classes as CSV."""
 
 import argparse
 import csv
@@ -50,7 +50,7 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
         options: dict[str, Any] = {"address": address}
         if address is None:
             options = {"address": "local", "num_cpus": cpus, "include_dashboard": False}
-            # Even with statistics off, Ray asks the clouds' metadata servers where it is, unless it finds this.
+            # Even with statistics off, Ray queries cloud metadata servers unless it finds this file.
             Path(home, "ray_bootstrap_config.yaml").write_text("{}")
             os.environ.update(
                 HOME=home,

@@ -254,6 +254,12 @@ void define_program(CLI::App& app, Arguments& arguments) {
       "Exit status: 0 done; 1 bad model, bad input or mismatch; 2 wrong usage.");
 }
 
+// CLI11 starts some of its messages with it.
+std::string without_program_name(std::string_view message) {
+  constexpr std::string_view kPrefix = "blocq: ";
+  return std::string(message.substr(message.starts_with(kPrefix) ? kPrefix.size() : 0));
+}
+
 int parse_and_execute(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Exact and fast int8 inference on CPUs.", "blocq");
@@ -264,8 +270,8 @@ int parse_and_execute(int argc, char** argv) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    report(std::string(error.what()) + "\nSee 'blocq " + (chosen.empty() ? "" : chosen[0]->get_name() + ' ') +
-           "--help'.");
+    report(without_program_name(error.what()) + "\nSee 'blocq " +
+           (chosen.empty() ? "" : chosen[0]->get_name() + ' ') + "--help'.");
     return kWrongUsage;
   }
   for (const Subcommand& subcommand : kSubcommands) {

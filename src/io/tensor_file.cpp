@@ -32,7 +32,7 @@ std::vector<NamedTensor> parse_tensors(std::span<const std::byte> bytes) {
       // What follows a semicolon is advice for models.
       fail("it looks like ", kind.substr(0, kind.find(';')), ", not a .npy, .npz or .pb file");
     }
-    fail("it is neither .npy nor .npz, and as an ONNX tensor (.pb): ", error.what());
+    fail("it is neither .npy nor .npz, so it was taken for .pb: ", error.what());
   }
 }
 

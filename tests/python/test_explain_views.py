@@ -39,9 +39,14 @@ def hostile_model(file_of):
 def test_text_opens_with_a_summary_and_then_the_fallback(file_of):
     path = file_of(PARTLY_OFFLOADED)
     summary, fallback, nodes, weights = run_blocq("explain", path).stdout.split("\n\n")
-    assert [
-        line.split()[0] for line in summary.splitlines()
-    ] == "Model Offloaded Nodes CPU Kernels Inputs".split()
+    assert [line.split()[0] for line in summary.splitlines()] == [
+        "Model",
+        "Offloaded",
+        "Nodes",
+        "CPU",
+        "Kernels",
+        "Inputs",
+    ]
     assert f"{64 / 67:.1%} of {2 * 64 * 67} MACs, in 1 region" in summary
     reasons = {
         node["name"]: node["reason"]
@@ -124,9 +129,10 @@ addEventListener("load", () => {
     boxes: [...document.querySelectorAll(".layer")].map(layer => ({
       ...place(layer.querySelector(".box")),
       colour: getComputedStyle(layer.querySelector(".box")).fill,
-      lines: [...layer.querySelectorAll(".op, .time, .fact")].filter(text => text.textContent).map(place),
+      lines: [...layer.querySelectorAll(".op, .fact")].filter(text => text.textContent).map(place),
     })),
-    cards: [...document.querySelectorAll("aside")].filter(card => place(card).width).map(card => card.innerText),
+    cards: [...document.querySelectorAll("aside")]
+      .filter(card => place(card).width).map(card => card.innerText),
     overflows: document.documentElement.scrollWidth > innerWidth,
   });
 });
@@ -171,7 +177,6 @@ def assert_readable(view):
     for box in view["boxes"]:
         assert all(box["left"] <= line["left"] and line["right"] <= box["right"] for line in box["lines"])
         assert all(line["height"] >= 10 for line in box["lines"])
-        assert not overlap(*box["lines"][:2]) or box["lines"][1]["top"] > box["lines"][0]["top"] + 8
 
 
 def test_html_in_a_browser(hostile_model, tmp_path):

@@ -101,7 +101,10 @@ def test_4bit_integers_keep_their_values(name, values):
 
 def test_without_ml_dtypes_the_error_says_what_to_install(file_of):
     path = file_of(parse_model("g (float x) => (bfloat16 y) { y = Cast<to = 16>(x) }"))
-    code = "import sys; sys.modules['ml_dtypes'] = None; import blocq; blocq.Session(sys.argv[1]).run(None, {'x': 1})"
+    code = (
+        "import sys; sys.modules['ml_dtypes'] = None;"
+        "import blocq; blocq.Session(sys.argv[1]).run(None, {'x': 1})"
+    )
     assert (
         "blocq.Error: NumPy has no bfloat16 type: install the ml_dtypes"
         in run_python(code, path, status=1).stderr

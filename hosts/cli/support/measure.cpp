@@ -42,6 +42,22 @@ Latency summarize(const std::vector<Caller>& callers) {
           .p99 = percentile(all, 0.99)};
 }
 
+// Calls with the same feeds take the same steps.
+Profile median_of(const std::vector<Profile>& profiles) {
+  Profile median = profiles.front();
+  std::vector<double> samples(profiles.size());
+  double start = 0;
+  for (std::size_t step = 0; step < median.size(); ++step) {
+    for (std::size_t call = 0; call < profiles.size(); ++call)
+      samples[call] = profiles[call].at(step).seconds;
+    std::ranges::sort(samples);
+    median[step].start_seconds = start;
+    median[step].seconds = samples[samples.size() / 2];
+    start += median[step].seconds;
+  }
+  return median;
+}
+
 }  // namespace
 
 Latency measure_latency(const Session& session, const Feeds& feeds, int callers, int runs, double seconds) {
@@ -96,8 +112,7 @@ Profile measure_steps(const Session& session, const Feeds& feeds) {
          (profiles.size() < kMostProfiles && stopwatch.seconds() < kSeconds)) {
     profiles.push_back(session.profile(feeds));
   }
-  std::ranges::sort(profiles, {}, total_seconds);
-  return profiles[profiles.size() / 2];
+  return median_of(profiles);
 }
 
 double total_seconds(const Profile& profile) {

@@ -38,7 +38,7 @@ struct Benchmark {
 /// Warms up, then times each call of `callers` threads: `runs` calls each, or for `seconds` if that is 0.
 Latency measure_latency(const Session& session, const Feeds& feeds, int callers, int runs, double seconds);
 
-/// The steps of the median call among several warm ones.
+/// Each step's median time over several warm calls, laid end to end.
 Profile measure_steps(const Session& session, const Feeds& feeds);
 
 double total_seconds(const Profile& profile);

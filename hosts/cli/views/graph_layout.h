@@ -6,8 +6,8 @@
 // that a page can set side by side, like the columns of a newspaper.
 namespace blocq::cli {
 
-inline constexpr int kBoxWidth = 196;
-inline constexpr int kBoxHeight = 50;
+inline constexpr int kBoxWidth = 200;
+inline constexpr int kBoxHeight = 58;
 /// Between rows, and above and below a panel.
 inline constexpr int kRowGap = 20;
 

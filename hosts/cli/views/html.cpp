@@ -104,20 +104,24 @@ class Page {
     return speed > 0 ? fixed(speed, 1) : "";
   }
 
+  std::string time_bar(int node) const {
+    constexpr int kLongestBar = kBoxWidth - 64;
+    return concat("<rect class='bar' x='6' y='46' height='5' width='",
+                  fixed(kLongestBar * seconds_[node] / slowest_, 1), "'/>",
+                  svg_text("fact end", {kBoxWidth - 6, 52}, time_of(node)));
+  }
+
   std::string box(const Box& box) const {
     const LayerReport& layer = *layers_[box.node];
     std::string html = concat("<a class='layer' href='#layer-", box.node, "'><g transform='translate(",
                               box.top.x - kBoxWidth / 2, ' ', box.top.y, ")'><title>", escaped(layer.name),
                               "</title><rect class='box' width='", kBoxWidth, "' height='", kBoxHeight,
                               "' rx='5' fill='", region_colour(layer.region), "'/>");
-    if (seconds_[box.node] > 0) {
-      html += concat("<rect class='bar' x='6' y='", kBoxHeight - 5, "' height='3' width='",
-                     fixed((kBoxWidth - 12) * seconds_[box.node] / slowest_, 1), "'/>");
-    }
-    html += svg_text("op", {6, 14}, concat('#', box.node, ' ', shortened(layer.op, slowest_ > 0 ? 16 : 22)));
-    html += svg_text("time", {kBoxWidth - 6, 14}, time_of(box.node));
-    html += svg_text("fact", {6, 28}, shortened(layer.name, 30));
-    html += svg_text("fact dim", {6, 41}, shortened(layer.kernel, 30));
+    html += svg_text("op", {6, 14}, concat('#', box.node, ' ', shortened(layer.op, 21)));
+    html += svg_text("fact", {6, 27}, shortened(layer.name, 31));
+    html += svg_text("fact dim", {6, 39}, shortened(layer.kernel, 31));
+    html += seconds_[box.node] > 0 ? time_bar(box.node)
+                                   : svg_text("fact dim", {6, 52}, shortened(output_of(layer), 31));
     if (!box.far_inputs.empty()) html += svg_text("far", {6, -4}, "from " + numbers(box.far_inputs));
     if (!box.far_consumers.empty()) {
       html += svg_text("far end", {kBoxWidth - 6, kBoxHeight + 11}, "to " + numbers(box.far_consumers));

@@ -43,6 +43,13 @@ std::string weight_table(const Explanation& explanation) {
   return '\n' + table(rows, "llllll");
 }
 
+// The step's namesake comes first, ahead of the conversions around it.
+std::string sources_of(const StepProfile& step) {
+  std::vector<std::string> sources = step.sources;
+  std::ranges::stable_partition(sources, [&](const std::string& source) { return source == step.name; });
+  return list_of(sources, 3);
+}
+
 std::string step_table(const Profile& profile) {
   if (profile.empty()) return "";
   const double total = total_seconds(profile);
@@ -50,7 +57,7 @@ std::string step_table(const Profile& profile) {
   for (const StepProfile& step : profile) {
     rows.push_back({duration(step.seconds), percent(total > 0 ? step.seconds / total : 0),
                     step.macs > 0 ? fixed(gmacs_per_second(step), 1) : "", printable(step.kernel),
-                    shortened(step.name, 44), list_of(step.sources, 3)});
+                    shortened(step.name, 44), sources_of(step)});
   }
   rows.push_back({duration(total), "", "", "total"});
   return '\n' + table(rows, "rrrlll");
