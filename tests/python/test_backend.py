@@ -1,11 +1,11 @@
 import numpy as np
 import onnx
 import pytest
+from helpers import parse_model
 from onnx.helper import make_node
 
 import blocq
 from blocq import backend
-from helpers import parse_model
 
 X = np.float32([1, -2, 3])
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from helpers import ROOT
 
 import blocq
-from helpers import ROOT
 
 MODELS = ROOT / "models"
 

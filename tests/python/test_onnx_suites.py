@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from helpers import read_tensors
 from onnx import TensorProto, numpy_helper
 
 import blocq
 import blocq.backend
-from helpers import read_tensors
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 REQUIRED_NODE_CASES = 1450

@@ -5,11 +5,11 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+from helpers import assert_matches
 from onnx.helper import make_node, np_dtype_to_tensor_dtype
 
 import blocq
 from blocq.backend import run_node
-from helpers import assert_matches
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 FLOATS = [np.float16, np.float32, np.float64]

@@ -31,7 +31,7 @@ class BackendRep(base.BackendRep):
         self._outputs = base.namedtupledict("Outputs", [value.name for value in session.get_outputs()])
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a mapping, a list in the order of the inputs, or one array. Outputs index by position or name."""
+        """Takes a mapping, a list in input order, or one array. Outputs index by position or name."""
         return self._outputs(*self.session.run(None, _by_name(self._input_names, inputs)))
 
 
@@ -69,7 +69,7 @@ class Backend(base.Backend):
         outputs_info: Sequence[tuple[np.dtype[Any], tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """`opset_version` is that of the node's domain, by default the newest. `outputs_info` is not needed."""
+        """`opset_version` defaults to the newest. `outputs_info` is not needed."""
         named = _by_name([name for name in node.input if name], inputs)
         feeds = {name: np.asarray(value) for name, value in named.items()}
         model = _model_of(node, feeds, kwargs.pop("opset_version", None))

@@ -9,8 +9,17 @@ namespace blocq {
 namespace {
 
 std::string unsupported_type_name(std::int64_t number) {
-  constexpr std::array<std::pair<int, std::string_view>, 11> kNames = {{
-      {8, "string"}, {14, "complex64"}, {15, "complex128"}, {17, "float8e4m3fn"}, {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"}, {26, "int2"}}};
+  constexpr std::array<std::pair<int, std::string_view>, 11> kNames = {{{8, "string"},
+                                                                        {14, "complex64"},
+                                                                        {15, "complex128"},
+                                                                        {17, "float8e4m3fn"},
+                                                                        {18, "float8e4m3fnuz"},
+                                                                        {19, "float8e5m2"},
+                                                                        {20, "float8e5m2fnuz"},
+                                                                        {23, "float4e2m1"},
+                                                                        {24, "float8e8m0"},
+                                                                        {25, "uint2"},
+                                                                        {26, "int2"}}};
   for (const auto& [known, name] : kNames) {
     if (known == number) return std::string(name);
   }
@@ -52,7 +61,8 @@ DType common_type(InputTypes inputs) {
 
 DType dtype_attribute(std::int64_t number, std::string_view name) {
   if (const std::optional<DType> type = dtype_from_onnx(number)) return *type;
-  fail("attribute ", quote(name), " names element type ", unsupported_type_name(number), ", which is not supported");
+  fail("attribute ", quote(name), " names element type ", unsupported_type_name(number),
+       ", which is not supported");
 }
 
 void require_rank(const Tensor& tensor, std::int64_t rank, std::string_view what) {
