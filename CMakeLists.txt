@@ -15,6 +15,12 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  # Never lib64: the program looks for the library in ../lib.
+  set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
+endif()
+
+include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/library.cmake)

@@ -1,6 +1,5 @@
 # The component "cpp": headers, library, program and the files for find_package(blocq).
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/blocq")
 
 install(DIRECTORY include/blocq TYPE INCLUDE COMPONENT cpp)

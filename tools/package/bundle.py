@@ -6,6 +6,8 @@ import re
 import shutil
 from pathlib import Path
 
+from elftools.elf.elffile import ELFFile
+
 from tools.environment import DEV
 from tools.libraries import loaded_libraries
 from tools.project import DevError, output_of, quietly, say
@@ -17,6 +19,8 @@ NOT_BUNDLED = {"libgcc_s.so.1", "libz.so.1", "libtvm_ffi.so"}
 # The newest symbol versions that a binary may ask of the system: those of manylinux_2_35 (Ubuntu 22.04).
 SYSTEM_VERSIONS = {"GLIBC": "2.35", "GCC": "12.0.0", "ZLIB": "1.2.9"}
 COMPILED_IN = {"cli11", "libhwy", "nanobind", "nlohmann_json", "xxhash"}
+# The high half of this byte of a 64-bit ELF symbol is its binding.
+INFO_OFFSET, STB_WEAK, STB_GNU_UNIQUE = 4, 2, 10
 
 
 def binaries_in(folder: Path) -> list[Path]:
@@ -39,6 +43,22 @@ def detach(binary: Path, libraries: Path) -> None:
     kept.append(f"$ORIGIN/{os.path.relpath(libraries, binary.parent)}")
     quietly("patchelf", "--replace-needed", LIBSTDCXX, PRIVATE_LIBSTDCXX, binary)
     quietly("patchelf", "--force-rpath", "--set-rpath", ":".join(kept), binary)
+
+
+def weaken_unique_symbols(binary: Path) -> None:
+    """The loader shares a "unique" symbol across the whole process, whatever library defines it.
+
+    Two copies of libstdc++ would then share only some of their locale state, and the later one would crash.
+    """
+    with binary.open("r+b") as file:
+        table = ELFFile(file).get_section_by_name(".dynsym")
+        assert table is not None
+        symbols = bytearray(table.data())
+        for info in range(INFO_OFFSET, len(symbols), table["sh_entsize"]):
+            if symbols[info] >> 4 == STB_GNU_UNIQUE:
+                symbols[info] = STB_WEAK << 4 | symbols[info] & 0xF
+        file.seek(table["sh_offset"])
+        file.write(symbols)
 
 
 def check_system_versions(binary: Path) -> None:
@@ -76,6 +96,7 @@ def bundle(tree: Path, libraries: Path, licences: Path) -> None:
         shutil.copy(path, binaries[-1])
     quietly("patchelf", "--set-soname", PRIVATE_LIBSTDCXX, libraries / PRIVATE_LIBSTDCXX)
     for binary in binaries:
+        weaken_unique_symbols(binary)
         detach(binary, libraries)
         check_system_versions(binary)
     copy_licences(set(needed.values()), licences)
