@@ -167,6 +167,13 @@ def tvm(settings: Settings) -> Iterator[str]:
     yield means_table(rows, time_over(BLOCQ.name, engines.TVM_BLOCQ.name, engines.TVM.name))
 
 
+def backend(settings: Settings) -> Iterator[str]:
+    """The tvm suite without TVM alone, which takes most of its time."""
+    rows = settings.compare(BLOCQ, engines.TVM_BLOCQ)
+    yield results_table(rows)
+    yield means_table(rows, time_over(BLOCQ.name, engines.TVM_BLOCQ.name))
+
+
 def serving(settings: Settings) -> Iterator[str]:
     """Growth of resident memory while 8 callers share a session over 300 shapes, with a lone call's bytes."""
     cells = []
@@ -189,5 +196,6 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "load": (load, ["resnet50"]),
     "plugin": (plugin, ALL_MODELS),
     "tvm": (tvm, ["resnet50"]),
+    "backend": (backend, ["resnet50", "minilm"]),
     "server": (serving, ["minilm"]),
 }

@@ -49,7 +49,8 @@ NODES = [
 
 
 def model_with(node, result_type="uint8"):
-    graph = f"""model (float[2, 4, 4, 4] x) => ({result_type}[{"?, ?" if "flat" in node else "?, ?, ?, ?"}] y) {{
+    shape = "?, ?" if "flat" in node else "?, ?, ?, ?"
+    graph = f"""model (float[2, 4, 4, 4] x) => ({result_type}[{shape}] y) {{
         q = QuantizeLinear(x, s, z)
         flat = Reshape(q, rows)
         y = {node}

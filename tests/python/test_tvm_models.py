@@ -75,7 +75,7 @@ def model_and_feeds(name, form):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    """Exports every model, and runs them all in one new process. Returns the folder and the host's operators."""
+    """Exports every model and runs them in one new process. Returns the folder and TVM's operators."""
     folder, host = tmp_path_factory.mktemp("exported"), {}
     for name, form in EXPORTED:
         data, calls = model_and_feeds(name, form)
@@ -134,6 +134,7 @@ def test_a_case_gives_its_right_output(case):
         (21, "Softplus(c)", "Softplus"),
         (21, "Elu<alpha = 0.5>(c)", "Elu"),
         (21, "com.microsoft.FastGelu(c)", "Gelu"),
+        (11, "Softmax<axis = 3>(c)", "Softmax"),
         (21, "Sum(c, c)", "Add"),
         (21, "Pad(c, pads, low)", "Pad"),
     ],

@@ -102,6 +102,10 @@ TAKEN = {
             kernel_layout="HWIO",
         ),
     ),
+    "int8_matmul_after_wrapping_cast": (
+        (5, 6),
+        lambda x: op.matmul(op.astype(quantized(x), "int8"), bytes_(6, 3), out_dtype="int32"),
+    ),
     "int8_matmul": (
         (5, 6),
         lambda x: op.linear(centred(quantized(x), const(7)), centred(bytes_(3, 6), const(-4))),
@@ -150,6 +154,7 @@ TAKEN = {
         each(lambda x: batch_norm(x, 1, 4), lambda x: batch_norm(x, -1, 6, center=False, scale=False)),
     ),
     "layer_norm": (IMAGE, lambda x: nn.layer_norm(x, weight(7, 6), op.exp(weight(7, 6)), [2, 3], 1e-3)),
+    "softmax_over_two_axes": (LINE, lambda x: op.reshape(nn.softmax(op.reshape(x, [2, 28])), LINE)),
     "softmax": (LINE, each(lambda x: nn.softmax(x, 1), nn.log_softmax)),
     "reductions": (
         IMAGE,

@@ -15,7 +15,7 @@ def tensor_var(name, shape, dtype="float32"):
 
 
 def module_of(body, *parameters):
-    """A module whose `main` returns body(*parameters). Arrays stand for parameters of their shape and type."""
+    """A module whose `main` returns body(*parameters). An array stands for a parameter like it."""
     parameters = [
         tensor_var(f"x{index}", item.shape, item.dtype.name) if isinstance(item, np.ndarray) else item
         for index, item in enumerate(parameters)

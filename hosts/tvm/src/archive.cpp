@@ -110,7 +110,7 @@ Archive read_archive(std::string_view bytes) {
   const std::size_t end = bytes.find('\n');
   if (end == std::string_view::npos) throw Error("it is cut short");
   ffi::String problem;  // Given this to fill, Parse returns nothing where it would throw.
-  const auto header = expect<json::Object>(json::Parse(ffi::String(bytes.data(), end), &problem));
+  const auto header = expect<json::Object>(json::Parse(std::string(bytes.substr(0, end)), &problem));
   if (const auto version = field<std::int64_t>(header, "version"); version != kVersion) {
     throw Error("it has version " + std::to_string(version) + ", and this Blocq reads version " +
                 std::to_string(kVersion));

@@ -1,7 +1,7 @@
 """Blocq as a backend of Apache TVM.
 
-Importing this package registers the `blocq.*` patterns, the codegen `relax.ext.blocq`, and the runtime module that
-`tvm.runtime.load_module` needs for a library that was compiled with them.
+Importing this package registers the `blocq.*` patterns, the codegen `relax.ext.blocq`, and the runtime module
+that `tvm.runtime.load_module` needs for a library that was compiled with them.
 """
 
 from ._codegen import register_codegen as _register_codegen

@@ -1,4 +1,4 @@
-"""A small ONNX graph that needs no ONNX package. A value knows its producer, so unused nodes simply drop out."""
+"""An ONNX graph that needs no ONNX package. A value knows its producer, so unused nodes drop out."""
 
 from __future__ import annotations
 
@@ -106,6 +106,12 @@ def transposed(value: Value, order: Sequence[int]) -> Value:
     result = apply("Transpose", value, perm=list(order))
     result.shape = tuple(value.shape[axis] for axis in order) if value.shape else ()
     return result
+
+
+def is_constant(value: Value) -> bool:
+    """Whether `value` depends on no input."""
+    sources = [value, *(source for node in sorted_nodes([value]) for source in node.inputs if source)]
+    return all(source.node is not None or source.data is not None for source in sources)
 
 
 def sorted_nodes(outputs: Sequence[Value]) -> list[Node]:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._graph import Node, Value, reshaped, same_dim, sorted_nodes, transposed, apply
+from ._graph import Node, Value, apply, is_constant, reshaped, same_dim, sorted_nodes, transposed
 
-# A pattern is a name, which matches any value but the same one each time; a number; None, for an input that is left
-# out; ..., for anything; or a tuple of an operator and the patterns of its inputs.
+# A pattern is a name, which matches any value but the same one each time; a number; None, for an input that
+# is left out; ..., for anything; or a tuple of an operator and the patterns of its inputs.
 Pattern = Any
 Captures = dict[str, Value]
 
@@ -91,12 +91,26 @@ def _restore_conv_bias(result: Value, product: Value, bias: Value, uses: Counter
     sizes = (1,) * (product.rank - bias.rank) + bias.shape
     if len(sizes) != product.rank or not all(map(same_dim, sizes, per_channel)):
         return
+    if not is_constant(bias):
+        return
     view = bias.made_by("Reshape")
     vector = view.operand(0) if view and view.operand(0).rank == 1 else bias
     vector = vector if vector.rank == 1 else reshaped(vector, [-1])
     fused = transposed(apply(conv.op, conv.operand(0), conv.operand(1), vector, **conv.attributes), order)
     assert fused.node is not None
     fused.node.define(result)
+
+
+def _restore_softmax(result: Value, reshape: Node) -> None:
+    """Up to opset 12, the frontend flattens the input to a matrix, also when the axis is the last."""
+    softmax = reshape.operand(0).made_by("Softmax", "LogSoftmax")
+    flatten = softmax.operand(0).made_by("Reshape") if softmax and softmax.attributes["axis"] == -1 else None
+    if softmax is None or flatten is None:
+        return
+    x, matrix = flatten.operand(0), softmax.operand(0)
+    keeps_shape = x.rank == result.rank > 0 and all(map(same_dim, x.shape, result.shape))
+    if keeps_shape and matrix.rank > 0 and same_dim(x.shape[-1], matrix.shape[-1]):
+        Node(softmax.op, [x], softmax.attributes).define(result)
 
 
 def restore_operators(outputs: Sequence[Value]) -> None:
@@ -107,6 +121,8 @@ def restore_operators(outputs: Sequence[Value]) -> None:
         result = node.outputs[0]
         if node.op == "QuantizeLinear":
             _restore_dynamic_quantize(node)
+        elif node.op == "Reshape":
+            _restore_softmax(result, node)
         elif node.op == "Add":
             _restore_conv_bias(result, node.operand(0), node.operand(1), uses)
             if result.node is node:

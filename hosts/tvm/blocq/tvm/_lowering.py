@@ -52,7 +52,7 @@ class _Rewriter:
         return self.emit("DequantizeLinear", x, scale, zero_point, **attributes)
 
     def quantize(self, x: str, index: int, like: int) -> str:
-        """With the scale and zero point at `index`. Without a zero point, the type is that of the input at `like`."""
+        """With the scale and zero point at `index`. If there is no zero point, to input `like`'s type."""
         zero_point = self.input(index + 1) or self.emit(
             "CastLike", self.constant(0, "uint8"), self.input(like)
         )

@@ -12,7 +12,17 @@ from ._regions import Step
 from ._translate import Translator, operator_name
 
 _WORK = (*contraction.NAMES, "nn.layer_norm")
-_VIEWS = ("reshape", "expand_dims", "squeeze", "permute_dims", "nn.pad")
+_VIEWS = (
+    "astype",
+    "broadcast_to",
+    "expand_dims",
+    "flatten",
+    "nn.batch_flatten",
+    "nn.pad",
+    "permute_dims",
+    "reshape",
+    "squeeze",
+)
 
 
 def _escaping_tuples(bindings: Sequence[Any], reads: Sequence[Sequence[Any]]) -> set[Any]:
@@ -29,8 +39,8 @@ def _leads_to_eight_bits(call: Any, step: Step, is_local: bool) -> bool:
     name = operator_name(call)
     if name == "dequantize":
         return str(call.args[0].ty.dtype) != "int32"
-    if name == "astype":
-        return str(call.args[0].ty.dtype) in BYTES and str(call.ty.dtype) == "int32"
+    if name == "astype" and str(call.args[0].ty.dtype) in BYTES and str(call.ty.dtype) == "int32":
+        return True
     follows = is_local and all(source.is_repeated for source in step.inputs)
     return follows and (name in _VIEWS or (name == "subtract" and str(call.ty.dtype) == "int32"))
 
@@ -81,6 +91,7 @@ class Marker:
                 self._dequantized_weights.add(step)
         else:
             step.taken = True
-            # Handing back a lookup in a quantized table would make TVM dequantize the whole table on every call.
+            # Handing back a lookup in a quantized table would make TVM dequantize the whole table on every
+            # call.
             step.is_work = name in _WORK or reads_weight
             step.is_repeated = _leads_to_eight_bits(value, step, is_local)

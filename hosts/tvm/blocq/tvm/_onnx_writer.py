@@ -54,7 +54,7 @@ def _node(node: Node, names: _Names) -> onnx.NodeProto:
     ]
     while not inputs[-1]:
         inputs.pop()
-    attributes = {
+    attributes: dict[str, Any] = {
         key: _element_type(it) if isinstance(it, np.dtype) else it for key, it in node.attributes.items()
     }
     return helper.make_node(node.op, inputs, outputs, name=outputs[0], **attributes)

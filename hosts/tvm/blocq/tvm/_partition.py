@@ -1,7 +1,7 @@
 """Moves each region of a module into a function for Blocq's codegen.
 
-TVM's MergeCompositeFunctions does not do this here, as it sees only `main`, stops at match_cast and `if`, and gives a
-dequantize to just one of its readers.
+TVM's MergeCompositeFunctions does not do this here, as it sees only `main`, stops at match_cast and `if`, and
+gives a dequantize to just one of its readers.
 """
 
 import itertools
@@ -119,8 +119,8 @@ class _Partitioner(relax.PyExprMutator):  # type: ignore[misc]
 def partition_for_blocq(mod: tvm.IRModule) -> tvm.IRModule:
     """Returns `mod` with what Blocq takes moved into regions, for `relax.transform.RunCodegen` to compile.
 
-    Call it before FoldConstant, which turns quantized weights into float ones, and before LegalizeOps. The logger
-    "blocq.tvm" says, at level INFO, why each remaining operator stays with TVM.
+    Call it before FoldConstant, which turns quantized weights into float ones, and before LegalizeOps. The
+    logger "blocq.tvm" says, at level INFO, why each remaining operator stays with TVM.
     """
     if not isinstance(mod, tvm.IRModule):
         raise TypeError(f"partition_for_blocq takes a tvm.IRModule, not {type(mod).__name__}")

@@ -72,7 +72,7 @@ class _Preparer(relax.PyExprMutator):  # type: ignore[misc]
         return call
 
     def _raised(self, call: Any) -> Any:
-        """The operator behind a kernel that the ONNX frontend generates for Clip, Pad or auto_pad, or None."""
+        """The operator behind a kernel that the frontend generates for Clip, Pad or auto_pad, or None."""
         name = call.args[0].name_hint.rstrip("0123456789")
         kernel, args = self._mod[call.args[0]], list(call.args[1].fields)
         types = [arg.ty for arg in args] + [call.ty_args[0]]
@@ -83,7 +83,7 @@ class _Preparer(relax.PyExprMutator):  # type: ignore[misc]
         return _raise_pad(kernel, args[0], call.ty_args[0].shape) if name == "pad" else None
 
     def _spelled_out(self, arg: Any) -> Any:
-        """A known shape or tuple in place of its variable. A `shape_of` would keep its tensor alive for the host."""
+        """A known shape or tuple in place of its variable, lest `shape_of` keep a tensor for the host."""
         if isinstance(arg, relax.Var):
             if isinstance(arg.ty, relax.ShapeType) and arg.ty.values is not None:
                 return relax.ShapeExpr(arg.ty.values)

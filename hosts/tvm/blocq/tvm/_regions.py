@@ -1,7 +1,7 @@
 """Merges the bindings that Blocq takes into large regions that form no cycle with the host.
 
-Every binding gets a stage. The host's bindings of a stage run first and its regions after them, so a host binding that
-reads a region's result starts the next stage. What Blocq takes in one stage is a region.
+Every binding gets a stage. The host's bindings of a stage run first and its regions after them, so a host
+binding that reads a region's result starts the next stage. What Blocq takes in one stage is a region.
 """
 
 from collections.abc import Sequence
@@ -19,8 +19,9 @@ class Step:
     taken: bool = False
     #: Whether it makes a region worth calling.
     is_work: bool = False
-    #: Whether each region that reads it computes it again, as for a weight or a dequantize. Its value then does not
-    #: cross from one region to another, and the region that reads it sees the 8-bit tensor behind it.
+    #: Whether each region that reads it computes it again, as for a weight or a dequantize. Its value then
+    #: does not cross from one region to another, and the region that reads it sees the 8-bit tensor behind
+    #: it.
     is_repeated: bool = False
     #: Whether it is read after the block.
     is_output: bool = False

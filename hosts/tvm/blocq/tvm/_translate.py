@@ -12,8 +12,8 @@ from ._graph import Dim, Value, apply, constant, integers, is_static
 from ._operators import CONVERTERS, DeclinedError, Operation, require
 from ._operators.operation import ALL_TYPES
 
-#: A region lists its constants in this attribute, and its body fetches each with a call to WEIGHT_FUNCTION. RunCodegen
-#: would put those that it found in the body into the exported library a second time.
+#: A region lists its constants in this attribute, and its body fetches each with a call to WEIGHT_FUNCTION.
+#: RunCodegen would put those that it found in the body into the exported library a second time.
 WEIGHTS_ATTRIBUTE = "blocq.weights"
 WEIGHT_FUNCTION = "blocq.weight"
 
@@ -62,8 +62,8 @@ class Translator:
     def inputs_for(self, parameter: Any) -> list[Value]:
         """The graph's inputs for one parameter of a region.
 
-        A symbolic size becomes an empty tensor of shape [0, size]. Blocq plans by the shapes of its inputs, so it knows
-        such a size while planning, which it would not if the size came as data.
+        A symbolic size becomes an empty tensor of shape [0, size]. Blocq plans by the shapes of its inputs,
+        so it knows such a size while planning, which it would not if the size came as data.
         """
         if isinstance(parameter.ty, relax.TensorType):
             value = self.expression(parameter)

@@ -1,12 +1,10 @@
 """Conv, transposed conv and matmul, in float and in integers.
 
-Relax has no zero points in these. An integer one is written on operands that were widened to int32 and shifted, so
-the converters look back through that for the 8-bit tensors.
+Relax has no zero points in these. An integer one is written on operands that were widened to int32 and
+shifted, so the converters look back through that for the 8-bit tensors.
 """
 
 from typing import Any
-
-import numpy as np
 
 from .._graph import Value, apply, constant, reshaped, same_dim, transposed
 from .operation import (
@@ -28,7 +26,7 @@ NAMES = (*_CONVS, *_TRANSPOSED_CONVS, "matmul")
 
 
 def _before_widening(value: Value) -> Value:
-    widening = value.made_by("Cast")
+    widening = value.made_by("Cast") if value.dtype == "int32" else None
     return widening.operand(0) if widening and widening.operand(0).dtype in BYTES else value
 
 
@@ -48,7 +46,7 @@ def _zero_point(shift: Value, x: Value, axis: int | None) -> Value:
 
 
 def _narrowed(data: Any, axis: int | None) -> tuple[Value, Value | None]:
-    """An int32 constant, from which the frontend has already subtracted the zero point, as 8-bit values again."""
+    """An int32 constant whose zero point the frontend has subtracted, as 8-bit values again."""
     if data.min(initial=0) >= -128 and data.max(initial=0) <= 127:
         return constant(data, "int8"), None
     per_tensor = axis is None or int(data.max(initial=0)) - int(data.min(initial=0)) <= 255
@@ -59,7 +57,7 @@ def _narrowed(data: Any, axis: int | None) -> tuple[Value, Value | None]:
 
 
 def _eight_bit(operand: Value, axis: int | None) -> tuple[Value, Value | None]:
-    """The 8-bit tensor and the zero point whose difference is `operand`. The zero point may vary along `axis`."""
+    """The 8-bit tensor and the zero point, which may vary along `axis`, whose difference is `operand`."""
     if (x := _before_widening(operand)).dtype in BYTES:
         return x, None
     if operand.dtype == "int32":
@@ -75,7 +73,7 @@ def _eight_bit(operand: Value, axis: int | None) -> tuple[Value, Value | None]:
 
 
 def _without_padding(x: Value, axes: list[int], pads: list[int]) -> tuple[Value, list[int]]:
-    """Moves a padding of the spatial `axes` with zeros, as the frontend writes for auto_pad, into the conv's own."""
+    """Moves zero padding of the spatial `axes`, as the frontend writes for auto_pad, into the conv."""
     pad = x.made_by("Pad")
     if pad is None or pad.attributes["mode"] != "constant" or pad.operand(2).scalar() != 0:
         return x, pads

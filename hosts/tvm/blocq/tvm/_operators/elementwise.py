@@ -115,7 +115,8 @@ def _softplus(op: Operation) -> Value:
     return apply("Div", apply("Softplus", apply("Mul", x, beta)), beta)
 
 
-# TVM's ONNX frontend wraps each bound of a Clip in where(isnan(bound), ...). Folding these two finds the number again.
+# TVM's ONNX frontend wraps each bound of a Clip in where(isnan(bound), ...). Folding these two finds the
+# number again.
 @converts("isnan")
 def _is_nan(op: Operation) -> Value:
     x = op.tensor(0, FLOAT)

@@ -49,7 +49,7 @@ def _stacked(x: Value, axis: int) -> list[Value]:
         return []
     parts = [part.made_by("Unsqueeze") for part in concat.inputs if part]
     found = [part.operand(0) for part in parts if part and ints(part.operand(1).data) == [axis]]
-    return found if len(found) == len(parts) else []
+    return found if len(found) == len(parts) > 1 else []
 
 
 @converts(*_REDUCTIONS)

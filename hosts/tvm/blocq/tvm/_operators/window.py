@@ -34,7 +34,7 @@ def _pool_window(op: Operation, x: Value, sizes: list[Dim]) -> dict[str, Any]:
     for axis, stride in enumerate(strides):
         before, after = pads[axis], pads[len(kernel) + axis]
         require(
-            0 <= min(before, after) and max(before, after) < kernel[axis], "a window may hold only padding"
+            min(before, after) >= 0 and max(before, after) < kernel[axis], "a window may hold only padding"
         )
         # Rounding up can start a last window past the input. ONNX drops that one.
         if op.attrs.ceil_mode and stride + after > (kernel[axis] - 1) * dilations[axis] + 1:
