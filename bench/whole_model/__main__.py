@@ -59,8 +59,10 @@ def main() -> None:
         settings = Settings(
             models, sorted(set(arguments.threads)), arguments.seconds, info["cpu"], arguments.chart
         )
+        print(f"\n### {name}\n\n{suite.__doc__}", flush=True)
         try:
-            print(f"\n### {name}", suite.__doc__, *suite(settings), sep="\n\n", flush=True)
+            for table in suite(settings):
+                print(f"\n{table}", flush=True)
         except DevError as error:
             print(f"error: {error}", file=sys.stderr)
             failed.append(name)
