@@ -96,7 +96,7 @@ WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convol
   const Descriptor wanted = description_.weights_desc();
   const auto first = request.weights->get<Descriptor>(
       {source, zero_point}, str(weight_key(request), form_, " first ", wanted.get_dims()),
-      [&] { return wanted; });
+      [&] { return description_.weights_desc(); });
   if (*first == wanted || reads_stored_weight(wanted)) return;
   if (request.weights->contains({source, zero_point}, key(wanted, 0))) return;
   const dnnl::primitive_desc other = convolution.describe(*first);

@@ -20,7 +20,7 @@ MatMulProblem::MatMulProblem(Shape left, Shape right) : left_(std::move(left)), 
   left_count = element_count(left_);
   right_count = element_count(right_);
   for (std::size_t i = 0; i < left_.size(); ++i) result_count *= std::max(left_[i], right_[i]);
-  for (std::size_t i = left_.size(); i-- > 0 && left_[i] == right_[i];) run *= left_[i];
+  for (std::size_t i = left_.size(); i > 0 && left_[i - 1] == right_[i - 1]; --i) run *= left_[i - 1];
 }
 
 std::pair<std::int64_t, std::int64_t> MatMulProblem::operands_of(std::int64_t index) const {
