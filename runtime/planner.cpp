@@ -20,7 +20,7 @@ constexpr std::int64_t kLargestOptionalFold = 1024;
 class Planner {
  public:
   Planner(const Graph& graph, const Segmentation& segmentation, const KernelContext& context)
-      : graph_(graph), segmentation_(segmentation), context_(context) {}
+      : graph_(graph), segmentation_(segmentation), context_(context), builder_(context.threads) {}
 
   std::unique_ptr<Plan> plan(const Segment& segment, std::span<const Tensor> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {

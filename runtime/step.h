@@ -55,6 +55,15 @@ struct StepArguments {
   /// Step::scratch_bytes(), aligned to a cache line and not initialized.
   std::byte* scratch = nullptr;
   StepState* state = nullptr;
+  /// Step::thread_scratch_bytes() for each thread, this far apart. It is the same memory in every step, so it
+  /// stays in its core's cache.
+  std::byte* thread_scratch = nullptr;
+  std::size_t thread_scratch_stride = 0;
+
+  template <class T>
+  T* scratch_of_part(int part) const {
+    return reinterpret_cast<T*>(thread_scratch + part * thread_scratch_stride);
+  }
 };
 
 /// A kernel bound to shapes and weights. It is immutable, and run() allocates nothing.
@@ -67,6 +76,7 @@ class Step {
   /// The layout string of the weight as the kernel reads it.
   virtual std::string kernel_layout() const { return {}; }
   virtual std::size_t scratch_bytes() const { return 0; }
+  virtual std::size_t thread_scratch_bytes() const { return 0; }
   virtual std::unique_ptr<StepState> make_state() const { return nullptr; }
   /// Asks the step to put `elements` between the starts of its one output's rows (its pixels, if
   /// channels-last), so that it can write into a Concat's result. Returns whether it will.

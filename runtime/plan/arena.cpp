@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "base/memory.h"
 
@@ -60,9 +61,28 @@ class Gaps {
   std::size_t end_ = 0;
 };
 
-}  // namespace
+// Reuses a buffer only for another of the same size. Threads cut both alike, so each core rewrites the cache
+// lines that it holds already instead of taking them from another.
+class SameSizes {
+ public:
+  std::size_t take(std::size_t bytes) {
+    std::vector<std::size_t>& offsets = free_[bytes];
+    if (offsets.empty()) return std::exchange(end_, end_ + bytes);
+    const std::size_t offset = offsets.back();
+    offsets.pop_back();
+    return offset;
+  }
 
-ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
+  void give_back(std::size_t offset, std::size_t bytes) { free_[bytes].push_back(offset); }
+  std::size_t end() const { return end_; }
+
+ private:
+  std::map<std::size_t, std::vector<std::size_t>> free_;
+  std::size_t end_ = 0;
+};
+
+template <class Allocator>
+ArenaLayout lay_out(std::span<const Lifetime> buffers) {
   // Within a step, births sort before deaths, so its outputs never share memory with its inputs.
   std::vector<std::tuple<int, bool, std::size_t>> events;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
@@ -73,17 +93,28 @@ ArenaLayout lay_out_arena(std::span<const Lifetime> buffers) {
   std::ranges::sort(events);
 
   ArenaLayout layout{std::vector<std::size_t>(buffers.size())};
-  Gaps gaps;
+  Allocator allocator;
   for (const auto& [step, dies, i] : events) {
     const std::size_t bytes = round_up(buffers[i].bytes, kCacheLine);
     if (dies) {
-      gaps.give_back(layout.offsets[i], bytes);
+      allocator.give_back(layout.offsets[i], bytes);
     } else {
-      layout.offsets[i] = gaps.take(bytes);
+      layout.offsets[i] = allocator.take(bytes);
     }
   }
-  layout.bytes = gaps.end();
+  layout.bytes = allocator.end();
   return layout;
+}
+
+}  // namespace
+
+ArenaLayout lay_out_arena(std::span<const Lifetime> buffers, int threads) {
+  ArenaLayout compact = lay_out<Gaps>(buffers);
+  if (threads == 1) return compact;
+  // Past this, buffers are too large to be in any core's cache when they are reused.
+  constexpr std::size_t kMostExtraBytes = 8 << 20;
+  ArenaLayout by_size = lay_out<SameSizes>(buffers);
+  return by_size.bytes <= compact.bytes + kMostExtraBytes ? by_size : compact;
 }
 
 std::byte* Arena::reserve(std::size_t bytes) {

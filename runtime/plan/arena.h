@@ -21,7 +21,7 @@ struct ArenaLayout {
 };
 
 /// Places buffers so that no two that are alive in the same step overlap.
-ArenaLayout lay_out_arena(std::span<const Lifetime> buffers);
+ArenaLayout lay_out_arena(std::span<const Lifetime> buffers, int threads);
 
 /// The working memory of one call. It serves all plans of a model, and grows to the largest.
 class Arena {

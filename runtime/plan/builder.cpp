@@ -119,8 +119,10 @@ void PlanBuilder::add_step(std::unique_ptr<Step> step, std::vector<BufferId> inp
     if (input != kNoBuffer) buffers_[input].sole_writer = -1;
   }
   if (outputs.size() == 1) buffers_[outputs[0]].sole_writer = static_cast<int>(wiring_.size());
+  wiring_.push_back({std::move(inputs), std::move(outputs), add_buffer({.bytes = step->scratch_bytes()})});
+  plan_->thread_scratch_stride =
+      std::max(plan_->thread_scratch_stride, round_up(step->thread_scratch_bytes(), kCacheLine));
   plan_->steps.push_back({.step = std::move(step), .node = node_, .macs = macs});
-  wiring_.push_back({std::move(inputs), std::move(outputs)});
 }
 
 // The buffer that holds an output becomes the caller's memory, unless it is somebody else's already.
@@ -139,7 +141,7 @@ void PlanBuilder::deliver(PlanTensor& tensor) {
 
 void PlanBuilder::place_buffers() {
   std::vector<Lifetime> lifetimes(buffers_.size(), {0, INT_MAX, 0});
-  std::size_t scratch_bytes = 0;
+
   for (int step = 0; step < std::ssize(wiring_); ++step) {
     const auto touch = [&](BufferId id) {
       if (id == kNoBuffer) return;
@@ -149,14 +151,15 @@ void PlanBuilder::place_buffers() {
     };
     std::ranges::for_each(wiring_[step].inputs, touch);
     std::ranges::for_each(wiring_[step].outputs, touch);
-    scratch_bytes = std::max(scratch_bytes, plan_->steps[step].step->scratch_bytes());
+    touch(wiring_[step].scratch);
   }
-  const ArenaLayout layout = lay_out_arena(lifetimes);
+  const ArenaLayout layout = lay_out_arena(lifetimes, threads_);
+  const std::size_t start = threads_ * plan_->thread_scratch_stride;
   for (std::size_t id = 0; id < buffers_.size(); ++id) {
-    if (buffers_[id].whole == kNoBuffer) buffers_[id].address.offset = layout.offsets[id];
+    Address& address = buffers_[id].address;
+    if (address.space == Address::Space::Arena) address.offset = start + layout.offsets[id];
   }
-  plan_->scratch_offset = layout.bytes;
-  plan_->arena_bytes = layout.bytes + scratch_bytes;
+  plan_->arena_bytes = start + layout.bytes;
 }
 
 Address PlanBuilder::address_of(BufferId buffer) const {
@@ -172,6 +175,7 @@ std::unique_ptr<Plan> PlanBuilder::finish(const std::vector<PlanTensor*>& output
   for (PlanTensor* output : outputs) deliver(*output);
   place_buffers();
   for (std::size_t step = 0; step < wiring_.size(); ++step) {
+    plan_->steps[step].scratch = address_of(wiring_[step].scratch);
     for (const BufferId id : wiring_[step].inputs) plan_->steps[step].inputs.push_back(address_of(id));
     for (const BufferId id : wiring_[step].outputs) plan_->steps[step].outputs.push_back(address_of(id));
   }

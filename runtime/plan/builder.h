@@ -39,6 +39,8 @@ struct PlanTensor : Operand {
 /// Collects a plan's steps, reorders tensors on demand, and at the end gives every buffer its place.
 class PlanBuilder {
  public:
+  explicit PlanBuilder(int threads) : threads_(threads) {}
+
   /// The tensors live as long as the builder.
   PlanTensor* add_tensor(DType type, Shape shape);
   PlanTensor* add_input(DType type, Shape shape);
@@ -75,6 +77,7 @@ class PlanBuilder {
   struct Wiring {
     std::vector<BufferId> inputs;
     std::vector<BufferId> outputs;
+    BufferId scratch = kNoBuffer;
   };
 
   BufferId add_buffer(Buffer buffer);
@@ -83,6 +86,7 @@ class PlanBuilder {
   void place_buffers();
   Address address_of(BufferId buffer) const;
 
+  int threads_;
   std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
   std::deque<PlanTensor> tensors_;
   std::vector<Buffer> buffers_;

@@ -68,7 +68,8 @@ void Plan::run(const Graph& graph, std::span<const Tensor> inputs, const OutputA
     void** const step_outputs = std::ranges::transform(planned.inputs, step_inputs, locate).out;
     std::ranges::transform(planned.outputs, step_outputs, locate);
     const auto run_step = [&] {
-      planned.step->run({step_inputs, step_outputs, memory + scratch_offset, frame->states[i].get()});
+      planned.step->run({step_inputs, step_outputs, memory + planned.scratch.offset, frame->states[i].get(),
+                         memory, thread_scratch_stride});
     };
     const auto run_named = [&] {
       planned.node < 0 ? run_step() : blaming(graph.nodes[planned.node], run_step);

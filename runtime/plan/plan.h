@@ -28,6 +28,7 @@ struct PlannedStep {
   std::unique_ptr<Step> step;
   std::vector<Address> inputs;
   std::vector<Address> outputs;
+  Address scratch;
   /// The node that it computes or prepares for; -1 if it only delivers an output.
   int node = -1;
   std::int64_t macs = 0;
@@ -55,8 +56,8 @@ class Plan {
   std::vector<Operand> outputs;
   std::vector<PlannedStep> steps;
   std::vector<Tensor> constants;
-  /// Scratch memory comes after the tensors.
-  std::size_t scratch_offset = 0;
+  /// The arena starts with this much scratch memory for each thread.
+  std::size_t thread_scratch_stride = 0;
   std::size_t arena_bytes = 0;
   /// One per node of the segment.
   std::vector<NodeFacts> facts;

@@ -24,6 +24,9 @@ constexpr double finish_cycles(VectorSet set) { return set == VectorSet::Avx512V
 /// Bringing bytes in from beyond the second-level cache.
 constexpr double fetch_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 8; }
 
+/// Bytes that another core has just written, or is about to read. Nothing prefetches them.
+constexpr double exchange_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 4; }
+
 /// Arithmetic while weights are prefetched, which hides most of the shorter of the two.
 constexpr double overlapped(double arithmetic, double fetching) {
   return arithmetic > fetching ? arithmetic + fetching / 3 : fetching + arithmetic / 3;

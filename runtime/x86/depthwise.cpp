@@ -68,13 +68,13 @@ class DepthwiseStep final : public LayerStep {
     correct_for_data_zero_point(layer, weights_->sums);
   }
 
-  std::size_t scratch_bytes() const override {
-    return split_.parts() * height_.kernel * line_size_ * sizeof(std::int32_t);
+  std::size_t thread_scratch_bytes() const override {
+    return height_.kernel * line_size_ * sizeof(std::int32_t);
   }
 
   void run(const StepArguments& arguments) const override {
     split_.run([&](int part, std::int64_t image, Range y, std::int64_t channel) {
-      auto* ring = reinterpret_cast<std::int32_t*>(arguments.scratch) + part * height_.kernel * line_size_;
+      auto* ring = arguments.scratch_of_part<std::int32_t>(part);
       for (std::int64_t strip = 0; strip < strips_; ++strip)
         run_strip(arguments, image, y, share_of(width_.output, strip, strips_), channel, ring);
     });

@@ -25,11 +25,8 @@ class DepthwiseSplit {
                      kBandBytes / (shape.volume.width.input * shape.inputs * shape.volume.height.stride), 8),
                  2);
     grid_ = ThreadGrid::cheapest(threads, lines_, chunks_, [&](std::int64_t lines, std::int64_t chunks) {
-      // The layer before shares out pixels if it has more of them than channels, and data is best read where
-      // it was written.
-      const bool crosswise =
-          shape.batch * shape.volume.input_pixels() > shape.inputs ? chunks < chunks_ : lines < lines_;
-      return static_cast<double>(lines * chunks) * (crosswise ? 1.4 : 1);
+      // The layers on either side mostly share out pixels, and data is best read where it was written.
+      return static_cast<double>(lines * chunks) * (chunks < chunks_ ? 1.4 : 1);
     });
   }
 

@@ -7,6 +7,7 @@
 #include "runtime/x86/cost.h"
 #include "runtime/x86/direct_weights.h"
 #include "runtime/x86/layer_step.h"
+#include "runtime/x86/shared_tasks.h"
 #include "runtime/x86/staging.h"
 
 namespace blocq::x86 {
@@ -47,19 +48,23 @@ class DirectStep final : public LayerStep {
 
   void run(const StepArguments& arguments) const override {
     const std::byte* staged = staging_.stage(data(arguments), data_zero_point(arguments), arguments.scratch);
+    SharedTasks tasks(grid_.parts(), bands_ * blocks_ * slices_);
     parallel_parts(grid_.parts(), [&](int part) {
-      const Range rows = grid_.rows(part, shape_.rows());
-      const Range panels = grid_.columns(part, all_panels());
-      const std::int64_t bands = divide_up(rows.size(), band_rows_);
-      for (std::int64_t band = 0; band < bands; ++band) {
-        const Range share = share_of(rows.size(), band, bands);
-        run_band(arguments, staged, {rows.begin + share.begin, rows.begin + share.end}, panels,
-                 band == 0 || !weights_stay_cached_);
-      }
+      Windows windows;
+      while (const std::optional<SharedTasks::Task> task = tasks.next(part))
+        run_task(arguments, staged, *task, windows);
     });
   }
 
  private:
+  // A thread keeps the windows of one band and group from task to task.
+  struct Windows {
+    std::int64_t first_row = -1;
+    std::int64_t group = -1;
+    std::array<const std::byte*, kMostBandRows> starts;
+    std::array<std::int32_t, kMostBandRows> sums;
+  };
+
   std::int64_t all_panels() const { return shape_.groups * weights_->panels_per_group; }
 
   void find_run_offsets() {
@@ -82,18 +87,36 @@ class DirectStep final : public LayerStep {
     const auto cycles = [&](std::int64_t rows, std::int64_t panels) {
       // A tile of fewer panels than a block is held up by its loads.
       const double narrowness = set_ == VectorSet::Avx512Vnni && panels < kBlockPanels ? 1.1 : 1;
-      return static_cast<double>(rows * panels) * panel_cycles * narrowness +
-             cost::fetch_cycles(rows * row_bytes + panels * panel_bytes_);
+      const double working = cost::overlapped(static_cast<double>(rows * panels) * panel_cycles * narrowness,
+                                              cost::fetch_cycles(panels * panel_bytes_));
+      // If threads keep to their rows from layer to layer, activations stay in their own caches.
+      const auto result_bytes =
+          static_cast<std::int64_t>(element_size(layer.request.outputs[0].type)) * panels * kPanelColumns;
+      return working +
+             (panels < all_panels() ? cost::exchange_cycles(rows * (row_bytes + result_bytes) / 2) : 0);
     };
     grid_ = ThreadGrid::cheapest(threads_for(layer, cycles(shape_.rows(), all_panels())), shape_.rows(),
                                  all_panels(), cycles);
 
     // If the weights stay in the second-level cache, short bands keep the data in the first. If not, long
     // ones fetch them less often.
-    weights_stay_cached_ = divide_up(all_panels(), grid_.column_parts) * panel_bytes_ <= cost::kCacheBudget;
-    band_rows_ = weights_stay_cached_
-                     ? std::clamp<std::int64_t>(kBandBytes / row_bytes / 30 * 30, 120, kMostBandRows)
-                     : std::clamp<std::int64_t>(cost::kCacheBudget / row_bytes, 60, kMostBandRows);
+    const std::int64_t part_rows = divide_up(shape_.rows(), grid_.row_parts);
+    const std::int64_t part_panels = divide_up(all_panels(), grid_.column_parts);
+    weights_stay_cached_ = part_panels * panel_bytes_ <= cost::kCacheBudget;
+    const std::int64_t band_rows = weights_stay_cached_
+                                       ? std::max<std::int64_t>(kBandBytes / row_bytes, 120)
+                                       : std::max<std::int64_t>(cost::kCacheBudget / row_bytes, 60);
+    bands_ = divide_up(part_rows, std::min(band_rows, kMostBandRows));
+    blocks_ = divide_up(part_panels, kBlockPanels);
+    // Threads can even out only as finely as the tasks are cut.
+    constexpr std::int64_t kEnoughTasks = 12;
+    constexpr std::int64_t kFewestSliceRows = 12;
+    constexpr double kFewestSliceCycles = 20000;
+    const auto affordable_tasks =
+        static_cast<std::int64_t>(cycles(part_rows, part_panels) / kFewestSliceCycles);
+    const std::int64_t wanted = std::min(kEnoughTasks, affordable_tasks) / (bands_ * blocks_);
+    if (grid_.parts() > 1)
+      slices_ = std::max<std::int64_t>(std::min(wanted, part_rows / bands_ / kFewestSliceRows), 1);
   }
 
   void point_at_windows(const std::byte* staged, Range rows, const std::byte** windows) const {
@@ -118,39 +141,49 @@ class DirectStep final : public LayerStep {
     }
   }
 
-  void run_band(const StepArguments& arguments, const std::byte* staged, Range rows, Range panels,
-                bool prefetch) const {
-    std::array<const std::byte*, kMostBandRows> windows;
-    std::array<std::int32_t, kMostBandRows> row_sums;
+  void run_task(const StepArguments& arguments, const std::byte* staged, SharedTasks::Task task,
+                Windows& windows) const {
+    const std::int64_t band_index = task.index / (blocks_ * slices_);
+    const Range part_rows = grid_.rows(task.part, shape_.rows());
+    const Range band = share_of(part_rows.size(), band_index, bands_);
+    const Range slice = share_of(band.size(), task.index % slices_, slices_);
+    if (slice.size() == 0) return;
+    const std::int64_t first_row = part_rows.begin + band.begin;
+    const Range part_panels = grid_.columns(task.part, all_panels());
+    const std::int64_t first_panel = part_panels.begin + task.index / slices_ % blocks_ * kBlockPanels;
+    const std::int64_t end_panel = std::min(first_panel + kBlockPanels, part_panels.end);
     const std::int64_t per_group = weights_->panels_per_group;
-    for (std::int64_t group = panels.begin / per_group; group * per_group < panels.end; ++group) {
-      point_at_windows(staged + group * shape_.group_inputs() * element_bytes(arithmetic_), rows,
-                       windows.data());
-      GemmBlock block{.rows = {windows.data(), static_cast<std::size_t>(rows.size())},
-                      .run_offsets = run_offsets_,
-                      .steps_per_run = runs_.steps,
-                      .panel_stride = weights_->panel_stride,
-                      .step_stride = weights_->step_stride};
-      if (needs_row_sums_) sum_rows(set_, block, runs_.elements, row_sums.data());
 
-      const std::int64_t end = std::min(panels.end, (group + 1) * per_group);
-      for (std::int64_t panel = std::max(panels.begin, group * per_group); panel < end;
-           panel += kBlockPanels) {
-        block.panels = std::min(kBlockPanels, end - panel);
-        block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
-        if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_steps_of_panel[panel];
-        const bool panels_follow = prefetch && block.panel_stride == panel_bytes_;
-        const std::int64_t next_panels =
-            panels_follow ? std::min(kBlockPanels, panels.end - panel - block.panels) : 0;
-        block.upcoming = {block.weights + block.panels * block.panel_stride,
-                          static_cast<std::size_t>(next_panels * panel_bytes_)};
-        const std::int64_t column = (panel - group * per_group) * kPanelColumns;
-        run_block(arguments, block,
-                  {.first_row = rows.begin,
-                   .first_column = group * shape_.group_outputs() + column,
-                   .columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column),
-                   .row_sums = needs_row_sums_ ? row_sums.data() : nullptr});
+    GemmBlock block{.run_offsets = run_offsets_,
+                    .steps_per_run = runs_.steps,
+                    .panel_stride = weights_->panel_stride,
+                    .step_stride = weights_->step_stride};
+    if (block.panel_stride == panel_bytes_ && (band_index == 0 || !weights_stay_cached_)) {
+      const Range next = share_of(std::min(kBlockPanels, part_panels.end - end_panel) * panel_bytes_,
+                                  task.index % slices_, slices_);
+      block.upcoming = {weights_->panels.data<std::byte>() + end_panel * panel_bytes_ + next.begin,
+                        static_cast<std::size_t>(next.size())};
+    }
+    for (std::int64_t panel = first_panel; panel < end_panel; panel += block.panels) {
+      const std::int64_t group = panel / per_group;
+      block.rows = {windows.starts.data(), static_cast<std::size_t>(band.size())};
+      if (windows.first_row != first_row || windows.group != group) {
+        point_at_windows(staged + group * shape_.group_inputs() * element_bytes(arithmetic_),
+                         {first_row, first_row + band.size()}, windows.starts.data());
+        if (needs_row_sums_) sum_rows(set_, block, runs_.elements, windows.sums.data());
+        windows.first_row = first_row;
+        windows.group = group;
       }
+      block.rows = block.rows.subspan(slice.begin, slice.size());
+      block.panels = std::min(end_panel, (group + 1) * per_group) - panel;
+      block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
+      if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_steps_of_panel[panel];
+      const std::int64_t column = (panel - group * per_group) * kPanelColumns;
+      run_block(arguments, block,
+                {.first_row = first_row + slice.begin,
+                 .first_column = group * shape_.group_outputs() + column,
+                 .columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column),
+                 .row_sums = needs_row_sums_ ? &windows.sums[slice.begin] : nullptr});
     }
   }
 
@@ -193,7 +226,11 @@ class DirectStep final : public LayerStep {
   bool needs_row_sums_ = false;
   ThreadGrid grid_;
   bool weights_stay_cached_ = true;
-  std::int64_t band_rows_ = 0;
+  // The tasks of a part, from the outermost loop to the innermost: bands of rows, blocks of panels, slices of
+  // a band.
+  std::int64_t bands_ = 1;
+  std::int64_t blocks_ = 1;
+  std::int64_t slices_ = 1;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "runtime/x86/shared_tasks.h"
 
 namespace blocq::x86 {
 
@@ -116,7 +117,8 @@ void LayerStep::apply_table(const ByteOutput& bytes, std::int64_t rows) const {
 
 int LayerStep::threads_for(const Layer& layer, double cycles) {
   constexpr double kCyclesWorthAThread = 6000;
-  return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1, layer.request.threads));
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1,
+                                             std::min(layer.request.threads, SharedTasks::kMostParts)));
 }
 
 ThreadGrid ThreadGrid::cheapest(int threads, std::int64_t row_units, std::int64_t column_units,

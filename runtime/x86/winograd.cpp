@@ -8,6 +8,7 @@
 #include "runtime/x86/cost.h"
 #include "runtime/x86/gemm.h"
 #include "runtime/x86/layer_step.h"
+#include "runtime/x86/shared_tasks.h"
 #include "runtime/x86/winograd_transforms.h"
 #include "runtime/x86/winograd_weights.h"
 
@@ -76,7 +77,11 @@ class WinogradStep final : public LayerStep {
         weights_(std::move(weights)),
         grid_(ThreadGrid::cheapest(
             threads_for(layer, tiling_.cycles(tiling_.count, tiling_.blocks)), tiling_.count, tiling_.blocks,
-            [&](std::int64_t tiles, std::int64_t blocks) { return tiling_.cycles(tiles, blocks); })),
+            [&](std::int64_t tiles, std::int64_t blocks) {
+              const std::int64_t bytes = tiles * tile * tile * (layer.inputs + blocks * kBlockColumns);
+              return tiling_.cycles(tiles, blocks) +
+                     (blocks < tiling_.blocks ? cost::exchange_cycles(bytes / 2) : 0);
+            })),
         tile_stride_(round_up(layer.inputs, 32)) {
     correct_for_data_zero_point(layer, weights_->sums);
     const std::int64_t tiles = divide_up(tiling_.count, grid_.row_parts);
@@ -86,26 +91,33 @@ class WinogradStep final : public LayerStep {
     sum_point_stride_ = batch_tiles_ * kBlockColumns + 16;
   }
 
-  std::size_t scratch_bytes() const override { return grid_.parts() * part_bytes(); }
+  std::size_t thread_scratch_bytes() const override {
+    return tiling_.points * (4 * sum_point_stride_ + 2 * input_point_stride_) + shape_.inputs;
+  }
 
   void run(const StepArguments& arguments) const override {
+    const std::int64_t part_blocks = divide_up(tiling_.blocks, grid_.column_parts);
+    SharedTasks tasks(grid_.parts(),
+                      divide_up(divide_up(tiling_.count, grid_.row_parts), batch_tiles_) * part_blocks);
     parallel_parts(grid_.parts(), [&](int part) {
-      auto* sums = reinterpret_cast<std::int32_t*>(arguments.scratch + part * part_bytes());
+      auto* sums = arguments.scratch_of_part<std::int32_t>(part);
       auto* inputs = reinterpret_cast<std::int16_t*>(sums + tiling_.points * sum_point_stride_);
       auto* padding = reinterpret_cast<std::uint8_t*>(inputs + tiling_.points * input_point_stride_);
       std::memset(padding, data_zero_point(arguments), shape_.inputs);
-      const Range tiles = grid_.rows(part, tiling_.count);
-      const Range blocks = grid_.columns(part, tiling_.blocks);
-      for (std::int64_t first = tiles.begin; first < tiles.end; first += batch_tiles_) {
+      std::int64_t transformed_batch = -1;
+      while (const std::optional<SharedTasks::Task> task = tasks.next(part)) {
+        const Range tiles = grid_.rows(task->part, tiling_.count);
+        const Range blocks = grid_.columns(task->part, tiling_.blocks);
+        const std::int64_t first = tiles.begin + task->index / part_blocks * batch_tiles_;
+        const std::int64_t block = blocks.begin + task->index % part_blocks;
         const Range batch{first, std::min(first + batch_tiles_, tiles.end)};
-        for (std::int64_t tile = batch.begin; tile < batch.end; ++tile) {
-          read_tile(data(arguments), padding, tile, inputs + (tile - first) * tile_stride_);
+        if (batch.size() <= 0 || block >= blocks.end) continue;
+        if (std::exchange(transformed_batch, first) != first) {
+          for (std::int64_t tile = first; tile < batch.end; ++tile)
+            read_tile(data(arguments), padding, tile, inputs + (tile - first) * tile_stride_);
         }
-        for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
-          multiply_points(inputs, batch.size(), block, block + 1 < blocks.end ? block + 1 : blocks.begin,
-                          sums);
-          write_tiles(arguments, sums, batch, block);
-        }
+        multiply_points(inputs, batch.size(), block, block + 1 < blocks.end ? block + 1 : blocks.begin, sums);
+        write_tiles(arguments, sums, batch, block);
       }
     });
   }
@@ -120,11 +132,6 @@ class WinogradStep final : public LayerStep {
   Place place_of(std::int64_t tile) const {
     const std::int64_t line = tile / tiling_.across;
     return {line / tiling_.down, line % tiling_.down * tiling_.tile, tile % tiling_.across * tiling_.tile};
-  }
-
-  std::size_t part_bytes() const {
-    return round_up<std::size_t>(
-        tiling_.points * (4 * sum_point_stride_ + 2 * input_point_stride_) + shape_.inputs, kCacheLine);
   }
 
   std::int64_t columns_of(std::int64_t block) const {
