@@ -78,7 +78,7 @@ def load_seconds(model: bytes) -> float:
 
 
 def shortest_loads(models: list[bytes], repeats: int) -> list[float]:
-    """Takes turns, each load in a new process: a used heap would spare only the small model its page faults."""
+    """Each load gets a new process: a used heap would spare only the small model its page faults."""
     with ProcessPoolExecutor(max_workers=1, max_tasks_per_child=1) as pool:
         times = list(pool.map(load_seconds, models * repeats))
     return [min(times[i :: len(models)]) for i in range(len(models))]

@@ -183,7 +183,7 @@ class NodeReader {
   Scope& scope_;
   Emitter& emit_;
   const onnx::NodeProto& node_;
-  const std::string& domain_;
+  std::string domain_;
   AttributeProtos attributes_;
   ValueIds inputs_;
 };

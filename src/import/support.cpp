@@ -39,9 +39,8 @@ std::string list_entry(const OperatorName& name, const Uses& uses) {
 
 }  // namespace
 
-const std::string& canonical_domain(const std::string& domain) {
-  static const std::string own;
-  return domain == "ai.onnx" ? own : domain;
+std::string_view canonical_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? kOnnxDomain : domain;
 }
 
 LocalFunctions::LocalFunctions(const onnx::ModelProto& model) {
@@ -55,13 +54,13 @@ const onnx::FunctionProto* LocalFunctions::find(const onnx::NodeProto& node) con
 }
 
 Route route_of(const onnx::NodeProto& node, const LocalFunctions& functions) {
-  const std::string& domain = canonical_domain(node.domain());
+  const std::string_view domain = canonical_domain(node.domain());
   const std::string& type = node.op_type();
   if (domain.empty() && type == "Constant") return Route::Constant;
   if (domain != kBlocqDomain && find_op(domain, type)) return Route::Kernel;
   if (functions.find(node)) return Route::LocalFunction;
   if (domain == kMicrosoftDomain && find_composition(type)) return Route::Composition;
-  if (excluded_family(domain, type).empty() && has_function_body(domain, type))
+  if (excluded_family(domain, type).empty() && has_function_body(std::string(domain), type))
     return Route::StandardFunction;
   return Route::Unsupported;
 }
@@ -80,7 +79,7 @@ void check_operators(const onnx::GraphProto& graph, const LocalFunctions& functi
       if (route == Route::LocalFunction && called.insert(functions.find(node)).second)
         bodies.push_back(&functions.find(node)->node());
       if (route == Route::Unsupported) {
-        Uses& uses = unsupported[{canonical_domain(node.domain()), node.op_type()}];
+        Uses& uses = unsupported[{std::string(canonical_domain(node.domain())), node.op_type()}];
         if (uses.count++ == 0) uses.first_node = source_name(node, position);
       }
       ++position;

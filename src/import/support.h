@@ -10,7 +10,7 @@
 namespace blocq {
 
 /// A node's domain, with ONNX's own always empty.
-const std::string& canonical_domain(const std::string& domain);
+std::string_view canonical_domain(std::string_view domain);
 
 /// The functions that a model defines.
 class LocalFunctions {

@@ -9,7 +9,7 @@
 // A small model may rightly ask for gigabytes. Refusing them keeps runs quick, and tests running out of
 // memory.
 extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=16:allow_addr2line=1:quarantine_size_mb=32";
+  return "allocator_may_return_null=1:max_allocation_size_mb=24:allow_addr2line=1:quarantine_size_mb=32";
 }
 
 // The sanitizer's own operator new aborts where this one throws.

@@ -26,8 +26,8 @@ class Mutator {
 
  private:
   template <class List>
-  auto any(List& list) -> decltype(*list.begin()) {
-    return *(list.begin() + below(static_cast<int>(std::size(list))));
+  auto any(List& list) -> decltype(*std::begin(list)) {
+    return *(std::begin(list) + below(static_cast<int>(std::size(list))));
   }
 
   std::int64_t integer(std::int64_t old) {

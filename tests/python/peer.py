@@ -11,7 +11,7 @@ onnxruntime.disable_telemetry_events()
 
 
 def node_model(op, inputs, outputs=("y",), *, fed=(0,), declared=True, domain="", **attributes):
-    """Returns a model of one node, and its feeds. Inputs are constants, but for those at the `fed` positions."""
+    """Returns a model of one node, and its feeds. Inputs not at the `fed` positions are constants."""
     names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
     arrays = {name: np.asarray(value) for name, value in zip(names, inputs, strict=True) if name}
     feeds = {names[i]: arrays[names[i]] for i in fed}

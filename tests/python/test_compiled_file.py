@@ -3,7 +3,7 @@ import struct
 import numpy as np
 import pytest
 import zoo
-from helpers import VALID_CASES, assert_matches, parse_model, read_case, run_python
+from helpers import ROOT, VALID_CASES, assert_matches, parse_model, read_case, run_python
 
 import blocq
 
@@ -84,3 +84,14 @@ def test_a_newer_file_is_refused(rng):
     compiled = blocq.Session(dense_model(rng, 4)[0]).serialize()
     with pytest.raises(blocq.Error, match="format version 2, which is newer"):
         blocq.Session(compiled[:8] + struct.pack("<Q", 2) + compiled[16:])
+
+
+@pytest.mark.parametrize("offload", [True, False])
+def test_a_version_1_file_always_opens(offload):
+    """Never write this file again. It has every fused operator; the outputs beside it are ONNX Runtime's."""
+    session = blocq.Session(ROOT / "tests" / "compiled" / "version1.blocq", offload=offload)
+    data = np.load(ROOT / "tests" / "compiled" / "version1.npz")
+    outputs = session.run(None, {value.name: data[value.name] for value in session.get_inputs()})
+    assert len(outputs) == 6
+    for value, actual in zip(session.get_outputs(), outputs, strict=True):
+        assert_matches(actual, data[value.name])

@@ -8,7 +8,8 @@ import blocq
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 
 COUNTING = """g (int64 trips, bool go, float[2] x, float limit) => (float[2] y, float[?,2] all) {{
-    y, all = Loop({}, {}, x) <body = b (int64 i, bool c, float[2] v) => (bool more, float[2] next, float[2] seen) {{
+    y, all = Loop({}, {}, x) <body = b (int64 i, bool c, float[2] v)
+            => (bool more, float[2] next, float[2] seen) {{
         step = Cast<to=1>(i)
         next = Add(v, step)
         top = ReduceMax<keepdims=0>(next)
@@ -90,9 +91,11 @@ def test_an_error_in_a_branch_names_both_nodes():
 @pytest.mark.parametrize(("input_direction", "output_direction"), [(0, 0), (1, 0), (0, 1)])
 def test_scan(input_axis, output_axis, input_direction, output_direction):
     model = parse_model(f"""g (float[] start, float[2,3,4] x, float k) => (float[] total, float[] sums) {{
-        total, sums = Scan(start, x) <num_scan_inputs=1, scan_input_axes=[{input_axis}], scan_output_axes=[{output_axis}],
+        total, sums = Scan(start, x) <num_scan_inputs=1, scan_input_axes=[{input_axis}],
+            scan_output_axes=[{output_axis}],
             scan_input_directions=[{input_direction}], scan_output_directions=[{output_direction}],
-            body = b (float[] s, float[] v) => (float[] next, float[] out) {{ next = Add(s, v) out = Mul(next, k) }}> }}""")
+            body = b (float[] s, float[] v) => (float[] next, float[] out) {{
+                next = Add(s, v) out = Mul(next, k) }}> }}""")
     sums = 1 + np.cumsum(np.moveaxis(X, input_axis, 0)[:: -1 if input_direction else 1], axis=0)
     total, scanned = run(model, {"start": np.ones_like(sums[0]), "x": X, "k": np.array(2, "f4")})
     assert_matches(total, sums[-1])
@@ -100,7 +103,9 @@ def test_scan(input_axis, output_axis, input_direction, output_direction):
 
 
 def test_scan_of_opset_8_has_a_batch_and_lengths():
-    graph = """g (int64[2] lengths, float[2,4] start, float[2,3,4] x) => (float[2,4] total, float[2,3,4] sums) {
+    graph = """g (int64[2] lengths, float[2,4] start, float[2,3,4] x)
+            => (float[2,4] total, float[2,3,4] sums) {
         total, sums = Scan(lengths, start, x) <num_scan_inputs=1, directions=[1],
-            body = b (float[4] s, float[4] v) => (float[4] next, float[4] out) { next = Add(s, v) out = Identity(next) }> }"""
+            body = b (float[4] s, float[4] v) => (float[4] next, float[4] out) {
+                next = Add(s, v) out = Identity(next) }> }"""
     check_against_peer(parse_model(graph, 8), {"lengths": np.int64([3, 2]), "start": X[:, 0].copy(), "x": X})

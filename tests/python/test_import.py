@@ -42,7 +42,8 @@ def test_nodes_out_of_order_run_and_are_reported_in_the_files_order():
 
 def test_a_subgraph_may_use_a_later_node():
     model = parse_model("""g (bool c, float[2,3] x) => (float[2,3] y) {
-        y = If(c) <then_branch = t () => (float[2,3] r) { r = Abs(n) }, else_branch = e () => (float[2,3] n) {}>
+        y = If(c) <then_branch = t () => (float[2,3] r) { r = Abs(n) },
+                   else_branch = e () => (float[2,3] n) {}>
         n = Neg(x) }""")
     assert_matches(run(model, c=np.array(False), x=X)[0], -X)
 
@@ -59,7 +60,8 @@ def test_names_may_be_missing_repeated_or_odd():
 
 
 def test_an_initializer_may_be_shared_an_input_and_an_output():
-    graph = "g (float[2,3] x, float[2,3] w) => (float[2,3] y, float[2,3] w, float[2,3] x) { a = Mul(w, x) y = Add(a, w) }"
+    graph = """g (float[2,3] x, float[2,3] w) => (float[2,3] y, float[2,3] w, float[2,3] x) {
+        a = Mul(w, x) y = Add(a, w) }"""
     session = blocq.Session(parse_model(graph, w=X + 1))
     assert [value.name for value in session.get_inputs()] == ["x"]
     for actual, expected in zip(session.run(None, {"x": X}), [(X + 1) * X + X + 1, X + 1, X], strict=True):

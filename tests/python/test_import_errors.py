@@ -67,8 +67,10 @@ def test_all_unsupported_operators_are_listed_at_once():
         onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21, "my": 1, "ai.onnx.ml": 1]>
         g (float[2] x, bool c) => (float[2] y) {
-            [first] a = my.Sparkle(x) b = my.Sparkle(a) d = RandomNormalLike(b) e = ai.onnx.ml.Scaler(d) f = my.Wrap(e)
-            y = If(c) <then_branch = t () => (float[2] r) { r = SequenceEmpty() }, else_branch = e () => (float[2] f) {}> }
+            [first] a = my.Sparkle(x) b = my.Sparkle(a) d = RandomNormalLike(b)
+            e = ai.onnx.ml.Scaler(d) f = my.Wrap(e)
+            y = If(c) <then_branch = t () => (float[2] r) { r = SequenceEmpty() },
+                       else_branch = e () => (float[2] f) {}> }
         <domain: "my", opset_import: ["": 21]> Wrap (x) => (y) { y = StringConcat(x, x) }
         <domain: "my", opset_import: ["": 21]> Unused (x) => (y) { y = Nonsense(x) }""")
     )
