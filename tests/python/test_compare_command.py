@@ -3,6 +3,8 @@
 import json
 
 import numpy as np
+import pytest
+import zoo
 from helpers import CASES, DIGIT_IMAGES, DIGITS, parse_model, run_blocq
 
 import blocq
@@ -60,3 +62,25 @@ def test_the_coarsely_quantized_layer_ranks_first(file_of, rng):
     expected = np.linalg.norm(np.rint(second * 8) / 8 - second) / np.linalg.norm(second)
     assert worst["name"] == "coarse"
     assert abs(worst["weight_error"] - expected) < 1e-4
+
+
+@pytest.mark.parametrize(("network", "form"), [("efficientnet", "qoperator"), ("bert", "dynamic")])
+def test_every_layer_is_paired_though_renamed_or_merged(network, form):
+    session = blocq.Session(zoo.model(network, form))
+    result = session.compare(zoo.feeds(network), float_model=zoo.model(network, "float"))
+    assert result["within_contract"]
+    layers = [
+        node
+        for node in session.explain()["nodes"]
+        if node["op"].startswith(("QLinearConv", "QGemm", "MatMulInteger"))
+    ]
+    assert sorted(layer["name"] for layer in result["quantization_errors"]) == sorted(
+        node["name"] for node in layers
+    )
+
+
+def test_a_float_model_of_another_network_is_refused():
+    with pytest.raises(blocq.Error, match="not the same network"):
+        blocq.Session(zoo.model("resnet", "u8s8")).compare(
+            zoo.feeds("yolo"), float_model=zoo.model("yolo", "float")
+        )

@@ -87,7 +87,7 @@ def test_matmul(a, b, dtype):
     assert_matches(run("MatMul", [a, b])[0][0], np.asarray(a @ b))
 
 
-@pytest.mark.parametrize(("trans_a", "trans_b"), itertools.product((0, 1), repeat=2))
+@pytest.mark.parametrize(("trans_a", "trans_b"), list(itertools.product((0, 1), repeat=2)))
 def test_gemm(trans_a, trans_b):
     a, b, c = floats(140, 270), floats(270, 260), floats(140, 1)
     inputs = [a.T.copy() if trans_a else a, b.T.copy() if trans_b else b, c]
@@ -95,7 +95,7 @@ def test_gemm(trans_a, trans_b):
     assert_matches(y, 0.5 * a @ b - 2 * c)
 
 
-@pytest.mark.parametrize(("a_type", "b_type"), itertools.product((np.uint8, np.int8), repeat=2))
+@pytest.mark.parametrize(("a_type", "b_type"), list(itertools.product((np.uint8, np.int8), repeat=2)))
 @pytest.mark.parametrize(("a_zero", "b_zero"), [((), ()), ((5, 1), (7,)), ((2, 1, 5, 1), (3, 1, 7))])
 def test_integer_matmul_with_every_form_of_zero_point(a_type, b_type, a_zero, b_zero):
     a, b = integers(a_type, 2, 1, 5, 600), integers(b_type, 3, 600, 7)
@@ -120,7 +120,7 @@ def test_qlinear_matmul_with_scales_per_row_and_column():
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint16])
-@pytest.mark.parametrize(("axis", "block"), itertools.product((0, 1, -1), (0, 4)))
+@pytest.mark.parametrize(("axis", "block"), list(itertools.product((0, 1, -1), (0, 4))))
 def test_quantization_per_axis_and_blocked(dtype, axis, block):
     x = floats(6, 70, 90) * 20
     shape = list(x.shape) if block else [x.shape[axis]]

@@ -41,7 +41,7 @@ def load(model, profile_to=None, **provider_options):
 
 @pytest.fixture
 def traced(tmp_path):
-    """Runs a model once. Returns its outputs and what ran: "Blocq" for each fused node, else the host's operator."""
+    """Returns a model's outputs and what ran: "Blocq" for each fused node, else the host's operator."""
 
     def run(model, feeds):
         session = load(model, tmp_path)
@@ -181,7 +181,8 @@ def test_stale_inner_shapes_are_not_enforced(traced):
 def test_the_example_in_the_manual_runs_and_the_library_unloads():
     example = (ROOT / "examples" / "onnxruntime_plugin.py").read_text()
     assert example.split('"""')[2].strip() in (ROOT / "docs" / "onnxruntime.md").read_text()
-    unload = "del session, options, devices\nonnxruntime.unregister_execution_provider_library(plugin.get_ep_name())"
+    unload = "del session, options, devices\n"
+    unload += "onnxruntime.unregister_execution_provider_library(plugin.get_ep_name())"
     provider, accuracy = re.match(r"(\w+): ([\d.]+)%", run_python(example + unload, cwd=ROOT).stdout).groups()
     assert provider == NAME
     assert float(accuracy) > 95

@@ -1,5 +1,6 @@
 // What the host finds when it loads the library.
 
+#include <memory>
 #include <string>
 
 #include "blocq/info.h"
@@ -57,8 +58,9 @@ class Factory final : public OrtEpFactory {
                                     const OrtSessionOptions* session_options, const OrtLogger* logger,
                                     OrtEp** provider) noexcept {
     *provider = nullptr;
-    return status_of([&] { *provider = new Provider(read_options(session_options), logger); },
-                     ORT_INVALID_ARGUMENT);
+    return status_of(
+        [&] { *provider = std::make_unique<Provider>(read_options(session_options), logger).release(); },
+        ORT_INVALID_ARGUMENT);
   }
 
   std::string version_;
@@ -79,7 +81,7 @@ extern "C" BLOCQ_API OrtStatus* CreateEpFactories(const char* /*registered_name*
   Ort::InitApi(api);
   return blocq::ort::status_of([&] {
     if (room == 0) throw blocq::Error("the host has no room for Blocq's provider");
-    factories[0] = new blocq::ort::Factory;
+    factories[0] = std::make_unique<blocq::ort::Factory>().release();
     *count = 1;
   });
 }

@@ -44,6 +44,7 @@ class Contraction : public Op {
 
   /// The weight's logical shape, given the shape of the weight input.
   const Shape& weight_shape(const Shape& stored) const {
+    // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers hold the tensor.
     return common().packing ? common().packing->logical_shape : stored;
   }
   /// The weight input unpacked and cropped, if it is packed.
