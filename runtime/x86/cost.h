@@ -18,11 +18,14 @@ constexpr double step_cycles(VectorSet set, Arithmetic arithmetic) {
   return arithmetic == Arithmetic::Widened ? 1.4 : 2.1;
 }
 
+/// An extra step for outliers against an ordinary one: it has one multiplication instead of two.
+inline constexpr double kExtraStep = 0.85;
+
 /// The epilogue of one row and one panel.
 constexpr double finish_cycles(VectorSet set) { return set == VectorSet::Avx512Vnni ? 6 : 8; }
 
 /// Bringing bytes in from beyond the second-level cache.
-constexpr double fetch_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 8; }
+constexpr double fetch_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 6; }
 
 /// Bytes that another core has just written, or is about to read. Nothing prefetches them.
 constexpr double exchange_cycles(std::int64_t bytes) { return static_cast<double>(bytes) / 4; }

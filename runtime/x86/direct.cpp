@@ -106,6 +106,7 @@ class DirectStep final : public LayerStep {
     const std::int64_t band_rows = weights_stay_cached_
                                        ? std::max<std::int64_t>(kBandBytes / row_bytes, 120)
                                        : std::max<std::int64_t>(cost::kCacheBudget / row_bytes, 60);
+    streams_activations_ = part_rows * (row_bytes + part_panels * kPanelColumns) > 2 * cost::kCacheBudget;
     bands_ = divide_up(part_rows, std::min(band_rows, kMostBandRows));
     blocks_ = divide_up(part_panels, kBlockPanels);
     // Threads can even out only as finely as the tasks are cut.
@@ -141,6 +142,23 @@ class DirectStep final : public LayerStep {
     }
   }
 
+  // The larger of what these rows read: their residual, or their stretch of the data.
+  std::span<const std::byte> activations_of(const StepArguments& arguments, const std::byte* staged,
+                                            Range rows) const {
+    if (rows.size() <= 0) return {};
+    const std::int64_t residual_bytes = has_residual() && can_store_bytes() ? shape_.outputs : 0;
+    if (residual_bytes > staging_.pixel_bytes()) {
+      return {static_cast<const std::byte*>(arguments.inputs[kFirstEpilogueOperand]) +
+                  rows.begin * residual_bytes,
+              static_cast<std::size_t>(rows.size() * residual_bytes)};
+    }
+    const std::byte* first = nullptr;
+    const std::byte* last = nullptr;
+    point_at_windows(staged + run_offsets_.back(), {rows.begin, rows.begin + 1}, &first);
+    point_at_windows(staged + run_offsets_.back(), {rows.end - 1, rows.end}, &last);
+    return {first, last + staging_.pixel_bytes()};
+  }
+
   void run_task(const StepArguments& arguments, const std::byte* staged, SharedTasks::Task task,
                 Windows& windows) const {
     const std::int64_t band_index = task.index / (blocks_ * slices_);
@@ -163,6 +181,11 @@ class DirectStep final : public LayerStep {
                                   task.index % slices_, slices_);
       block.upcoming = {weights_->panels.data<std::byte>() + end_panel * panel_bytes_ + next.begin,
                         static_cast<std::size_t>(next.size())};
+    } else if (streams_activations_ && band_index + 1 < bands_) {
+      const Range next = share_of(band.size(), task.index % (blocks_ * slices_), blocks_ * slices_);
+      block.upcoming = activations_of(arguments, staged,
+                                      {first_row + band.size() + next.begin,
+                                       std::min(first_row + band.size() + next.end, part_rows.end)});
     }
     for (std::int64_t panel = first_panel; panel < end_panel; panel += block.panels) {
       const std::int64_t group = panel / per_group;
@@ -177,7 +200,7 @@ class DirectStep final : public LayerStep {
       block.rows = block.rows.subspan(slice.begin, slice.size());
       block.panels = std::min(end_panel, (group + 1) * per_group) - panel;
       block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
-      if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_steps_of_panel[panel];
+      if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_step_lists[2 * panel];
       const std::int64_t column = (panel - group * per_group) * kPanelColumns;
       run_block(arguments, block,
                 {.first_row = first_row + slice.begin,
@@ -226,6 +249,7 @@ class DirectStep final : public LayerStep {
   bool needs_row_sums_ = false;
   ThreadGrid grid_;
   bool weights_stay_cached_ = true;
+  bool streams_activations_ = false;
   // The tasks of a part, from the outermost loop to the innermost: bands of rows, blocks of panels, slices of
   // a band.
   std::int64_t bands_ = 1;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
+#include <utility>
 
 #include "base/memory.h"
 
@@ -95,34 +97,46 @@ std::vector<std::int32_t> sums_of(const Layer& layer, const DirectWeights& weigh
 
 // Data is at most 255 and 255 x 128 still fits int16, so only a pair of one sign that adds up to more can
 // saturate.
-bool can_saturate(const std::int8_t* pair) { return std::abs(pair[0] + pair[1]) > 128; }
+constexpr int kLargestSafePair = 128;
 
-bool has_outlier(const std::int8_t* step_weights) {
-  int outliers = 0;
-  for (std::int64_t i = 0; i < kPanelStepBytes; i += 2) outliers += can_saturate(step_weights + i) ? 1 : 0;
-  return outliers > 0;
+constexpr std::int64_t kHalfStepBytes = kPanelStepBytes / 2;
+
+bool has_outlier(const std::int8_t* half_step) {
+  // Read as 16-bit words, the pairs are checked in vectors.
+  std::array<std::int16_t, kHalfStepBytes / 2> pairs;
+  std::memcpy(pairs.data(), half_step, sizeof pairs);
+  std::int16_t largest = 0;
+  for (const std::int16_t pair : pairs) {
+    const auto sum = static_cast<std::int16_t>((static_cast<std::int16_t>(pair << 8) >> 8) + (pair >> 8));
+    largest = std::max(largest, std::max(sum, static_cast<std::int16_t>(-sum)));
+  }
+  return largest > kLargestSafePair;
 }
 
 DirectWeights split_outliers(const Layer& layer, DirectWeights weights) {
   const Runs runs(layer, Arithmetic::SplitPairs);
-  weights.extra_steps.resize(layer.groups * weights.panels_per_group);
+  weights.extra_steps.resize(2 * layer.groups * weights.panels_per_group);
   if (outlier_share(layer) > 0) {
     Tensor kept = weights.panels.clone();
     for_each_step(layer, weights,
                   [&](std::int64_t panel, std::int64_t step, const std::int8_t* step_weights) {
-                    if (!has_outlier(step_weights)) return;
-                    ExtraStep extra{.run = static_cast<std::int32_t>(step / runs.steps),
-                                    .step = static_cast<std::int32_t>(step % runs.steps)};
-                    std::int8_t* staying =
-                        kept.data<std::int8_t>() + (step_weights - weights.panels.data<std::int8_t>());
-                    for (std::int64_t i = 0; i < kPanelStepBytes; i += 2) {
-                      if (can_saturate(step_weights + i)) std::swap(staying[i + 1], extra.weights[i + 1]);
+                    for (std::int64_t half = 0; half < 2; ++half) {
+                      std::int8_t* staying = kept.data<std::int8_t>() +
+                                             (step_weights - weights.panels.data<std::int8_t>()) +
+                                             half * kHalfStepBytes;
+                      if (!has_outlier(staying)) continue;
+                      ExtraStep extra{.run = static_cast<std::int32_t>(step / runs.steps),
+                                      .step = static_cast<std::int32_t>(step % runs.steps)};
+                      for (std::int64_t i = 0; i < kHalfStepBytes; i += 2) {
+                        if (std::abs(staying[i] + staying[i + 1]) > kLargestSafePair)
+                          extra.weights[i / 2] = std::int16_t{std::exchange(staying[i + 1], 0)};
+                      }
+                      weights.extra_steps[2 * panel + half].push_back(extra);
                     }
-                    weights.extra_steps[panel].push_back(extra);
                   });
     weights.panels = std::move(kept);
   }
-  weights.extra_steps_of_panel.assign(weights.extra_steps.begin(), weights.extra_steps.end());
+  weights.extra_step_lists.assign(weights.extra_steps.begin(), weights.extra_steps.end());
   return weights;
 }
 
@@ -151,13 +165,13 @@ double outlier_share(const Layer& layer) {
   return *layer.derived<double>(str("outliers ", runs.taps_per_run), [&] {
     const std::shared_ptr<const DirectWeights> weights = direct_weights(layer, Arithmetic::Quads);
     std::vector<std::int64_t> counts(layer.groups * weights->panels_per_group);
-    for_each_step(layer, *weights,
-                  [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* step_weights) {
-                    counts[panel] += has_outlier(step_weights) ? 1 : 0;
-                  });
+    for_each_step(
+        layer, *weights, [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* step_weights) {
+          counts[panel] += int{has_outlier(step_weights)} + int{has_outlier(step_weights + kHalfStepBytes)};
+        });
     double total = 0;
     for (const std::int64_t count : counts) total += static_cast<double>(count);
-    return total / static_cast<double>(std::ssize(counts) * runs.count * runs.steps);
+    return total / static_cast<double>(2 * std::ssize(counts) * runs.count * runs.steps);
   });
 }
 

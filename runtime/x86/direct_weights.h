@@ -31,9 +31,9 @@ struct DirectWeights {
   std::int64_t panels_per_group = 0;
   /// Per output, less the zero point. Empty if widened, since the data is then centred too.
   std::vector<std::int32_t> sums;
-  /// For Arithmetic::SplitPairs.
+  /// For Arithmetic::SplitPairs, per half panel.
   std::vector<std::vector<ExtraStep>> extra_steps;
-  std::vector<std::span<const ExtraStep>> extra_steps_of_panel;
+  std::vector<std::span<const ExtraStep>> extra_step_lists;
 };
 
 /// Reads the stored weight where it is if its layout allows.

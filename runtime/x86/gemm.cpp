@@ -27,13 +27,20 @@ constexpr int kPanelVectors = x86::kPanelColumns / kLanes;
 constexpr int kTilePanels = HWY_TARGET == HWY_AVX2 ? 1 : x86::kBlockPanels;
 template <Arithmetic kArithmetic>
 constexpr int kTileRows = kArithmetic == Arithmetic::SplitPairs ? 5 : 6;
-// Per step. AVX2 takes four times as many steps over a block.
-constexpr std::int64_t kPrefetches = HWY_TARGET == HWY_AVX2 ? 1 : 2;
+// AVX2's steps are so short that the loop's own instructions count, so it takes several a turn.
+constexpr std::int64_t kStepsPerTurn = HWY_TARGET == HWY_AVX2 ? 4 : 1;
+constexpr std::int64_t kPrefetchesPerTurn = 2;
 
 struct Prefetcher {
   const std::byte* next;
   std::int64_t stride;
 };
+
+HWY_INLINE I32s broadcast_step(const std::byte* data) {
+  std::int32_t four_bytes = 0;
+  std::memcpy(&four_bytes, data, sizeof four_bytes);
+  return hn::Set(kI32, four_bytes);
+}
 
 template <Arithmetic kArithmetic, int kRows, int kVectors>
 HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&rows)[kRows],
@@ -44,9 +51,7 @@ HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&row
     columns[v] = hn::LoadU(kI32, reinterpret_cast<const std::int32_t*>(weights + v * vector_stride));
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
-    std::int32_t four_bytes = 0;
-    std::memcpy(&four_bytes, rows[r] + offset, sizeof four_bytes);
-    const I32s data = hn::Set(kI32, four_bytes);
+    const I32s data = broadcast_step(rows[r] + offset);
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) accumulate<kArithmetic>(sums[r][v], data, columns[v]);
   }
@@ -123,24 +128,39 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
   const std::int64_t step_stride = block.step_stride;
   const std::byte* weights = block.weights + panel * block.panel_stride;
   // Narrow tiles have no load slots to spare.
-  constexpr std::int64_t kTilePrefetches = std::min<std::int64_t>(kPrefetches, kVectors / 2);
+  constexpr std::int64_t kPrefetches =
+      std::min<std::int64_t>(kPrefetchesPerTurn, kStepsPerTurn * kVectors / 2);
   const std::int64_t* run = block.run_offsets.data();
   do {
     std::int64_t offset = *run;
     const std::int64_t end = offset + block.steps_per_run * x86::kStepBytes;
-    do {
-      step<kArithmetic>(sums, rows, offset, weights, vector_stride);
-      for (std::int64_t i = 0; i < kTilePrefetches; ++i)
+    for (const std::int64_t last_turn = end - kStepsPerTurn * x86::kStepBytes; offset <= last_turn;
+         offset += kStepsPerTurn * x86::kStepBytes) {
+      HWY_UNROLL(4)
+      for (std::int64_t i = 0; i < kStepsPerTurn; ++i, weights += step_stride)
+        step<kArithmetic>(sums, rows, offset + i * x86::kStepBytes, weights, vector_stride);
+      for (std::int64_t i = 0; i < kPrefetches; ++i)
         __builtin_prefetch(prefetcher.next + i * prefetcher.stride, 0, 2);
-      prefetcher.next += kTilePrefetches * prefetcher.stride;
-      weights += step_stride;
-      offset += x86::kStepBytes;
-    } while (offset != end);
+      prefetcher.next += kPrefetches * prefetcher.stride;
+    }
+    if constexpr (kStepsPerTurn > 1) {
+      for (; offset != end; offset += x86::kStepBytes, weights += step_stride)
+        step<kArithmetic>(sums, rows, offset, weights, vector_stride);
+    }
   } while (++run != block.run_offsets.data() + block.run_offsets.size());
   if constexpr (kArithmetic == Arithmetic::SplitPairs) {
-    for (const x86::ExtraStep& extra : block.extra_steps[panel]) {
-      step<kArithmetic>(sums, rows, block.run_offsets[extra.run] + extra.step * x86::kStepBytes,
-                        reinterpret_cast<const std::byte*>(extra.weights.data()), vector_stride);
+    HWY_UNROLL(2)
+    for (int half = 0; half < kVectors; ++half) {
+      for (const x86::ExtraStep& extra : block.extra_steps[2 * panel + half]) {
+        const std::int64_t offset = block.run_offsets[extra.run] + extra.step * x86::kStepBytes;
+        const I32s outliers = hn::BitCast(kI32, hn::LoadU(kI16, extra.weights.data()));
+        HWY_UNROLL(6)
+        for (int r = 0; r < kRows; ++r) {
+          const auto second_of_each_pair = hn::ShiftRight<8>(
+              hn::BitCast(hn::ScalableTag<std::uint16_t>(), broadcast_step(rows[r] + offset)));
+          accumulate<Arithmetic::Widened>(sums[r][half], hn::BitCast(kI32, second_of_each_pair), outliers);
+        }
+      }
     }
   }
 }
@@ -196,13 +216,21 @@ void multiply_panels(const GemmBlock& block) {
     const std::int64_t steps =
         tiles * divide_up(block.panels, kTilePanels) * std::ssize(block.run_offsets) * block.steps_per_run;
     prefetcher = {block.upcoming.data(),
-                  std::min<std::int64_t>(std::ssize(block.upcoming) / (steps * kPrefetches), kCacheLine)};
+                  std::min<std::int64_t>(
+                      std::ssize(block.upcoming) * kStepsPerTurn / (steps * kPrefetchesPerTurn), kCacheLine)};
   }
   // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
   const std::int64_t low = rows / tiles;
   const std::int64_t taller_rows = rows % tiles * (low + 1);
   for (std::int64_t panel = 0; panel < block.panels; panel += kTilePanels) {
     const std::int64_t panels = std::min<std::int64_t>(kTilePanels, block.panels - panel);
+    if constexpr (kArithmetic == Arithmetic::SplitPairs) {
+      // They are needed once the first tile's ordinary steps are done.
+      for (const std::span<const x86::ExtraStep> list :
+           {block.extra_steps[2 * panel], block.extra_steps[2 * panel + 1]}) {
+        for (const x86::ExtraStep& extra : list) __builtin_prefetch(&extra);
+      }
+    }
     const auto tiles_of = [&](std::int64_t height) {
       return kTiles[(height - 1) * kTilePanels + panels - 1];
     };

@@ -18,9 +18,14 @@ inline constexpr std::int64_t kPanelStepBytes = kPanelColumns * kStepBytes;
 inline constexpr std::int64_t kBlockPanels = 4;
 inline constexpr std::int64_t kBlockColumns = kBlockPanels * kPanelColumns;
 
+/// Outliers are split off for half a panel, one AVX2 vector, at a time: that needs fewer extra steps than a
+/// whole.
+inline constexpr std::int64_t kHalfPanelColumns = kPanelColumns / 2;
+
 /// Weights that were taken out of a step because their pairs could saturate, and which re-read the same data.
 struct ExtraStep {
-  std::array<std::int8_t, kPanelStepBytes> weights{};
+  /// For each column, the second weight of each of its two pairs, or 0 if that stayed.
+  std::array<std::int16_t, 2 * kHalfPanelColumns> weights{};
   std::int32_t run = 0;
   std::int32_t step = 0;
 };
@@ -37,7 +42,7 @@ struct GemmBlock {
   std::int64_t panels = 0;
   std::int64_t panel_stride = 0;
   std::int64_t step_stride = kPanelStepBytes;
-  /// Null, or one list per panel.
+  /// Null, or one list per half panel.
   const std::span<const ExtraStep>* extra_steps = nullptr;
 
   /// Set to the product, and aligned to a cache line, as is each of its rows.

@@ -41,7 +41,8 @@ double direct_cycles(const Layer& layer, Arithmetic arithmetic, double extra_ste
       arithmetic == Arithmetic::Widened
           ? static_cast<double>(layer.batch * layer.volume.input_pixels() * layer.inputs) / 8
           : 0;
-  return cost::overlapped(products, cost::fetch_cycles(steps * kPanelStepBytes)) * (1 + extra_steps) +
+  return cost::overlapped(products, cost::fetch_cycles(steps * kPanelStepBytes)) *
+             (1 + cost::kExtraStep * extra_steps) +
          widening + rows * static_cast<double>(panels) * cost::finish_cycles(layer.set);
 }
 

@@ -14,8 +14,9 @@ namespace {
 constexpr std::int64_t kTaps = 9;
 // The int16 weights of one step of one panel.
 constexpr std::int64_t kStepWeights = kPanelStepBytes / 2;
-using Lanes = std::array<std::int32_t, kStepWeights>;
-using TransformRow = std::array<std::int32_t, 3>;
+template <class T>
+using Lanes = std::array<T, kStepWeights>;
+using TransformRow = std::array<std::int16_t, 3>;
 
 // The usual matrices times 2 and times 24, so that they are whole. The last row of the second would be (0, 0,
 // 24): its factor of 4 is left to the output transform, which keeps int8 weights within int16.
@@ -45,17 +46,20 @@ bool sum_within_bound(const Tensor& centred, int tile, std::vector<std::int32_t>
   return true;
 }
 
-Lanes combine(const TransformRow& row, const Lanes& a, const Lanes& b, const Lanes& c) {
-  Lanes result;
-  for (std::int64_t i = 0; i < kStepWeights; ++i) result[i] = row[0] * a[i] + row[1] * b[i] + row[2] * c[i];
+template <class T>
+Lanes<T> combine(const TransformRow row, const Lanes<T>& a, const Lanes<T>& b, const Lanes<T>& c) {
+  Lanes<T> result;
+  for (std::int64_t i = 0; i < kStepWeights; ++i)
+    result[i] = static_cast<T>(row[0] * a[i] + row[1] * b[i] + row[2] * c[i]);
   return result;
 }
 
 // Transforms 16 outputs by 2 inputs at once. Returns whether all fit int16.
+template <class T>
 bool transform_step(const Tensor& centred, std::span<const TransformRow> transform, std::int64_t first_output,
                     std::int64_t first_input, std::int16_t* output, std::int64_t point_stride) {
   const std::int64_t inputs = centred.shape()[1];
-  std::array<Lanes, kTaps> taps{};
+  std::array<Lanes<T>, kTaps> taps{};
   for (std::int64_t lane = 0; lane < kStepWeights && first_output + lane / 2 < centred.shape()[0]; ++lane) {
     const std::int16_t* filter =
         centred.data<std::int16_t>() + ((first_output + lane / 2) * inputs + first_input + lane % 2) * kTaps;
@@ -64,12 +68,12 @@ bool transform_step(const Tensor& centred, std::span<const TransformRow> transfo
   std::int32_t lost = 0;
   for (const TransformRow& vertical : transform) {
     const auto column = [&](std::size_t x) { return combine(vertical, taps[x], taps[3 + x], taps[6 + x]); };
-    const std::array<Lanes, 3> columns = {column(0), column(1), column(2)};
+    const std::array<Lanes<T>, 3> columns = {column(0), column(1), column(2)};
     for (const TransformRow& horizontal : transform) {
-      const Lanes point = combine(horizontal, columns[0], columns[1], columns[2]);
+      const Lanes<T> point = combine(horizontal, columns[0], columns[1], columns[2]);
       for (std::int64_t i = 0; i < kStepWeights; ++i) {
         output[i] = static_cast<std::int16_t>(point[i]);
-        lost |= output[i] ^ point[i];
+        if constexpr (sizeof(T) > 2) lost |= output[i] ^ point[i];
       }
       output += point_stride;
     }
@@ -87,6 +91,10 @@ WinogradWeights transform_weights(const Layer& layer, int tile) {
   const std::int64_t blocks = divide_up(layer.outputs, kBlockColumns);
   const std::int64_t steps = layer.inputs / 2;
   weights.panels = Tensor(DType::Int16, {blocks, points, kBlockPanels, steps, kStepWeights});
+  // The transform multiplies by at most 144, so without a zero point int16 cannot overflow, and is much
+  // faster.
+  const auto transform_one =
+      layer.weight_zero_point().defined() ? transform_step<std::int32_t> : transform_step<std::int16_t>;
   std::atomic<bool> fits = true;
   parallel_for(blocks * kBlockPanels, 1, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t panel = begin; panel < end; ++panel) {
@@ -94,8 +102,8 @@ WinogradWeights transform_weights(const Layer& layer, int tile) {
           (panel / kBlockPanels * points * kBlockPanels + panel % kBlockPanels) * steps;
       for (std::int64_t step = 0; step < steps; ++step) {
         std::int16_t* output = weights.panels.data<std::int16_t>() + (first_step + step) * kStepWeights;
-        if (!transform_step(centred, transform, panel * kPanelColumns, 2 * step, output,
-                            kBlockPanels * steps * kStepWeights))
+        if (!transform_one(centred, transform, panel * kPanelColumns, 2 * step, output,
+                           kBlockPanels * steps * kStepWeights))
           fits = false;
       }
     }
