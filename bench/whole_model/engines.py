@@ -36,8 +36,8 @@ def timed(run: Callable[[], NDArray[Any]]) -> Call:
     return call
 
 
-def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, isa: str = "native") -> Call:
-    session = blocq.Session(model, threads=threads, isa=isa)
+def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, **options: str) -> Call:
+    session = blocq.Session(model, threads=threads, **options)
     return timed(lambda: session.run(None, feeds)[0])
 
 
@@ -103,6 +103,7 @@ def load_saturating_primitives(_package: Any, model: Path, _feeds: Feeds, _threa
 
 BLOCQ = Engine("Blocq", "blocq", load_blocq, must_be_right=True)
 BLOCQ_AVX2 = Engine("Blocq on AVX2", "blocq", partial(load_blocq, isa="avx2"), must_be_right=True)
+BLOCQ_DNNL = Engine("Blocq on oneDNN", "blocq", partial(load_blocq, int8_kernels="dnnl"), must_be_right=True)
 ORT = Engine("ONNX Runtime", "onnxruntime", load_onnxruntime)
 ORT_EXACT = Engine("ONNX Runtime exact", "onnxruntime", partial(load_onnxruntime, mode="exact"))
 ORT_PLUGIN = Engine(

@@ -11,8 +11,8 @@ from bench.whole_model.worker import Job, Turn, Worker
 from tools.project import DevError
 
 Key = TypeVar("Key", bound=Hashable)
-TURNS = 9
-LOADS = 5
+TURNS = 21
+LOADS = 9
 
 
 @dataclass(frozen=True)

@@ -63,13 +63,15 @@ def time_over(base: str, *columns: str) -> dict[str, Callable[[Row], float]]:
 
 def thread_scaling(rows: Sequence[Row]) -> str:
     fewest = min(row.threads for row in rows)
-    base = {row.model: row.results[BLOCQ.name].seconds for row in rows if row.threads == fewest}
-    cells = [
-        [row.model, row.threads, f"{base[row.model] / row.results[BLOCQ.name].seconds:.2f}x"]
-        for row in rows
-        if row.threads > fewest
-    ]
-    return table(["model", "threads", f"Blocq's speed over {report.thread_label(fewest)}"], cells)
+    base = {row.model: row.results for row in rows if row.threads == fewest}
+
+    def gains(row: Row) -> list[str]:
+        return [
+            f"{base[row.model][name].seconds / result.seconds:.2f}x" for name, result in row.results.items()
+        ]
+
+    cells = [[row.model, row.threads, *gains(row)] for row in rows if row.threads > fewest]
+    return table([f"speed over {report.thread_label(fewest)}", "threads", *rows[0].results], cells)
 
 
 def main(settings: Settings) -> Iterator[str]:
@@ -93,6 +95,13 @@ def forms(settings: Settings) -> Iterator[str]:
     rows = settings.for_each_model(lambda model: {form: (BLOCQ, real_model(model, form)) for form in names})
     yield results_table(rows)
     yield means_table(rows, time_over(*names))
+
+
+def kernels(settings: Settings) -> Iterator[str]:
+    """Blocq with its own choice of int8 kernels, and with oneDNN's alone."""
+    rows = settings.compare(BLOCQ, engines.BLOCQ_DNNL)
+    yield results_table(rows)
+    yield means_table(rows, speed_over(BLOCQ, engines.BLOCQ_DNNL))
 
 
 def floats(settings: Settings) -> Iterator[str]:
@@ -188,6 +197,7 @@ def serving(settings: Settings) -> Iterator[str]:
 SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "main": (main, ALL_MODELS),
     "forms": (forms, CNNS),
+    "kernels": (kernels, ALL_MODELS),
     "float": (floats, ALL_MODELS),
     "batch": (batch, CNNS),
     "tiny": (tiny, ["digits"]),
