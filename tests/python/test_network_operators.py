@@ -77,6 +77,22 @@ def test_pools(seed):
     check("GlobalLpPool", [x], p=1, oracle=lambda *_: [np.abs(x).sum(tuple(range(2, x.ndim)), keepdims=True)])
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 1), (1, 2048, 7, 7), (2, 3, 5, 40, 41)])
+def test_pools_of_whole_planes(shape):
+    x, axes = floats(*shape) + 3, tuple(range(2, len(shape)))
+    mean = x.mean(axes, np.float64, keepdims=True).astype(np.float32)
+    check("GlobalAveragePool", [x], oracle=lambda *_: [mean])
+    check("GlobalMaxPool", [-x], oracle=lambda *_: [-x.min(axes, keepdims=True)])
+
+
+@pytest.mark.parametrize("pads", [[0, 0, 0, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
+@pytest.mark.parametrize("stride", [1, 4])
+def test_pools_whose_kernel_is_as_large_as_the_input(pads, stride):
+    x, window = floats(2, 30, 4, 4), {"kernel_shape": [4, 4], "pads": pads, "strides": [stride, stride]}
+    check("MaxPool", [x], **window)
+    check("AveragePool", [x], count_include_pad=1, **window)
+
+
 @pytest.mark.parametrize(
     ("a", "b"),
     [((5,), (5,)), ((300,), (2, 300, 3)), ((2, 1, 130, 9), (3, 9, 260)), ((4, 3, 7), (7,)), ((3, 0), (0, 2))],

@@ -1,8 +1,11 @@
 #include "ops/nn/pooling.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "ops/support/shapes.h"
+#include "ops/support/walk.h"
+#include "simd/rows.h"
 
 namespace blocq {
 namespace {
@@ -129,6 +132,31 @@ void sum_pool_as(const Geometry& geometry, Divisor divisor, const T* input, Tens
                   });
 }
 
+/// Whether each plane is one window, and so one row for vector code.
+bool is_global(const Geometry& geometry) {
+  const auto all_are = [](const Shape& list, std::int64_t value) {
+    return std::ranges::count(list, value) == std::ssize(list);
+  };
+  return geometry.kernel == geometry.input && all_are(geometry.output, 1) && all_are(geometry.dilations, 1) &&
+         all_are(geometry.pads_begin, 0);
+}
+
+void max_of_planes(std::int64_t plane, const float* input, Tensor& output) {
+  parallel_for(output.size(), 1 + kElementGrain / plane, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i)
+      output.data<float>()[i] = simd::min_max(input + i * plane, plane).max;
+  });
+}
+
+void mean_of_planes(std::int64_t plane, const float* input, Tensor& output) {
+  const auto divisor = static_cast<float>(plane);
+  parallel_for(output.size(), 1 + kElementGrain / plane, [&](std::int64_t begin, std::int64_t end) {
+    float* means = output.data<float>() + begin;
+    simd::reduce_rows(simd::Binary::Add, input + begin * plane, end - begin, plane, plane, means);
+    simd::binary(simd::Binary::Div, means, 1, &divisor, 0, means, end - begin);
+  });
+}
+
 }  // namespace
 
 Geometry pool_geometry(const Window& window, const Shape& data) {
@@ -139,6 +167,8 @@ Geometry pool_geometry(const Window& window, const Shape& data) {
 void max_pool(const Geometry& geometry, const Tensor& input, Tensor& output, std::int64_t* indices) {
   if (input.type() == DType::Float64) {
     max_pool_as(geometry, input.data<double>(), output, indices);
+  } else if (!indices && input.size() > 0 && is_global(geometry)) {
+    max_of_planes(element_count(geometry.input), input.data<float>(), output);
   } else {
     max_pool_as(geometry, input.data<float>(), output, indices);
   }
@@ -147,6 +177,8 @@ void max_pool(const Geometry& geometry, const Tensor& input, Tensor& output, std
 void sum_pool(const Geometry& geometry, Divisor divisor, const Tensor& input, Tensor& output) {
   if (input.type() == DType::Float64) {
     sum_pool_as(geometry, divisor, input.data<double>(), output);
+  } else if (divisor != Divisor::One && input.size() > 0 && is_global(geometry)) {
+    mean_of_planes(element_count(geometry.input), input.data<float>(), output);
   } else {
     sum_pool_as(geometry, divisor, input.data<float>(), output);
   }
