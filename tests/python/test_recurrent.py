@@ -78,6 +78,15 @@ def test_a_layer_wide_enough_for_threads(rng, op):
 
 
 @CELLS
+@pytest.mark.parametrize("size", [1, 150])
+@pytest.mark.parametrize("steps", [1, 9])
+def test_one_sequence(rng, op, steps, size):
+    """A long sequence reads a transposed copy of R, and a short one R itself."""
+    inputs, outputs, attributes = layer(rng, op, "bidirectional", steps, 1, size)
+    check_against_peer(*node_model(op, inputs, outputs, **attributes))
+
+
+@CELLS
 def test_batch_first_is_the_transpose(rng, op):
     inputs, outputs, attributes = layer(rng, op, "bidirectional")
     y, *states = run_peer(*node_model(op, inputs, outputs, **attributes))

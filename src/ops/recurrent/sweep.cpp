@@ -2,30 +2,47 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "simd/gemm.h"
+#include "simd/transpose.h"
 
 namespace blocq {
 namespace {
 
-// c += a * b', where a is [m, k], b is [n, k] and the rows of c are `stride` apart.
+// A matrix of weights, with its strides. One of the two is 1.
 template <class T>
-void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, const T* b, T* c,
+struct Weights {
+  const T* values;
+  std::int64_t unit_stride;
+  std::int64_t depth_stride;
+
+  Weights from_unit(std::int64_t unit) const {
+    return {values + unit * unit_stride, unit_stride, depth_stride};
+  }
+};
+
+// c += a * b, where a is [m, k], b has n units of depth k, and the rows of c are `stride` apart.
+template <class T>
+void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const T* a, const Weights<T>& b, T* c,
                  std::int64_t stride) {
   constexpr std::int64_t kMacsPerThread = 1 << 16;
   if (m == 0 || k == 0) return;
   parallel_for(n, divide_up(kMacsPerThread, m * k), [&](std::int64_t begin, std::int64_t end) {
     if constexpr (std::is_same_v<T, float>) {
-      simd::gemm({m, end - begin, k, a, k, b + begin * k, k, true, c + begin, stride, 1, 1});
+      const bool by_unit = b.depth_stride == 1;
+      simd::gemm({m, end - begin, k, a, k, b.from_unit(begin).values,
+                  by_unit ? b.unit_stride : b.depth_stride, by_unit, c + begin, stride, 1, 1});
     } else {
       for (std::int64_t row = 0; row < m; ++row) {
-        for (std::int64_t column = begin; column < end; ++column)
-          c[row * stride + column] +=
-              std::inner_product(a + row * k, a + (row + 1) * k, b + column * k, T{0});
+        for (std::int64_t unit = begin; unit < end; ++unit) {
+          const T* weights = b.from_unit(unit).values;
+          T sum = 0;
+          for (std::int64_t i = 0; i < k; ++i) sum += a[row * k + i] * weights[i * b.depth_stride];
+          c[row * stride + unit] += sum;
+        }
       }
     }
   });
@@ -48,13 +65,17 @@ class Sweep {
         hidden_(initial_state(kInitialHidden)),
         cell_(initial_state(kInitialCell)),
         scratch_(batch_ * size_),
-        gates_(batch_ * width_) {
+        gates_(batch_ * width_),
+        hidden_weights_{part(kHiddenWeights), size_, 1} {
     for (const std::int64_t length : lengths_) {
       if (length < 0 || length > steps_) fail("sequence length ", length, " is not from 0 to ", steps_);
     }
   }
 
   void run(Outputs outputs) {
+    // gemm would transpose the weights at every step. A few steps do not pay for the copy.
+    constexpr std::int64_t kStepsWorthACopy = 4;
+    if (std::is_same_v<T, float> && steps_ >= kStepsWorthACopy) transpose_hidden_weights();
     const Tensor projected = project_inputs();
     for (std::int64_t step = 0; step < steps_; ++step) {
       for_each_running(step, [&](std::int64_t item) {
@@ -82,6 +103,12 @@ class Sweep {
   const T* part(RecurrentInput index) const {
     const Tensor& input = inputs_[index];
     return input.defined() ? input.data<T>() + direction_ * (input.size() / params_.directions()) : nullptr;
+  }
+
+  void transpose_hidden_weights() {
+    transposed_ = Tensor(dtype_of<T>(), {size_, width_});
+    simd::transpose(sizeof(T), width_, size_, part(kHiddenWeights), size_, transposed_.data(), width_);
+    hidden_weights_ = {transposed_.data<T>(), 1, width_};
   }
 
   std::int64_t state_offset(std::int64_t item) const {
@@ -124,8 +151,9 @@ class Sweep {
     Tensor projected(dtype_of<T>(), {rows, width_});
     for (std::int64_t row = 0; row < rows; ++row) std::ranges::copy(bias, projected.data<T>() + row * width_);
     const Tensor& sequence = inputs_[kSequence];
-    add_product(rows, width_, sequence.shape()[2], sequence.data<T>(), part(kInputWeights),
-                projected.data<T>(), width_);
+    const std::int64_t depth = sequence.shape()[2];
+    add_product(rows, width_, depth, sequence.data<T>(), {part(kInputWeights), depth, 1}, projected.data<T>(),
+                width_);
     return projected;
   }
 
@@ -139,7 +167,7 @@ class Sweep {
 
   void advance(std::int64_t step) {
     const std::int64_t columns = params_.cell == Cell::Gru ? 2 * size_ : width_;
-    add_product(batch_, columns, size_, hidden_.data(), part(kHiddenWeights), gates_.data(), width_);
+    add_product(batch_, columns, size_, hidden_.data(), hidden_weights_, gates_.data(), width_);
     if (params_.cell == Cell::Gru) {
       advance_gru(step);
     } else if (params_.cell == Cell::Lstm) {
@@ -176,7 +204,7 @@ class Sweep {
   }
 
   void advance_gru(std::int64_t step) {
-    const T* weights = part(kHiddenWeights) + 2 * size_ * size_;
+    const Weights<T> weights = hidden_weights_.from_unit(2 * size_);
     for_each_running(step, [&](std::int64_t item) { activate(0, gates_of(item), 2 * size_); });
     if (params_.linear_before_reset) {
       std::ranges::fill(scratch_, T{0});
@@ -218,6 +246,8 @@ class Sweep {
   std::vector<T> cell_;
   std::vector<T> scratch_;
   std::vector<T> gates_;
+  Weights<T> hidden_weights_;
+  Tensor transposed_;
 };
 
 }  // namespace
