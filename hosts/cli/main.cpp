@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "blocq/info.h"
+#include "blocq/session.h"
 #include "blocq/text.h"
 #include "commands/commands.h"
 #include "support/terminal.h"
@@ -254,6 +255,17 @@ void define_program(CLI::App& app, Arguments& arguments) {
       "Exit status: 0 done; 1 bad model, bad input or mismatch; 2 wrong usage.");
 }
 
+// Only a session parses layouts, which it does before it looks at its model. So a load of nothing tells.
+void check_dense_layout(const Options& options) {
+  if (options.dense_layout == "auto") return;
+  try {
+    Session::from_bytes({}, options);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with("bad layout"))
+      throw CLI::ValidationError("--dense-layout", error.what());
+  }
+}
+
 // CLI11 starts some of its messages with it.
 std::string without_program_name(std::string_view message) {
   constexpr std::string_view kPrefix = "blocq: ";
@@ -266,6 +278,7 @@ int parse_and_execute(int argc, char** argv) {
   define_program(app, arguments);
   try {
     app.parse(argc, argv);
+    check_dense_layout(arguments.options);
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

@@ -31,6 +31,8 @@ def test_help_has_examples(command):
         ("run m --threads two", "--threads"),
         ("run m --isa avx3", "avx2_vnni"),
         ("run m --int8-kernels fast", "dnnl"),
+        ("run m --dense-layout NC8x", "position 3"),
+        ("check d --dense-layout NC999n999c", "--dense-layout"),
         ("run m --no-offload --require-offload", "excludes"),
         ("explain m --json --html", "excludes"),
         ("explain m --shape 1x3", "NAME="),
