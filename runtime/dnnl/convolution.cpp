@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "ops/support/shapes.h"
 #include "runtime/weight_store.h"
 
 namespace blocq::onednn {
@@ -17,17 +18,12 @@ Shape weight_dims(const ConvProblem& problem) {
   return problem.dims(std::move(leading), &Axis::kernel);
 }
 
-Shape row_major_strides(const Shape& dims) {
-  Shape strides(dims.size(), 1);
-  for (std::size_t i = dims.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * dims[i];
-  return strides;
-}
-
 Tensor reordered(const Tensor& plain, const Descriptor& to) {
   const Shape dims = to.get_dims();
   Tensor bytes(DType::UInt8, {static_cast<std::int64_t>(to.get_size())});
-  dnnl::memory source({dims, to.get_data_type(), row_major_strides(dims)}, engine(),
-                      const_cast<void*>(plain.data()));
+  const PerAxis strides = strides_of(dims);
+  dnnl::memory source({dims, to.get_data_type(), Shape(strides.begin(), strides.begin() + std::ssize(dims))},
+                      engine(), const_cast<void*>(plain.data()));
   dnnl::memory destination(to, engine(), bytes.data());
   dnnl::stream stream(engine());
   dnnl::reorder(source, destination).execute(stream, source, destination);

@@ -205,10 +205,6 @@ HWY_EXPORT(reduce_each_row);
 HWY_EXPORT(sum_row);
 HWY_EXPORT(dot_row);
 
-void softmax(const float* input, float* output, std::int64_t count, float scale, const float* mask) {
-  softmax({input, output, 1, count, scale, mask});
-}
-
 void softmax(const SoftmaxRows& problem) { HWY_DYNAMIC_DISPATCH(softmax_rows)(problem); }
 
 Moments layer_norm(const float* input, const float* scale, const float* bias, float epsilon, float* output,

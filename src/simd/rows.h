@@ -7,10 +7,6 @@
 // Routines over one contiguous row, on the calling thread. `output` may be `input`.
 namespace blocq::simd {
 
-/// softmax(input * scale + mask). `mask` may be null.
-void softmax(const float* input, float* output, std::int64_t count, float scale = 1,
-             const float* mask = nullptr);
-
 struct SoftmaxRows {
   const float* input = nullptr;
   float* output = nullptr;
@@ -23,7 +19,8 @@ struct SoftmaxRows {
   std::int64_t mask_stride = 0;
 };
 
-/// The same results as row by row, and faster for short rows, whose waits for their reductions overlap.
+/// softmax(input * scale + mask) of each row; `mask` may be null. Short rows are faster together than one
+/// by one, as their waits for their reductions overlap, and the results are the same.
 void softmax(const SoftmaxRows& problem);
 
 struct Moments {

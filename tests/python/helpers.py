@@ -73,16 +73,16 @@ def assert_matches(actual, expected):
 
 
 def run_blocq(*arguments, status=0, **options):
-    """Runs the blocq program, checks its exit status and returns the completed process."""
-    return _run(["blocq", *arguments], status, options)
+    return run_program("blocq", *arguments, status=status, **options)
 
 
 def run_python(code, *arguments, status=0, **options):
     """Runs code in a process of its own, as anything that caps the instruction set must."""
-    return _run([sys.executable, "-c", code, *arguments], status, options)
+    return run_program(sys.executable, "-c", code, *arguments, status=status, **options)
 
 
-def _run(command, status, options):
+def run_program(*command, status=0, **options):
+    """Checks the exit status, and returns the completed process."""
     options = {"timeout": 120, "capture_output": True, "text": True, **options}
     result = subprocess.run([str(part) for part in command], check=False, **options)
     assert result.returncode == status, f"exit status {result.returncode}\n{result.stdout}\n{result.stderr}"

@@ -1,4 +1,4 @@
-"""Single nodes, checked against ONNX Runtime."""
+"""ONNX Runtime as the reference, for single nodes and for real models."""
 
 import numpy as np
 import onnxruntime
@@ -37,6 +37,14 @@ def run_peer(model, feeds):
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options).run(None, feeds)
+
+
+def exact_peer(model):
+    """A session with the usual optimizations, whose 8-bit sums do not saturate."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def check_against_peer(model, feeds):

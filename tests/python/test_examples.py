@@ -1,11 +1,10 @@
 import csv
 import os
-import subprocess
 import sys
 
 import numpy as np
 import pytest
-from helpers import DIGIT_IMAGES, DIGITS, ROOT, real_model
+from helpers import DIGIT_IMAGES, DIGITS, ROOT, real_model, run_program
 from PIL import Image
 
 import blocq
@@ -14,9 +13,7 @@ CLASSIFIERS = {"C++": ["classify"], "Python": [sys.executable, ROOT / "examples"
 
 
 def output_of(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    return run_program(*command, timeout=300, **options).stdout
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg"])

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import real_model
+from peer import exact_peer
 
 import blocq
-
-MODELS = ROOT / "models"
 
 
 def embeddings(session, feeds):
@@ -17,7 +16,7 @@ def embeddings(session, feeds):
 
 def sentences(batch, length):
     """Pieces of real text, each padded more than the one before."""
-    text = np.load(MODELS / "tokens.npz")["input_ids"][0]
+    text = np.load(real_model("tokens.npz"))["input_ids"][0]
     ids = np.stack([np.roll(text, -7 * row)[:length] for row in range(batch)])
     mask = (np.arange(length) < length - np.arange(batch)[:, None]).astype(np.int64)
     return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
@@ -27,15 +26,8 @@ def sentences(batch, length):
 @pytest.mark.parametrize("offload", [True, False], ids=["offload", "fallback"])
 @pytest.mark.parametrize(("form", "least_cosine"), [("float", 0.9999), ("dynamic", 0.99)])
 def test_embeddings_match_at_several_sizes_in_one_session(form, least_cosine, offload):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    path = MODELS / f"minilm.{form}.onnx"
-    if not path.exists():
-        pytest.skip(f"{path.name} is missing: run ./dev models")
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    options.intra_op_num_threads = 1
-    peer = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    path = real_model(f"minilm.{form}.onnx")
+    peer = exact_peer(path)
     session = blocq.Session(path, offload=offload)
 
     for batch, length in [(1, 128), (3, 17), (8, 32), (1, 5), (1, 128)]:

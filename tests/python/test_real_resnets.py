@@ -1,20 +1,16 @@
 import numpy as np
-import onnxruntime
 import pytest
-from helpers import ROOT
+from helpers import real_model
+from peer import exact_peer
 
 import blocq
 
-MODELS = ROOT / "models"
 pytestmark = pytest.mark.full
 
 
 @pytest.fixture(scope="module", params=["resnet18", "resnet50"])
 def model(request):
-    path = MODELS / f"{request.param}.u8s8.onnx"
-    if not path.exists():
-        pytest.skip("needs the real models: run ./dev models")
-    return path
+    return real_model(f"{request.param}.u8s8.onnx")
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +19,8 @@ def session(model):
 
 
 def test_top_class_is_that_of_onnxruntime_exact_mode(model, session):
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    photos = dict(np.load(MODELS / "photos.npz"))
-    (expected,) = onnxruntime.InferenceSession(model, options).run(None, photos)
+    photos = dict(np.load(real_model("photos.npz")))
+    (expected,) = exact_peer(model).run(None, photos)
     (actual,) = session.run(None, photos)
 
     # Logits are dequantized 8-bit values, and the contract lets a rounding be one step off. So where the
@@ -37,8 +31,8 @@ def test_top_class_is_that_of_onnxruntime_exact_mode(model, session):
 
 
 def test_calls_the_cat_a_cat(session):
-    (logits,) = session.run(None, {"input": np.load(MODELS / "photos" / "cat.npy")})
-    names = (MODELS / "imagenet_classes.txt").read_text().splitlines()
+    (logits,) = session.run(None, {"input": np.load(real_model("photos/cat.npy"))})
+    names = real_model("imagenet_classes.txt").read_text().splitlines()
     assert "cat" in names[logits.argmax()].replace(",", " ").split()
 
 

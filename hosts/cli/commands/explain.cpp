@@ -20,10 +20,7 @@ Report examine(const Session& session, const Arguments& arguments) {
 }
 
 std::string render(const Report& report, const Arguments& arguments) {
-  if (arguments.json) {
-    const std::string json = to_json(report.explanation);
-    return json.ends_with('\n') ? json : json + '\n';
-  }
+  if (arguments.json) return to_json(report.explanation) + '\n';
   if (arguments.dot) return explanation_dot(report);
   return arguments.html ? explanation_html(report) : explanation_text(report, arguments.all);
 }

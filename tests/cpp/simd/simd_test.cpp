@@ -152,7 +152,7 @@ TEST_P(Simd, SoftmaxScalesAndMasks) {
     std::vector<double> expected(count);
     for (int i = 0; i < count; ++i) expected[i] = std::exp(double{row[i] * 0.5F + mask[i]});
     const double total = std::accumulate(expected.begin(), expected.end(), 0.0);
-    simd::softmax(row.data(), row.data(), count, 0.5F, mask.data());
+    simd::softmax({row.data(), row.data(), 1, count, 0.5F, mask.data()});
     for (int i = 0; i < count; ++i)
       ASSERT_NEAR(row[i], expected[i] / total, 3e-6 * expected[i] / total) << count;
   }
@@ -167,7 +167,7 @@ TEST_P(Simd, SoftmaxOfManyRowsEqualsThatOfEach) {
     Values apart(input.size());
     simd::softmax({input.data(), together.data(), rows, count, 2, mask.data(), count});
     for (std::int64_t i = 0; i < rows * count; i += count)
-      simd::softmax(&input[i], &apart[i], count, 2, &mask[i]);
+      simd::softmax({&input[i], &apart[i], 1, count, 2, &mask[i]});
     ASSERT_EQ(together, apart);
   }
 }
