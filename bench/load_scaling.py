@@ -1,6 +1,8 @@
 """Shows that load time grows linearly: ./dev exec python -m bench.load_scaling"""
 
 import argparse
+import os
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -77,11 +79,16 @@ def load_seconds(model: bytes) -> float:
     return seconds
 
 
-def shortest_loads(models: list[bytes], repeats: int) -> list[float]:
-    """Each load gets a new process: a used heap would spare only the small model its page faults."""
+def median_loads(models: list[bytes], repeats: int) -> list[float]:
+    """Each load gets a new process: a used heap would spare only the small model its page faults.
+
+    A minimum would favour it too, since only a short load fits between a shared machine's disturbances.
+    """
+    # NumPy's threads spin after its import for about as long as the small model takes to load.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(max_workers=1, max_tasks_per_child=1) as pool:
         times = list(pool.map(load_seconds, models * repeats))
-    return [min(times[i :: len(models)]) for i in range(len(models))]
+    return [statistics.median(times[i :: len(models)]) for i in range(len(models))]
 
 
 def main() -> int:
@@ -93,7 +100,7 @@ def main() -> int:
     worst = 0.0
     for name in arguments.graph or BLOCKS:
         models = [make_model(BLOCKS[name], size) for size in (SMALL, LARGE)]
-        small, large = shortest_loads(models, arguments.repeats)
+        small, large = median_loads(models, arguments.repeats)
         print(f"| {name} | {small:.3f} s | {large:.3f} s | {large / small:.1f} |", flush=True)
         worst = max(worst, large / small)
     if worst > MOST_GROWTH:

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <memory_resource>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/text.h"
+#include "import/name_table.h"
 
 namespace blocq {
 namespace {
@@ -33,21 +33,22 @@ void add_free_names(const onnx::GraphProto& graph, std::vector<std::string_view>
 using Feeders = std::pmr::vector<std::pmr::vector<int>>;
 
 Feeders find_feeders(const NodeProtos& nodes, std::pmr::memory_resource* memory) {
-  std::pmr::unordered_map<std::string_view, int> producers(nodes.size(), memory);
+  NameTable producers;
+  producers.reserve(nodes.size());
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].output()) {
       if (name.empty()) continue;
-      if (const auto [first, added] = producers.emplace(name, i); !added) {
-        fail("tensor ", quote(name), " is defined twice: by ", describe(nodes[first->second], first->second),
-             " and by ", describe(nodes[i], i));
+      const std::size_t known = producers.size();
+      if (const int first = producers.find_or_add(name, i); producers.size() == known) {
+        fail("tensor ", quote(name), " is defined twice: by ", describe(nodes[first], first), " and by ",
+             describe(nodes[i], i));
       }
     }
   }
   Feeders feeders(nodes.size(), memory);
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string_view name : used_names(nodes[i])) {
-      if (const auto found = producers.find(name); found != producers.end())
-        feeders[i].push_back(found->second);
+      if (const int* found = producers.find(name)) feeders[i].push_back(*found);
     }
   }
   return feeders;

@@ -46,27 +46,26 @@ AttributeProtos Scope::attributes_of(const onnx::NodeProto& node) const {
 }
 
 void Scope::bind(std::string_view name, ValueId value) {
-  values_[name] = value;
+  values_.find_or_add(name, value) = value;
   problems_.erase(name);
 }
 
 void Scope::spoil(std::string_view name, std::string problem) {
-  values_.emplace(name, kNoValue);
+  values_.find_or_add(name, kNoValue);
   problems_[name] = std::move(problem);
 }
 
 ValueId Scope::value(std::string_view name) const {
   if (name.empty()) return kNoValue;
   if (const auto problem = problems_.find(name); problem != problems_.end()) fail(problem->second);
-  const auto found = values_.find(name);
-  if (found == values_.end())
-    fail("tensor ", quote(name), " is not an input, an initializer or any node's output");
-  return found->second;
+  const ValueId* found = values_.find(name);
+  if (!found) fail("tensor ", quote(name), " is not an input, an initializer or any node's output");
+  return *found;
 }
 
 ValueId Scope::value_if_any(std::string_view name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? kNoValue : found->second;
+  const ValueId* found = values_.find(name);
+  return found ? *found : kNoValue;
 }
 
 ValueInfo Scope::declared(std::string_view name) const {

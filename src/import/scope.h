@@ -3,11 +3,11 @@
 #include <onnx/onnx_pb.h>
 
 #include <map>
-#include <memory_resource>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
+#include "import/name_table.h"
 #include "ir/graph.h"
 
 namespace blocq {
@@ -32,7 +32,7 @@ class Scope {
   /// A node's attributes, with each reference replaced by the call's argument or left out.
   AttributeProtos attributes_of(const onnx::NodeProto& node) const;
 
-  bool has(std::string_view name) const { return values_.contains(name); }
+  bool has(std::string_view name) const { return values_.find(name) != nullptr; }
   /// Replaces any earlier meaning of the name.
   void bind(std::string_view name, ValueId value);
   /// Makes it an error, with this message, to use the name.
@@ -50,8 +50,7 @@ class Scope {
   int depth_ = 0;
   std::map<std::string_view, std::int64_t> opsets_;
   AttributeProtos arguments_;
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<std::string_view, ValueId> values_{&memory_};
+  NameTable values_;
   std::unordered_map<std::string_view, std::string> problems_;
   std::unordered_map<std::string_view, const onnx::ValueInfoProto*> declared_;
 };

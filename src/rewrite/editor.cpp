@@ -6,6 +6,16 @@ namespace blocq {
 namespace {
 
 constexpr std::string_view kPartMark = "_PART_";
+constexpr std::size_t kLookAhead = 8;
+
+/// A node's parts lie all over the heap, and those of a large graph have left the cache since the last pass.
+void prefetch(const Node& node) {
+  __builtin_prefetch(node.op.get());
+  __builtin_prefetch(node.inputs.data());
+  __builtin_prefetch(node.outputs.data());
+  __builtin_prefetch(node.span.name.data());
+  __builtin_prefetch(node.span.sources.data());
+}
 
 /// Sources stay unsorted until the pass ends, and the shorter list joins the longer, so that fusing a long
 /// chain into one node does not take quadratic time.
@@ -25,9 +35,14 @@ Editor::Editor(Graph& graph) : GraphView(graph) {
     if (constant(id)) links_[id].facts = declared_facts(graph.values[id]);
   }
   for (const ValueId id : graph.inputs) links_[id].facts = declared_facts(graph.values[id]);
-  for (Node& node : graph.nodes) {
+  first_slots_.reserve(graph.nodes.size());
+  pending_.reserve(graph.nodes.size());
+  order_.reserve(graph.nodes.size());
+  for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (i + kLookAhead < graph.nodes.size()) prefetch(graph.nodes[i + kLookAhead]);
+    Node& node = graph.nodes[i];
     if (node.span.name.find(kPartMark) != std::string::npos) part_names_.insert(node.span.name);
-    pending_.push_back(&add_slot(std::move(node)));
+    pending_.push_back(&link(first_slots_.emplace_back(Slot{std::move(node)})));
   }
   graph.nodes.clear();
   std::ranges::reverse(pending_);
@@ -38,8 +53,7 @@ Editor::Links& Editor::add_links() {
   return links_.emplace_back(Links{.uses = std::pmr::vector<Use>(&memory_)});
 }
 
-Editor::Slot& Editor::add_slot(Node node) {
-  Slot& slot = slots_.emplace_back(Slot{std::move(node)});
+Editor::Slot& Editor::link(Slot& slot) {
   for (std::size_t i = 0; i < slot.inputs.size(); ++i) add_use(slot.inputs[i], {&slot, i});
   for (const ValueId id : slot.outputs) links_[id].producer = &slot;
   return slot;
@@ -68,6 +82,7 @@ Node* Editor::next() {
   current_ = nullptr;
   while (!pending_.empty() && pending_.back()->removed) pending_.pop_back();
   if (pending_.empty()) return nullptr;
+  if (pending_.size() > kLookAhead) prefetch(*pending_[pending_.size() - kLookAhead]);
   current_ = pending_.back();
   pending_.pop_back();
   blaming(*current_, [&] { infer(*current_); });
@@ -146,7 +161,7 @@ void Editor::apply(Patch patch, bool revisit) {
   std::vector<Slot*> added;
   Slot* heir = patch.heir_ ? links_[patch.heir_->outputs[0]].producer : nullptr;
   for (Patch::Added& entry : patch.nodes_) {
-    Slot* slot = added.emplace_back(&add_slot(std::move(entry.node)));
+    Slot* slot = added.emplace_back(&link(slots_.emplace_back(Slot{std::move(entry.node)})));
     if (!heir || slot->op->is_contraction() || !heir->op->is_contraction()) heir = slot;
   }
   std::vector<ValueId> replaced;
@@ -172,7 +187,9 @@ void Editor::apply(Patch patch, bool revisit) {
 }
 
 void Editor::finish() {
-  for (Slot* slot : order_) {
+  for (std::size_t i = 0; i < order_.size(); ++i) {
+    if (i + kLookAhead < order_.size()) prefetch(*order_[i + kLookAhead]);
+    Slot* slot = order_[i];
     if (slot->removed) continue;
     std::vector<int>& sources = slot->span.sources;
     std::ranges::sort(sources);

@@ -24,7 +24,7 @@ class Editor final : public GraphView {
 
  private:
   Links& add_links();
-  Slot& add_slot(Node node);
+  Slot& link(Slot& slot);
   void add_use(ValueId value, Use use);
   void infer(const Slot& slot);
   void settle(Slot& slot);
@@ -33,6 +33,8 @@ class Editor final : public GraphView {
   void name_new_nodes(const Patch& patch, const std::vector<Slot*>& added);
   Span new_part(const Span& whole);
 
+  /// The slots of the nodes that the pass began with. One block leaves no holes in the heap when it is freed.
+  std::vector<Slot> first_slots_;
   Slot* current_ = nullptr;
   /// The next node is at the back.
   std::vector<Slot*> pending_;
