@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
 
 #include "base/dtype.h"
@@ -62,6 +63,7 @@ class Legalizer {
   void run() {
     std::vector<Node> nodes = std::exchange(graph_.nodes, {});
     graph_.nodes.reserve(nodes.size());
+    for (const Node& node : nodes) names_.insert(node.span.name);
     for (Node& node : nodes) {
       parts_ = 0;
       bool shifts_result = false;
@@ -179,13 +181,15 @@ class Legalizer {
     return graph_.add_value(str(graph_.values[value].name, ':', type), type);
   }
 
+  Span new_part(const Span& whole) {
+    Span part = whole.part(parts_++);
+    while (!names_.insert(part.name).second) part = whole.part(parts_++);
+    return part;
+  }
+
   void append_converter(ValueId from, ValueId to, const Node& neighbour) {
-    graph_.nodes.push_back({converter_from(graph_.type_of(from)),
-                            {from},
-                            {to},
-                            neighbour.span.part(parts_++),
-                            neighbour.region,
-                            {}});
+    graph_.nodes.push_back(
+        {converter_from(graph_.type_of(from)), {from}, {to}, new_part(neighbour.span), neighbour.region, {}});
   }
 
   void append_with_twins(Node node) {
@@ -205,7 +209,9 @@ class Legalizer {
   std::vector<ValueId> twins_;
   /// By value, region and packing.
   std::map<std::tuple<ValueId, int, std::string>, ValueId> converted_;
-  /// How many nodes the present one has added.
+  /// Earlier passes have made parts too.
+  std::unordered_set<std::string> names_;
+  /// The number to try for the present node's next part.
   int parts_ = 0;
 };
 

@@ -18,6 +18,12 @@ std::string expectation(const ValueInfo& declared) {
   return str(declared.type, ' ', declared.shape ? to_string(*declared.shape) : "of any shape");
 }
 
+std::int64_t assumed_size(const std::vector<Dim>& dims, std::size_t axis, std::int64_t extent) {
+  if (axis == 0 || extent == 1) return 1;
+  const bool channels = axis == 1 && dims.size() >= 4 && !dims.back().known();
+  return channels ? 3 : extent;
+}
+
 }  // namespace
 
 void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs) {
@@ -52,7 +58,8 @@ std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const 
   return inputs;
 }
 
-PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given) {
+PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given,
+                               std::int64_t extent) {
   std::map<std::string, std::int64_t> symbols;
   for (const auto& [name, shape] : given) {
     const ValueInfo& input = declared[index_of(declared, name, "input")];
@@ -74,9 +81,13 @@ PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const Inp
       result.assumed = true;
     } else {
       for (const Dim& dim : *input.shape) {
-        const bool settled = dim.known() || symbols.contains(dim.symbol);
-        result.assumed |= !settled;
-        shape.push_back(dim.known() ? dim.size : settled ? symbols[dim.symbol] : 1);
+        if (dim.known() || symbols.contains(dim.symbol)) {
+          shape.push_back(dim.known() ? dim.size : symbols[dim.symbol]);
+          continue;
+        }
+        result.assumed = true;
+        shape.push_back(assumed_size(*input.shape, shape.size(), extent));
+        if (!dim.symbol.empty()) symbols[dim.symbol] = shape.back();
       }
     }
   }

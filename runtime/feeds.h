@@ -17,10 +17,12 @@ std::size_t index_of(const std::vector<ValueInfo>& declared, const std::string& 
 
 struct PlanningShapes {
   std::vector<Shape> shapes;
-  /// Whether some dimension was neither given nor declared, and so was taken to be 1.
+  /// Whether some dimension was neither given nor declared, and so was assumed.
   bool assumed = false;
 };
-/// A symbol that a given shape settles has that size in the other inputs too.
-PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given);
+/// A symbol that a given shape settles has that size in the other inputs too. Any other is taken
+/// to be `extent`, but a batch (axis 0) to be 1 and, beside a larger extent, an image's channels to be 3.
+PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given,
+                               std::int64_t extent = 1);
 
 }  // namespace blocq

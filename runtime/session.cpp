@@ -34,14 +34,23 @@ std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
   return outputs;
 }
 
-std::vector<NodeFacts> facts_for(const Program& program, const PlanningShapes& planning) {
-  try {
-    return program.plan(planning.shapes);
-  } catch (const Error&) {
-    // A size of 1 need not suit the model, and placement can be told without any.
-    if (!planning.assumed) throw;
-    return std::vector<NodeFacts>(program.graph().nodes.size());
+struct Planned {
+  PlanningShapes planning;
+  std::vector<NodeFacts> facts;
+};
+
+// A size of 1 need not suit the model, so the usual sides of images are tried next.
+Planned plan_to_explain(const Model& model, const InputShapes& given) {
+  for (const std::int64_t extent : {1, 224, 256, 32, 28, 64, 128, 299, 384, 512}) {
+    const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
+    try {
+      return {planning, model.program->plan(planning.shapes)};
+    } catch (const Error&) {
+      if (!planning.assumed) throw;
+    }
   }
+  // Placement can be told without any sizes.
+  return {planning_shapes(model.inputs, given), std::vector<NodeFacts>(model.program->graph().nodes.size())};
 }
 
 }  // namespace
@@ -73,8 +82,8 @@ std::vector<StepProfile> Session::profile(const Feeds& feeds) const {
 }
 
 Explanation Session::explain(const InputShapes& shapes) const {
-  const PlanningShapes planning = planning_shapes(inputs(), shapes);
-  Explanation explanation = explain_graph(model_->program->graph(), facts_for(*model_->program, planning));
+  const auto [planning, facts] = plan_to_explain(*model_, shapes);
+  Explanation explanation = explain_graph(model_->program->graph(), facts);
   explanation.cpu = cpu_name();
   explanation.isa = isa_name(model_->target);
   explanation.threads = model_->threads;

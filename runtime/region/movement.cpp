@@ -23,6 +23,13 @@ Ints places_channels_last(Ints axes, std::size_t rank) {
   return axes;
 }
 
+// A kernel's rows run along the last axis in memory. Where both orders lie alike, the kernel may have meant
+// the other one, whose rows have another length.
+bool has_rows_of_one_length(const PlanTensor& tensor) {
+  const bool in_both = tensor.held_as(Order::RowMajor) && tensor.held_as(Order::ChannelsLast);
+  return !in_both || memory_shape(tensor.shape, Order::ChannelsLast).back() == tensor.shape.back();
+}
+
 // Producers write straight into the result where they can; the other inputs are copied.
 void lower_concat(const Lowering& node) {
   PlanTensor& output = *node.outputs[0];
@@ -34,7 +41,7 @@ void lower_concat(const Lowering& node) {
   const std::int64_t rows = element_count({shape.begin(), shape.begin() + axis});
   const std::int64_t row_length = element_count(shape) / rows;
   const std::size_t size = element_size(output.type);
-  // A kernel's rows run along the last axis in memory, so only there can it leave gaps.
+  // A kernel can leave gaps only between its rows.
   const bool gaps_between_rows = axis + 1 == std::ssize(shape);
 
   node.set_kernel("blocq:concat");
@@ -45,7 +52,7 @@ void lower_concat(const Lowering& node) {
     if (bytes == 0) continue;
     const BufferId part = node.builder.part_of(whole, offset);
     offset += bytes;
-    if ((rows == 1 || gaps_between_rows) &&
+    if ((rows == 1 || (gaps_between_rows && has_rows_of_one_length(*input))) &&
         node.builder.redirect(*input, order, part, rows == 1 ? 0 : row_length))
       continue;
     node.add_step(make_copy_rows_step(rows, bytes, row_length * size), {node.builder.read(*input, order)},

@@ -6,6 +6,7 @@
 #include "base/limits.h"
 #include "ops/fused/attention.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/layer_norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "rewrite/graph_view.h"
@@ -129,7 +130,7 @@ ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t out
   if (is_any(op, {"QuantizeLinear", "DequantizeLinear", "Clip"})) return data;
   if (is_elementwise(op) || node.as<FusedPointwise>()) return broadcast_with_inputs(graph, node, data, 1);
   if (node.as<FusedAttention>()) return of_rank(4);
-  if (keeps_rank(op) || node.as<FusedPool>()) {
+  if (keeps_rank(op) || node.as<FusedPool>() || node.as<FusedLayerNorm>()) {
     const Attributes& attributes = op.spec().attributes;
     if (op.is("Transpose") && attributes.has("perm"))
       return of_rank(std::ssize(*attributes.find<Ints>("perm")));

@@ -1,3 +1,5 @@
+#include "ops/fused/layer_norm.h"
+
 #include "rewrite/pattern.h"
 #include "simplify/constants.h"
 #include "simplify/rules.h"
@@ -37,15 +39,15 @@ Outcome recognize_layer_norm(const GraphView& graph, const Node& node) {
   if (!averages_last_axis(graph, found[kMean]) || !averages_last_axis(graph, found[kVariance])) return {};
   if (found.scalar_rank > std::max<std::int64_t>(graph.facts(found[kX]).min_rank, 1)) return {};
   const float epsilon = *graph.constant(found[kEpsilon])->data<float>();
-  return substitute(graph, node, node, make_op("LayerNormalization", {{"axis", -1}, {"epsilon", epsilon}}),
-                    {found[kX], found[kScale]});
+  return substitute(graph, node, node, std::make_shared<FusedLayerNorm>(epsilon), {found[kX], found[kScale]});
 }
 
 Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node) {
   if (!node.op->is("Add")) return {};
   for (const std::size_t side : {0, 1}) {
-    const Node* norm = graph.producer(node.inputs[side], "LayerNormalization");
-    if (!norm || norm->outputs.size() != 1 || graph.use_count(norm->outputs[0]) != 1) continue;
+    const Node* norm = graph.producer(node.inputs[side]);
+    if (!norm || !(norm->as<FusedLayerNorm>() || norm->op->is("LayerNormalization"))) continue;
+    if (norm->outputs.size() != 1 || graph.use_count(norm->outputs[0]) != 1) continue;
     const Tensor* scale = graph.constant(norm->inputs[1]);
     const Tensor* bias = graph.constant(node.inputs[1 - side]);
     if (norm->input(2) != kNoValue || !scale || !bias || bias->shape() != scale->shape()) continue;

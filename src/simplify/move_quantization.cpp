@@ -42,6 +42,14 @@ ValueId apply_to(Patch& patch, const Node& node, ValueId data) {
   return patch.add(node, node.op, with_data(node, data));
 }
 
+/// The same for a node that rearranges, and data of another type.
+ValueId rearrange_stored(Patch& patch, const Node& node, ValueId data) {
+  std::vector<ValueId> inputs = with_data(node, data);
+  // Such a Pad ignores its value, which still has the old type.
+  if (node.op->is("Pad") && inputs.size() > 2) inputs[2] = kNoValue;
+  return patch.add(node, node.op, std::move(inputs));
+}
+
 std::optional<float> padding_value(const GraphView& graph, const Node& pad) {
   if (pad.input(2) == kNoValue) return float_attribute(pad, "value", 0);
   return float_scalar(graph, pad.input(2), 1);
@@ -99,7 +107,7 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node) {
   const Node* dequantize = graph.producer(node.input(0), "DequantizeLinear");
   if (!dequantize) return {};
   const ValueId stored = dequantize->inputs[0];
-  if (node.op->reads_only_shapes()) {
+  if (is_any(*node.op, {"Shape", "Size"})) {
     Patch patch(graph);
     patch.replace(node.outputs[0], apply_to(patch, node, stored));
     return patch;
@@ -110,7 +118,7 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node) {
   Patch patch(graph);
   ValueId moved = kNoValue;
   if (rearranges(node) || selects(node)) {
-    moved = apply_to(patch, node, stored);
+    moved = rearrange_stored(patch, node, stored);
   } else if (pads_with_value(node) && padding_value(graph, node) == 0.0F) {
     if (const auto quantization = quantization_of(graph, *dequantize))
       moved = pad_stored(patch, node, stored, stored_zero(*quantization));
@@ -135,7 +143,7 @@ Outcome hoist_quantization(const GraphView& graph, const Node& node) {
     for (const ValueId input : mover->inputs) inputs.push_back(apply_to(patch, node, input));
     result = patch.add(*mover, mover->op, std::move(inputs));
   } else if (rearranges(*mover)) {
-    result = apply_to(patch, *mover, apply_to(patch, node, mover->inputs[0]));
+    result = rearrange_stored(patch, *mover, apply_to(patch, node, mover->inputs[0]));
   } else if (const auto value = pads_with_value(*mover) ? padding_value(graph, *mover) : std::nullopt) {
     std::vector<Tensor> inputs = {make_scalar(*value), *graph.constant(node.inputs[1])};
     if (const Tensor* zero_point = graph.constant(node.input(2))) inputs.push_back(*zero_point);

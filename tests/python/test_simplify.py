@@ -312,4 +312,4 @@ def test_layer_norm_is_recognized_over_the_last_axis(axis, recognized):
     body = """m = ReduceMean(x, axes) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, axes)
               e = Add(v, epsilon) r = Sqrt(e) n = Div(d, r) s = Mul(n, gamma) y = Add(s, beta)"""
     checked = Checked(body, {"x": floats(2, 6, 6)}, axes=[axis], gamma=floats(6), beta=floats(6), **NUMBERS)
-    assert (checked.ops == ["LayerNormalization"]) == recognized
+    assert (checked.ops == ["LayerNorm"]) == recognized

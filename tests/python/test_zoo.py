@@ -61,7 +61,8 @@ def test_an_encoder_layer_is_four_dense_layers_attention_and_two_norms(form):
     report = explain("bert", form)
     ops = layer_ops(report)
     assert report["regions"] == 1
-    assert [ops.count(op) for op in ("FusedDense", "FusedAttention", "LayerNormalization")] == [8, 2, 5]
+    norms = ops.count("FusedLayerNorm") + ops.count("LayerNormalization")
+    assert [ops.count("FusedDense"), ops.count("FusedAttention"), norms] == [8, 2, 5]
     assert ops.count("DynamicQuantizeLinear") == (0 if form == "float" else 8)
     assert "Transpose" not in ops
 

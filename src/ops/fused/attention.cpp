@@ -37,6 +37,11 @@ float* scratch(std::int64_t count) {
 
 std::int64_t token_stride(const Tensor& tensor) { return tensor.shape()[kHead] * tensor.shape()[kFeature]; }
 
+/// A mask may repeat the scores of a lone query or key.
+std::int64_t repeating_stride(const Tensor& tensor) {
+  return tensor.shape()[kToken] == 1 ? 0 : token_stride(tensor);
+}
+
 std::int64_t head_offset(const Tensor& tensor, std::int64_t batch, std::int64_t head) {
   const Shape& shape = tensor.shape();
   return (shape[kBatch] == 1 ? 0 : batch) * shape[kToken] * token_stride(tensor) +
@@ -49,7 +54,7 @@ class Attention {
       : inputs_(inputs),
         scale_(scale),
         output_(output),
-        keys_(inputs[kKey].shape()[kToken]),
+        keys_(inputs[kValue].shape()[kToken]),
         mask_strides_(broadcast_strides(inputs[kMask].shape(), 4)) {}
 
   void attend(std::int64_t batch, std::int64_t head, Range queries) const {
@@ -61,10 +66,10 @@ class Attention {
         {.m = queries.size(),
          .n = keys_,
          .k = query.shape()[kFeature],
-         .a = query.data<float>() + head_offset(query, batch, head) + queries.begin * token_stride(query),
-         .a_stride = token_stride(query),
+         .a = query.data<float>() + head_offset(query, batch, head) + queries.begin * repeating_stride(query),
+         .a_stride = repeating_stride(query),
          .b = key.data<float>() + head_offset(key, batch, head),
-         .b_stride = token_stride(key),
+         .b_stride = repeating_stride(key),
          .b_transposed = true,
          .c = scores,
          .c_stride = keys_});
@@ -124,35 +129,36 @@ std::vector<Shape> FusedAttention::result_shapes(Inputs inputs) const {
   const Shape& query = inputs[kQuery].shape();
   const Shape& key = inputs[kKey].shape();
   const Shape& value = inputs[kValue].shape();
-  if (query[kFeature] != key[kFeature] || key[kToken] != value[kToken]) {
+  Shape scores = {groups[0], groups[1], query[kToken], key[kToken]};
+  if (inputs.has(kMask)) {
+    if (inputs[kMask].rank() > 4) fail("the mask ", inputs[kMask].shape(), " has more than 4 axes");
+    scores = broadcast_shapes(scores, inputs[kMask].shape());
+  }
+  if (query[kFeature] != key[kFeature] || scores[3] != value[kToken]) {
     fail("Q ", query, ", K ", key, " and V ", value, " do not fit together");
   }
-  const Shape scores = {groups[0], groups[1], query[kToken], key[kToken]};
-  if (inputs.has(kMask) && !broadcasts_to(inputs[kMask].shape(), scores)) {
-    fail("the mask ", inputs[kMask].shape(), " does not broadcast to the scores ", scores);
-  }
-  return {{groups[0], query[kToken], groups[1], value[kFeature]}};
+  return {{scores[0], scores[2], scores[1], value[kFeature]}};
 }
 
 std::int64_t FusedAttention::macs(Inputs inputs) const {
   const Shape result = result_shapes(inputs)[0];
   const Shape& key = inputs[kKey].shape();
-  const std::int64_t scores =
-      saturating_multiply(element_count({result[kBatch], result[kToken], result[kHead]}), key[kToken]);
+  const std::int64_t scores = saturating_multiply(
+      element_count({result[kBatch], result[kToken], result[kHead]}), inputs[kValue].shape()[kToken]);
   return saturating_multiply(scores, key[kFeature] + result[kFeature]);
 }
 
 void FusedAttention::run(Inputs inputs, Outputs outputs) const {
   const Shape& shape = outputs[0].shape();
-  const Shape& key = inputs[kKey].shape();
-  if (key[kToken] == 0) {
+  const std::int64_t keys = inputs[kValue].shape()[kToken];
+  if (keys == 0) {
     std::fill_n(outputs[0].data<float>(), outputs[0].size(), 0.0F);
     return;
   }
   const std::int64_t queries = shape[kToken];
   const std::int64_t heads = shape[kBatch] * shape[kHead];
-  const std::int64_t block = std::max(kScoresPerBlock / key[kToken], kMinQueriesPerBlock);
-  const std::int64_t grain = divide_up(kMacsPerThread, key[kToken] * (key[kFeature] + 1));
+  const std::int64_t block = std::max(kScoresPerBlock / keys, kMinQueriesPerBlock);
+  const std::int64_t grain = divide_up(kMacsPerThread, keys * (inputs[kKey].shape()[kFeature] + 1));
   const Attention attention(inputs, params_.scale, outputs[0]);
   // Threads share the queries of all heads evenly, so a lone head keeps them all busy too.
   parallel_for(heads * queries, grain, [&](std::int64_t begin, std::int64_t end) {

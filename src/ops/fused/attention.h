@@ -11,7 +11,7 @@ struct AttentionParams {
 /// softmax(scale * Q K^T + mask) V in float32, head by head, with no transpose in memory.
 /// Q is [batch, queries, heads, size], K [batch, keys, heads, size], V [batch, keys, heads, value size] and
 /// the result [batch, queries, heads, value size]; their batch and heads broadcast. The optional fourth
-/// input, the mask, broadcasts to [batch, heads, queries, keys].
+/// input, the mask, and the scores [batch, heads, queries, keys] broadcast to each other.
 class FusedAttention final : public Op {
  public:
   explicit FusedAttention(AttentionParams params);
