@@ -176,3 +176,27 @@ def test_a_long_chain_in_reverse_order_needs_no_deep_stack():
     for _ in range(count):
         expected = np.sin(expected)
     assert_matches(run(model, v0=np.array(1.0))[0], np.array(expected))
+
+
+@pytest.mark.full
+def test_an_initializer_of_over_2_gb_in_the_file_itself(tmp_path):
+    size = 2**31 + 4096
+
+    def field(number, head):
+        """The start of a protobuf field that holds `head` and then the elements."""
+        length = len(head) + size
+        return (
+            bytes(
+                [number << 3 | 2, *(length >> shift & 127 | 128 for shift in range(0, 28, 7)), length >> 28]
+            )
+            + head
+        )
+
+    tensor = TensorProto(name="w", data_type=TensorProto.UINT8, dims=[size]).SerializeToString()
+    with open(tmp_path / "model.onnx", "wb") as file:
+        file.write(parse_model("g (int64[2] i) => (uint8[2] y) { y = Gather(w, i) }"))
+        file.write(field(7, field(5, tensor + field(9, b""))))  # graph.initializer.raw_data
+        file.seek(size - 1, 1)
+        file.write(b"\x2a")
+    session = blocq.Session(tmp_path / "model.onnx")
+    assert session.run(None, {"i": np.int64([0, size - 1])})[0].tolist() == [0, 42]
