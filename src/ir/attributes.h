@@ -42,7 +42,7 @@ class Attributes {
   template <class T>
   const T* find(std::string_view name) const;
   template <class T>
-  T get(std::string_view name, T otherwise) const {
+  T get(std::string_view name, const T& otherwise) const {
     const T* value = find<T>(name);
     return value ? *value : otherwise;
   }

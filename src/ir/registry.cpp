@@ -25,9 +25,9 @@ float OpReader::number(std::string_view name, float otherwise) {
   return spec_.attributes.get(name, otherwise);
 }
 
-Ints OpReader::integers(std::string_view name, Ints otherwise) {
+Ints OpReader::integers(std::string_view name, const Ints& otherwise) {
   ignore(name);
-  return spec_.attributes.get(name, std::move(otherwise));
+  return spec_.attributes.get(name, otherwise);
 }
 
 std::size_t OpReader::choice(std::string_view name, std::initializer_list<std::string_view> choices) {

@@ -40,7 +40,7 @@ class OpReader {
   std::int64_t integer(std::string_view name, std::int64_t otherwise);
   bool flag(std::string_view name, bool otherwise) { return integer(name, otherwise ? 1 : 0) != 0; }
   float number(std::string_view name, float otherwise);
-  Ints integers(std::string_view name, Ints otherwise = {});
+  Ints integers(std::string_view name, const Ints& otherwise = {});
   /// The position of a string attribute among `choices`, of which the first is the default.
   std::size_t choice(std::string_view name, std::initializer_list<std::string_view> choices);
   /// For an attribute that cannot change the result.

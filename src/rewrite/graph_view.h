@@ -64,7 +64,7 @@ class GraphView {
 
   explicit GraphView(Graph& graph) : graph_(graph) {}
 
-  /// Its nodes are in slots_ until the pass ends.
+  /// Its nodes are moved into slots until the pass ends.
   Graph& graph_;
   /// Small blocks that are freed one by one would scatter the next pass's over the heap.
   std::pmr::monotonic_buffer_resource memory_;
