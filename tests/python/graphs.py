@@ -1,8 +1,8 @@
 """Runs a small graph against ONNX Runtime, and tells what it was rewritten to."""
 
 import numpy as np
-import zoo
 from helpers import assert_matches, parse_model
+from peer import run_peer
 
 import blocq
 
@@ -53,7 +53,7 @@ class Checked:
 
     def __init__(self, body, feeds, outputs="float y", expected=None, **constants):
         model = build(body, feeds, outputs, **constants)
-        expected = expected or zoo.reference(model, feeds)
+        expected = expected or run_peer(model, feeds)
         for offload in (False, True):
             session = blocq.Session(model, offload=offload)
             for actual, wanted in zip(session.run(None, feeds), expected, strict=True):

@@ -1,6 +1,7 @@
 """ONNX Runtime as the reference, for single nodes and for real models."""
 
 import numpy as np
+import onnx
 import onnxruntime
 from helpers import assert_matches
 from onnx import helper, numpy_helper
@@ -8,6 +9,17 @@ from onnx import helper, numpy_helper
 import blocq
 
 onnxruntime.disable_telemetry_events()
+
+# The positions of the data's zero point, the weight and the weight's zero point.
+INTEGER_PRODUCTS = {
+    "ConvInteger": (2, 1, 3),
+    "DynamicQuantizeMatMul": (None, 1, 3),
+    "MatMulInteger": (2, 1, 3),
+    "MatMulIntegerToFloat": (4, 1, 5),
+    "QGemm": (2, 3, 5),
+    "QLinearConv": (2, 3, 5),
+    "QLinearMatMul": (2, 3, 5),
+}
 
 
 def node_model(op, inputs, outputs=("y",), *, fed=(0,), declared=True, domain="", **attributes):
@@ -31,12 +43,40 @@ def node_model(op, inputs, outputs=("y",), *, fed=(0,), declared=True, domain=""
     return helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString(), feeds
 
 
+def with_unsigned_weights(data):
+    """Adds 128 to int8 weights and their zero points, since without VNNI uint8 x int8 saturates.
+
+    ONNX Runtime's exact mode does the same, but as an optimization, so not when those are off.
+    """
+    model = onnx.load_from_string(data)
+    signed = {
+        tensor.name: tensor for tensor in model.graph.initializer if tensor.data_type == onnx.TensorProto.INT8
+    }
+    for index, node in enumerate(model.graph.node):
+        if node.op_type not in INTEGER_PRODUCTS:
+            continue
+        inputs = dict(enumerate(node.input))
+        data_zero_point, weight, zero_point = (inputs.get(i, "") for i in INTEGER_PRODUCTS[node.op_type])
+        if data_zero_point in signed or weight not in signed or (zero_point and zero_point not in signed):
+            continue
+        for position in INTEGER_PRODUCTS[node.op_type][1:]:
+            node.input.extend([""] * (position + 1 - len(node.input)))
+            name = node.input[position]
+            values = numpy_helper.to_array(signed[name]).astype(int) if name else 0
+            node.input[position] = f"unsigned {index} {position}"
+            model.graph.initializer.append(
+                numpy_helper.from_array(np.asarray(values + 128, np.uint8), node.input[position])
+            )
+    return model.SerializeToString()
+
+
 def run_peer(model, feeds):
+    """Runs each node as it is written."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model, options).run(None, feeds)
+    return onnxruntime.InferenceSession(with_unsigned_weights(model), options).run(None, feeds)
 
 
 def exact_peer(model):

@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-import zoo
 from helpers import assert_matches, parse_model
+from peer import run_peer
 from tvm_helpers import codegen, partition, run
 
 import blocq.tvm
@@ -63,7 +63,7 @@ def test_an_added_operator_gives_what_onnx_runtime_gives(result_type, node, rng)
     data, x = model_with(node, result_type), rng.normal(size=(2, 4, 4, 4)).astype(np.float32)
     model = onnx.load_from_string(data)
     (actual,) = run(codegen(partition(blocq.tvm.from_onnx(model))), x)
-    assert_matches(actual, zoo.reference(data, {"x": x})[0])
+    assert_matches(actual, run_peer(data, {"x": x})[0])
     assert model.SerializeToString() == data
 
 

@@ -9,6 +9,7 @@ import pytest
 import tvm
 import zoo
 from helpers import ROOT, VALID_CASES, assert_matches, parse_model, read_tensors, run_python
+from peer import run_peer
 from tvm_helpers import TARGET, codegen, operators, partition, run
 
 import blocq.tvm
@@ -95,7 +96,7 @@ def test_an_exported_model_runs_in_int8_in_a_new_process(name, form, exported):
     data, calls = model_and_feeds(name, form)
     for index, feeds in enumerate(calls):
         actual = np.load(folder / f"{name}_{form}.{index}.npy")
-        assert zoo.relative_error(actual, zoo.reference(data, feeds)[0]) < NETWORK_ERROR
+        assert zoo.relative_error(actual, run_peer(data, feeds)[0]) < NETWORK_ERROR
 
     reports = json.loads((folder / f"{name}_{form}.json").read_text()).values()
     assert len(reports) == (2 if name == "mixed" else 1)
@@ -155,7 +156,7 @@ def test_an_operator_that_the_frontend_takes_apart_reaches_blocq_whole(opset, no
     mod, x = codegen(partition(imported(data))), rng.normal(size=(2, 3, 5, 5)).astype(np.float32)
     (report,) = blocq.tvm.explain(mod).values()
     assert [node["op"] for node in report["nodes"]] == ["Conv", restored]
-    assert_matches(run(mod, x)[0], zoo.reference(data, {"x": x})[0])
+    assert_matches(run(mod, x)[0], run_peer(data, {"x": x})[0])
 
 
 def test_the_example_of_the_docs(tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 import zoo
 from helpers import ROOT
+from peer import run_peer
 
 import blocq
 
@@ -24,7 +25,7 @@ def explain(name, form):
 @pytest.mark.parametrize("name", zoo.NETWORKS)
 def test_matches_the_reference_and_is_offloaded(name, form):
     model, feeds = zoo.model(name, form), zoo.feeds(name)
-    (expected,) = zoo.reference(model, feeds)
+    (expected,) = run_peer(model, feeds)
     for offload in (True, False):
         (actual,) = blocq.Session(model, offload=offload).run(None, feeds)
         assert actual.shape == expected.shape

@@ -1,7 +1,7 @@
 """Small models in the shapes of well-known networks, with random weights, in each quantized form.
 
-model(name, form) gives ONNX bytes, feeds(name) inputs for it, and reference(model, feeds) ONNX Runtime's
-outputs. Every model has a symbolic batch axis, and BERT a symbolic sequence axis too.
+model(name, form) gives ONNX bytes, and feeds(name) inputs for it. Every model has a symbolic batch axis, and
+BERT a symbolic sequence axis too.
 """
 
 import functools
@@ -236,20 +236,18 @@ def _with_unsigned_weights(signed):
     return made.SerializeToString()
 
 
-def _session(data, level, save_to=""):
+def _save_optimized(data, target):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = level
-    options.optimized_model_filepath = str(save_to)
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    if not save_to:
-        options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+    onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
 
 
 def _write(name, form, source, target):
     if form == "optimized":
-        _session(model(name, "dynamic"), onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED, target)
+        _save_optimized(model(name, "dynamic"), target)
         return
     source.write_bytes(model(name, "float"))
     if form == "dynamic":
@@ -283,11 +281,6 @@ def model(name, form):
             return target.read_bytes()
     finally:
         logging.disable(logging.NOTSET)
-
-
-def reference(data, inputs):
-    """Runs each node as it is written, in ONNX Runtime's exact mode."""
-    return _session(data, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL).run(None, inputs)
 
 
 def relative_error(actual, expected):
