@@ -42,6 +42,23 @@ HWY_INLINE void accumulate(I32s& sums, I32s data, I32s weights) {
 #endif
 }
 
+/// One step of a tile's row.
+template <x86::Arithmetic kArithmetic, int kVectors>
+HWY_INLINE void accumulate_row(I32s (&sums)[kVectors], I32s data, const I32s (&weights)[kVectors]) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (kArithmetic == x86::Arithmetic::Widened && kVectors == 2) {
+    // With both multiplications first, fewer additions take a multiplier's port.
+    __m256i products;
+    asm("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
+        : "+x"(sums[0].raw), "+x"(sums[1].raw), "=&x"(products), "+x"(data.raw)
+        : "x"(weights[0].raw), "x"(weights[1].raw));
+    return;
+  }
+#endif
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) accumulate<kArithmetic>(sums[v], data, weights[v]);
+}
+
 }  // namespace blocq::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 #endif

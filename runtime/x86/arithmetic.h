@@ -10,6 +10,8 @@ enum class Arithmetic : std::uint8_t {
   Quads,
   /// uint8 x int8 through 16-bit sums of pairs, which is exact only once outliers are split off.
   SplitPairs,
+  /// uint8 x int8 through 16-bit sums of as many pairs as are proved to fit; see bounded_rows.h.
+  BoundedPairs,
   /// int16 x int16.
   Widened,
 };

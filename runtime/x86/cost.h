@@ -15,7 +15,14 @@ inline constexpr std::int64_t kCacheBudget = 300 << 10;
 /// One step of one row and one panel.
 constexpr double step_cycles(VectorSet set, Arithmetic arithmetic) {
   if (set == VectorSet::Avx512Vnni) return 1;
+  // From 1.3 to 2.9, as the data goes from near its centre to all over its range. A plan cannot know which.
+  if (arithmetic == Arithmetic::BoundedPairs) return 1.5;
   return arithmetic == Arithmetic::Widened ? 1.4 : 2.1;
+}
+
+/// Copying rows into stretches for Arithmetic::BoundedPairs.
+constexpr double bounding_cycles(std::int64_t rows, std::int64_t steps) {
+  return static_cast<double>(rows * steps) * 1.2;
 }
 
 /// An extra step for outliers against an ordinary one: it has one multiplication instead of two.

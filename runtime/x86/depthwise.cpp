@@ -27,9 +27,7 @@ struct DepthwiseWeights {
 
 DepthwiseWeights pack_weights(const Layer& layer) {
   const Tensor centred = layer.centred_weight();
-  const bool bytes = layer.set == VectorSet::Avx512Vnni &&
-                     std::ranges::all_of(centred.elements<std::int16_t>(),
-                                         [](int weight) { return weight >= INT8_MIN && weight <= INT8_MAX; });
+  const bool bytes = layer.set == VectorSet::Avx512Vnni && fits_int8(centred);
   const Arithmetic arithmetic = bytes ? Arithmetic::Quads : Arithmetic::Widened;
   const std::int64_t per_step = elements_per_step(arithmetic);
   const std::int64_t bits = 8 * element_bytes(arithmetic);

@@ -1,6 +1,8 @@
 #include "runtime/x86/depthwise_3x3.h"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "runtime/x86/depthwise_3x3_lines.h"
 #include "runtime/x86/depthwise_split.h"
@@ -11,27 +13,45 @@ namespace {
 constexpr std::int64_t kChannels = DepthwiseSplit::kChannels;
 
 struct Weights {
-  /// One per chunk of channels. Empty if some weight does not fit int8.
+  /// One per chunk of channels. Empty with VNNI if some weight does not fit int8.
   std::vector<ColumnWeights> chunks;
   std::vector<std::int32_t> sums;
 };
 
+using Filter = std::span<const std::int16_t, 9>;
+// One channel's share of ColumnWeights.
+using Lanes = std::array<std::array<std::uint32_t, 3>, 2>;
+
+Lanes as_columns(Filter filter) {
+  Lanes lanes{};
+  for (std::size_t tap = 0; tap < filter.size(); ++tap) {
+    const std::uint32_t field = std::uint32_t{static_cast<std::uint8_t>(filter[tap])} << (tap / 3 * 8);
+    lanes[0][tap % 3] |= field;
+    lanes[1][tap % 3] |= field << 8;
+  }
+  return lanes;
+}
+
+Lanes as_pairs(Filter filter) {
+  const auto pair = [](std::uint16_t low, std::uint16_t high) { return std::uint32_t{high} << 16 | low; };
+  return {{{pair(filter[0], filter[3]), pair(filter[1], filter[4]), pair(filter[2], filter[5])},
+           {pair(filter[6], 0), pair(0, filter[6]), pair(filter[7], filter[8])}}};
+}
+
 Weights pack_weights(const Layer& layer) {
   const Tensor centred = layer.centred_weight();
-  Weights weights{std::vector<ColumnWeights>(divide_up(layer.outputs, kChannels)),
-                  std::vector<std::int32_t>(layer.outputs)};
+  const bool vnni = layer.set == VectorSet::Avx512Vnni;
+  if (vnni && !fits_int8(centred)) return {};
+  Weights weights{std::vector<ColumnWeights>(divide_up(layer.outputs, kChannels))};
   for (std::int64_t channel = 0; channel < layer.outputs; ++channel) {
-    for (std::int64_t x = 0; x < 3; ++x) {
-      std::uint32_t column = 0;
-      for (std::int64_t y = 0; y < 3; ++y) {
-        const std::int16_t weight = centred.data<std::int16_t>()[channel * 9 + y * 3 + x];
-        if (weight < INT8_MIN || weight > INT8_MAX) return {};
-        column |= std::uint32_t{static_cast<std::uint8_t>(weight)} << (8 * y);
-        weights.sums[channel] += weight;
-      }
-      for (std::size_t line = 0; line < 2; ++line) {
-        weights.chunks[channel / kChannels].columns[line][x][interleaved_place(channel % kChannels)] =
-            static_cast<std::int32_t>(column << (8 * line));
+    const Filter filter(centred.data<std::int16_t>() + channel * Filter::extent, Filter::extent);
+    weights.sums.push_back(std::accumulate(filter.begin(), filter.end(), 0));
+    const Lanes lanes = vnni ? as_columns(filter) : as_pairs(filter);
+    for (std::size_t line = 0; line < 2; ++line) {
+      for (std::size_t x = 0; x < 3; ++x) {
+        weights.chunks[channel / kChannels]
+            .columns[line][x][interleaved_place(layer.set, channel % kChannels)] =
+            static_cast<std::int32_t>(lanes[line][x]);
       }
     }
   }
@@ -39,16 +59,16 @@ Weights pack_weights(const Layer& layer) {
 }
 
 template <class T>
-void interleave_in_place(std::array<T, ByteOutput::kMostColumns>& values) {
+void interleave_in_place(VectorSet set, std::array<T, ByteOutput::kMostColumns>& values) {
   const std::array<T, ByteOutput::kMostColumns> plain = values;
   for (std::size_t channel = 0; channel < plain.size(); channel += 4)
-    std::copy_n(&plain[channel], 4, &values[interleaved_place(channel)]);
+    std::copy_n(&plain[channel], 4, &values[interleaved_place(set, channel)]);
 }
 
 class Depthwise3x3Step final : public LayerStep {
  public:
   Depthwise3x3Step(const Layer& layer, std::shared_ptr<const Weights> weights)
-      : LayerStep(layer, "depthwise3x3", "OIWH64o4h"),
+      : LayerStep(layer, "depthwise3x3", layer.set == VectorSet::Avx2 ? "OIWH64o2h" : "OIWH64o4h"),
         weights_(std::move(weights)),
         split_(layer, threads_for(layer, static_cast<double>(layer.rows() * layer.outputs) / 2)) {
     correct_for_data_zero_point(layer, weights_->sums);
@@ -66,19 +86,20 @@ class Depthwise3x3Step final : public LayerStep {
   void run_band(const StepArguments& arguments, std::int64_t image, Range band, std::int64_t channel) const {
     const WindowAxis& height = shape_.volume.height;
     const WindowAxis& width = shape_.volume.width;
-    ByteOutput bytes =
-        byte_output(arguments, {.first_row = (image * height.output + band.begin) * width.output,
-                                .first_column = channel,
-                                .columns = std::min(kChannels, shape_.outputs - channel)});
-    interleave_in_place(bytes.offsets);
-    interleave_in_place(bytes.scales);
-    interleave_in_place(bytes.biases);
+    ByteOutput bytes = byte_output(arguments, scaling(arguments),
+                                   {.first_row = (image * height.output + band.begin) * width.output,
+                                    .first_column = channel,
+                                    .columns = std::min(kChannels, shape_.outputs - channel)});
+    interleave_in_place(set_, bytes.offsets);
+    interleave_in_place(set_, bytes.scales);
+    interleave_in_place(set_, bytes.biases);
     std::array<std::uint8_t, kChannels> padding;
     padding.fill(data_zero_point(arguments));
 
+    const bool vnni = set_ == VectorSet::Avx512Vnni;
     DepthwiseLines lines{.zero_point = data_zero_point(arguments), .width = width};
     for (std::int64_t y = band.begin; y < band.end; y += lines.output_lines) {
-      lines.output_lines = height.stride == 1 && width.stride == 1 && y + 1 < band.end ? 2 : 1;
+      lines.output_lines = vnni && height.stride == 1 && width.stride == 1 && y + 1 < band.end ? 2 : 1;
       lines.output = bytes.output + (y - band.begin) * width.output * bytes.output_stride;
       for (std::int64_t i = 0; i < std::ssize(lines.inputs); ++i) {
         const std::int64_t input_y = height.start(y) + i;
@@ -89,7 +110,7 @@ class Depthwise3x3Step final : public LayerStep {
                 : padding.data();
         lines.steps[i] = inside ? shape_.inputs : 0;
       }
-      convolve_lines(lines, weights_->chunks[channel / kChannels], bytes);
+      (vnni ? convolve_lines_vnni : convolve_line_avx2)(lines, weights_->chunks[channel / kChannels], bytes);
     }
     apply_table(bytes, band.size() * width.output);
   }
@@ -102,9 +123,7 @@ class Depthwise3x3Step final : public LayerStep {
 
 std::unique_ptr<Step> make_depthwise_3x3_step(const Layer& layer) {
   const Volume& volume = layer.volume;
-  if (layer.set != VectorSet::Avx512Vnni || volume.height.kernel != 3 || volume.width.kernel != 3 ||
-      volume.width.stride > 2)
-    return nullptr;
+  if (volume.height.kernel != 3 || volume.width.kernel != 3 || volume.width.stride > 2) return nullptr;
   std::shared_ptr<const Weights> weights =
       layer.derived<Weights>("depthwise 3x3", [&] { return pack_weights(layer); });
   if (weights->chunks.empty()) return nullptr;

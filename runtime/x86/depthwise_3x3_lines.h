@@ -5,19 +5,25 @@
 
 #include "runtime/kernels/volume.h"
 #include "runtime/x86/byte_output.h"
+#include "runtime/x86/vector_set.h"
 
-// A 3 x 3 depthwise conv in AVX-512 registers. Four lines are interleaved, so that a 32-bit lane holds a
-// column of one channel and one VNNI step covers three taps. With a stride of 1, those four lines serve two
-// lines of output.
+// A 3 x 3 depthwise conv in registers, where lines are interleaved so that a 32-bit lane holds several taps
+// of one channel. With VNNI that is a column of four lines, which with a stride of 1 serve two lines of
+// output. With AVX2 it is two int16: the top two of a column, or neighbours in the bottom line.
 namespace blocq::x86 {
 
-/// Interleaving works within blocks of 16 channels and leaves each of four vectors a quarter of every block.
-/// Packing undoes that, so all that is per channel is kept in that order: the place of a channel among 64.
-constexpr std::size_t interleaved_place(std::size_t channel) {
+/// Interleaving works within the 128-bit blocks of a vector, and deals their channels out to several vectors
+/// in fours. Packing undoes that, so all that is per channel is kept in that order: the place of a channel
+/// among 64.
+constexpr std::size_t interleaved_place(VectorSet set, std::size_t channel) {
+  if (set == VectorSet::Avx2)
+    return channel / 16 * 16 + channel % 8 / 4 * 8 + channel % 16 / 8 * 4 + channel % 4;
   return channel % 16 / 4 * 16 + channel / 16 * 4 + channel % 4;
 }
 
-/// For up to 64 channels: [upper or lower line of output][column of the window][interleaved place].
+/// For up to 64 channels. With VNNI: [upper or lower line of output][column of the window][interleaved
+/// place]. With AVX2, [0] holds the top two taps of each column, and [1] the bottom line as (left, 0), (0,
+/// left) and (middle, right).
 struct alignas(64) ColumnWeights {
   std::array<std::array<std::array<std::int32_t, ByteOutput::kMostColumns>, 3>, 2> columns{};
 };
@@ -29,12 +35,13 @@ struct DepthwiseLines {
   std::uint8_t zero_point = 0;
   /// Its stride is 1 or 2.
   WindowAxis width;
-  /// 2 only with strides of 1.
+  /// 2 only with VNNI and strides of 1.
   int output_lines = 1;
   std::uint8_t* output = nullptr;
 };
 
 /// `bytes` gives all but the place of the output, with its per-column arrays in interleaved order.
-void convolve_lines(const DepthwiseLines& lines, const ColumnWeights& weights, const ByteOutput& bytes);
+void convolve_lines_vnni(const DepthwiseLines& lines, const ColumnWeights& weights, const ByteOutput& bytes);
+void convolve_line_avx2(const DepthwiseLines& lines, const ColumnWeights& weights, const ByteOutput& bytes);
 
 }  // namespace blocq::x86

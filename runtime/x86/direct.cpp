@@ -21,9 +21,9 @@ constexpr std::int64_t kMostBandRows = 480;
 constexpr std::int64_t kBandBytes = 8 << 10;
 
 std::string_view method_name(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::Quads     ? "direct"
-         : arithmetic == Arithmetic::Widened ? "direct+widen"
-                                             : "direct+split";
+  if (arithmetic == Arithmetic::BoundedPairs) return "direct+bound";
+  if (arithmetic == Arithmetic::SplitPairs) return "direct+split";
+  return arithmetic == Arithmetic::Widened ? "direct+widen" : "direct";
 }
 
 class DirectStep final : public LayerStep {
@@ -45,25 +45,52 @@ class DirectStep final : public LayerStep {
   }
 
   std::size_t scratch_bytes() const override { return staged_bytes_; }
+  std::size_t thread_scratch_bytes() const override {
+    return bounded() ? BoundedRows::scratch_bytes(band_rows_, std::ssize(weights_->burst_bounds)) : 0;
+  }
 
   void run(const StepArguments& arguments) const override {
     const std::byte* staged = staging_.stage(data(arguments), data_zero_point(arguments), arguments.scratch);
+    const std::size_t data_bytes = shape_.batch * shape_.volume.input_pixels() * shape_.inputs;
+    const std::uint8_t centre = weights_->centred ? centre_of({data(arguments), data_bytes}) : 0;
+    const Call call{arguments, staged, centre, scaling(arguments, centre)};
     SharedTasks tasks(grid_.parts(), bands_ * blocks_ * slices_);
     parallel_parts(grid_.parts(), [&](int part) {
       Windows windows;
-      while (const std::optional<SharedTasks::Task> task = tasks.next(part))
-        run_task(arguments, staged, *task, windows);
+      if (bounded()) {
+        windows.bounded.emplace(BoundedForm{run_offsets_, runs_.steps / kBurstSteps, weights_->burst_bounds,
+                                            weights_->centred, centre},
+                                band_rows_, arguments.scratch_of_part<std::byte>(part));
+      }
+      while (const std::optional<SharedTasks::Task> task = tasks.next(part)) run_task(call, *task, windows);
     });
   }
 
  private:
+  struct Call {
+    const StepArguments& arguments;
+    const std::byte* staged;
+    std::uint8_t centre;
+    SumScaling scaling;
+  };
+
   // A thread keeps the windows of one band and group from task to task.
   struct Windows {
     std::int64_t first_row = -1;
     std::int64_t group = -1;
     std::array<const std::byte*, kMostBandRows> starts;
     std::array<std::int32_t, kMostBandRows> sums;
+    std::optional<BoundedRows> bounded;
   };
+
+  bool bounded() const { return arithmetic_ == Arithmetic::BoundedPairs; }
+  // Slices and chunks of a band begin at multiples of this.
+  std::int64_t row_multiple() const { return bounded() ? kBoundedTileRows : 1; }
+
+  Range share_of_rows(std::int64_t rows, std::int64_t part, std::int64_t parts) const {
+    const Range share = share_of(divide_up(rows, row_multiple()), part, parts);
+    return {std::min(share.begin * row_multiple(), rows), std::min(share.end * row_multiple(), rows)};
+  }
 
   std::int64_t all_panels() const { return shape_.groups * weights_->panels_per_group; }
 
@@ -92,7 +119,7 @@ class DirectStep final : public LayerStep {
       // If threads keep to their rows from layer to layer, activations stay in their own caches.
       const auto result_bytes =
           static_cast<std::int64_t>(element_size(layer.request.outputs[0].type)) * panels * kPanelColumns;
-      return working +
+      return working + (bounded() ? cost::bounding_cycles(rows, runs_.count * runs_.steps) : 0) +
              (panels < all_panels() ? cost::exchange_cycles(rows * (row_bytes + result_bytes) / 2) : 0);
     };
     grid_ = ThreadGrid::cheapest(threads_for(layer, cycles(shape_.rows(), all_panels())), shape_.rows(),
@@ -103,11 +130,13 @@ class DirectStep final : public LayerStep {
     const std::int64_t part_rows = divide_up(shape_.rows(), grid_.row_parts);
     const std::int64_t part_panels = divide_up(all_panels(), grid_.column_parts);
     weights_stay_cached_ = part_panels * panel_bytes_ <= cost::kCacheBudget;
+    const std::int64_t held_bytes = bounded() ? runs_.count * runs_.elements : row_bytes;
     const std::int64_t band_rows = weights_stay_cached_
-                                       ? std::max<std::int64_t>(kBandBytes / row_bytes, 120)
-                                       : std::max<std::int64_t>(cost::kCacheBudget / row_bytes, 60);
+                                       ? std::max<std::int64_t>(kBandBytes / held_bytes, 120)
+                                       : std::max<std::int64_t>(cost::kCacheBudget / held_bytes, 60);
     streams_activations_ = part_rows * (row_bytes + part_panels * kPanelColumns) > 2 * cost::kCacheBudget;
     bands_ = divide_up(part_rows, std::min(band_rows, kMostBandRows));
+    band_rows_ = divide_up(part_rows, bands_);
     blocks_ = divide_up(part_panels, kBlockPanels);
     // Threads can even out only as finely as the tasks are cut.
     constexpr std::int64_t kEnoughTasks = 12;
@@ -143,28 +172,26 @@ class DirectStep final : public LayerStep {
   }
 
   // The larger of what these rows read: their residual, or their stretch of the data.
-  std::span<const std::byte> activations_of(const StepArguments& arguments, const std::byte* staged,
-                                            Range rows) const {
+  std::span<const std::byte> activations_of(const Call& call, Range rows) const {
     if (rows.size() <= 0) return {};
     const std::int64_t residual_bytes = has_residual() && can_store_bytes() ? shape_.outputs : 0;
     if (residual_bytes > staging_.pixel_bytes()) {
-      return {static_cast<const std::byte*>(arguments.inputs[kFirstEpilogueOperand]) +
+      return {static_cast<const std::byte*>(call.arguments.inputs[kFirstEpilogueOperand]) +
                   rows.begin * residual_bytes,
               static_cast<std::size_t>(rows.size() * residual_bytes)};
     }
     const std::byte* first = nullptr;
     const std::byte* last = nullptr;
-    point_at_windows(staged + run_offsets_.back(), {rows.begin, rows.begin + 1}, &first);
-    point_at_windows(staged + run_offsets_.back(), {rows.end - 1, rows.end}, &last);
+    point_at_windows(call.staged + run_offsets_.back(), {rows.begin, rows.begin + 1}, &first);
+    point_at_windows(call.staged + run_offsets_.back(), {rows.end - 1, rows.end}, &last);
     return {first, last + staging_.pixel_bytes()};
   }
 
-  void run_task(const StepArguments& arguments, const std::byte* staged, SharedTasks::Task task,
-                Windows& windows) const {
+  void run_task(const Call& call, SharedTasks::Task task, Windows& windows) const {
     const std::int64_t band_index = task.index / (blocks_ * slices_);
     const Range part_rows = grid_.rows(task.part, shape_.rows());
     const Range band = share_of(part_rows.size(), band_index, bands_);
-    const Range slice = share_of(band.size(), task.index % slices_, slices_);
+    const Range slice = share_of_rows(band.size(), task.index % slices_, slices_);
     if (slice.size() == 0) return;
     const std::int64_t first_row = part_rows.begin + band.begin;
     const Range part_panels = grid_.columns(task.part, all_panels());
@@ -174,6 +201,7 @@ class DirectStep final : public LayerStep {
 
     GemmBlock block{.run_offsets = run_offsets_,
                     .steps_per_run = runs_.steps,
+                    .centred = weights_->centred,
                     .panel_stride = weights_->panel_stride,
                     .step_stride = weights_->step_stride};
     if (block.panel_stride == panel_bytes_ && (band_index == 0 || !weights_stay_cached_)) {
@@ -183,26 +211,27 @@ class DirectStep final : public LayerStep {
                         static_cast<std::size_t>(next.size())};
     } else if (streams_activations_ && band_index + 1 < bands_) {
       const Range next = share_of(band.size(), task.index % (blocks_ * slices_), blocks_ * slices_);
-      block.upcoming = activations_of(arguments, staged,
-                                      {first_row + band.size() + next.begin,
-                                       std::min(first_row + band.size() + next.end, part_rows.end)});
+      block.upcoming = activations_of(call, {first_row + band.size() + next.begin,
+                                             std::min(first_row + band.size() + next.end, part_rows.end)});
     }
     for (std::int64_t panel = first_panel; panel < end_panel; panel += block.panels) {
       const std::int64_t group = panel / per_group;
       block.rows = {windows.starts.data(), static_cast<std::size_t>(band.size())};
       if (windows.first_row != first_row || windows.group != group) {
-        point_at_windows(staged + group * shape_.group_inputs() * element_bytes(arithmetic_),
+        point_at_windows(call.staged + group * shape_.group_inputs() * element_bytes(arithmetic_),
                          {first_row, first_row + band.size()}, windows.starts.data());
-        if (needs_row_sums_) sum_rows(set_, block, runs_.elements, windows.sums.data());
+        if (needs_row_sums_) sum_rows(set_, block, runs_.elements, call.centre, windows.sums.data());
+        if (windows.bounded) windows.bounded->clear();
         windows.first_row = first_row;
         windows.group = group;
       }
       block.rows = block.rows.subspan(slice.begin, slice.size());
+      if (windows.bounded) block.bounded_tiles = windows.bounded->tiles_of(block.rows, slice.begin);
       block.panels = std::min(end_panel, (group + 1) * per_group) - panel;
       block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
       if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_step_lists[2 * panel];
       const std::int64_t column = (panel - group * per_group) * kPanelColumns;
-      run_block(arguments, block,
+      run_block(call, block,
                 {.first_row = first_row + slice.begin,
                  .first_column = group * shape_.group_outputs() + column,
                  .columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column),
@@ -210,30 +239,31 @@ class DirectStep final : public LayerStep {
     }
   }
 
-  void run_block(const StepArguments& arguments, const GemmBlock& block, Tile<std::int32_t> tile) const {
+  void run_block(const Call& call, const GemmBlock& block, Tile<std::int32_t> tile) const {
     if (can_store_bytes() && !needs_row_sums_ &&
         (set_ == VectorSet::Avx512Vnni || tile.columns % kPanelColumns == 0)) {
-      const ByteOutput bytes = byte_output(arguments, tile);
+      const ByteOutput bytes = byte_output(call.arguments, call.scaling, tile);
       GemmBlock fused = block;
       fused.bytes = &bytes;
       multiply(set_, arithmetic_, fused);
       return apply_table(bytes, std::ssize(block.rows));
     }
     alignas(kCacheLine) std::array<std::int32_t, kChunkSums + kColumnSlack> sums;
-    const SumScaling sum_scaling = scaling(arguments);
     GemmBlock chunk = block;
     tile.values = chunk.sums = sums.data();
     tile.stride = chunk.sums_stride = block.panels * kPanelColumns;
-    const std::size_t rows = block.rows.size();
-    const std::size_t chunks = divide_up<std::size_t>(rows, kChunkSums / tile.stride);
-    const std::size_t most_rows = divide_up(rows, chunks);
+    const std::int64_t rows = std::ssize(block.rows);
+    const std::int64_t chunks = divide_up(rows, kChunkSums / tile.stride / row_multiple() * row_multiple());
     const std::size_t upcoming_per_row = block.upcoming.size() / rows;
-    for (std::size_t row = 0; row < rows; row += most_rows) {
-      chunk.rows = block.rows.subspan(row, std::min(most_rows, rows - row));
-      chunk.upcoming = block.upcoming.subspan(row * upcoming_per_row, chunk.rows.size() * upcoming_per_row);
+    for (std::int64_t index = 0; index < chunks; ++index) {
+      const Range range = share_of_rows(rows, index, chunks);
+      chunk.rows = block.rows.subspan(range.begin, range.size());
+      if (bounded()) chunk.bounded_tiles = block.bounded_tiles + range.begin / kBoundedTileRows;
+      chunk.upcoming =
+          block.upcoming.subspan(range.begin * upcoming_per_row, range.size() * upcoming_per_row);
       multiply(set_, arithmetic_, chunk);
       tile.rows = std::ssize(chunk.rows);
-      finish(arguments, sum_scaling, tile);
+      finish(call.arguments, call.scaling, tile);
       tile.first_row += tile.rows;
       if (tile.row_sums) tile.row_sums += tile.rows;
     }
@@ -255,6 +285,7 @@ class DirectStep final : public LayerStep {
   std::int64_t bands_ = 1;
   std::int64_t blocks_ = 1;
   std::int64_t slices_ = 1;
+  std::int64_t band_rows_ = 0;
 };
 
 }  // namespace

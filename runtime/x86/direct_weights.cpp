@@ -140,6 +140,55 @@ DirectWeights split_outliers(const Layer& layer, DirectWeights weights) {
   return weights;
 }
 
+// The largest sum of squares in any lane of one panel's burst.
+template <bool kSignsApart>
+std::int32_t burst_energy(const std::int8_t* first, std::int64_t step_stride) {
+  constexpr std::int64_t kLanes = kPanelStepBytes / 2;
+  std::array<std::int32_t, kLanes> all{};
+  std::array<std::int32_t, kLanes> positive{};
+  for (std::int64_t step = 0; step < kBurstSteps; ++step) {
+    // Read as 16-bit words, the pairs are squared in vectors.
+    std::array<std::int16_t, kLanes> pairs;
+    std::memcpy(pairs.data(), first + step * step_stride, sizeof pairs);
+    for (std::int64_t i = 0; i < kLanes; ++i) {
+      const auto a = static_cast<std::int16_t>(static_cast<std::int16_t>(pairs[i] << 8) >> 8);
+      const auto b = static_cast<std::int16_t>(pairs[i] >> 8);
+      const auto squares = [](std::int16_t x, std::int16_t y) {
+        return static_cast<std::uint16_t>(x * x + y * y);
+      };
+      all[i] += squares(a, b);
+      if (kSignsApart) positive[i] += squares(std::max<std::int16_t>(a, 0), std::max<std::int16_t>(b, 0));
+    }
+  }
+  std::int32_t largest = 0;
+  for (std::int64_t i = 0; i < kLanes; ++i) largest = std::max({largest, positive[i], all[i] - positive[i]});
+  return largest;
+}
+
+DirectWeights bound_bursts(const Layer& layer, DirectWeights weights) {
+  const Runs runs(layer, Arithmetic::BoundedPairs);
+  const std::int64_t bursts = runs.count * runs.steps / kBurstSteps;
+  const std::int64_t panels = layer.groups * weights.panels_per_group;
+  weights.centred = layer.has_data_zero_point();
+  const auto energy_of = weights.centred ? burst_energy<false> : burst_energy<true>;
+  std::vector<std::int32_t> energies(panels * bursts);
+  for_each_step(layer, weights, [&](std::int64_t panel, std::int64_t step, const std::int8_t* step_weights) {
+    if (step % kBurstSteps == 0)
+      energies[step / kBurstSteps * panels + panel] = energy_of(step_weights, weights.step_stride);
+  });
+  for (std::int64_t burst = 0; burst < bursts; ++burst)
+    weights.burst_bounds.push_back(
+        burst_bound(std::ranges::max(std::span(energies).subspan(burst * panels, panels))));
+  if (!weights.centred) return weights;
+
+  Tensor shifted(DType::UInt8, weights.panels.shape());
+  std::ranges::transform(std::span(weights.panels.data<std::int8_t>(), weights.panels.size()),
+                         shifted.data<std::uint8_t>(),
+                         [](std::int8_t weight) { return static_cast<std::uint8_t>(weight + 128); });
+  weights.panels = std::move(shifted);
+  return weights;
+}
+
 }  // namespace
 
 Runs::Runs(const LayerShape& shape, Arithmetic arithmetic)
@@ -150,10 +199,13 @@ Runs::Runs(const LayerShape& shape, Arithmetic arithmetic)
 
 std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic) {
   const std::string form =
-      str("direct ", static_cast<int>(arithmetic), ' ', Runs(layer, arithmetic).taps_per_run);
+      str("direct ", static_cast<int>(arithmetic), ' ', Runs(layer, arithmetic).taps_per_run,
+          arithmetic == Arithmetic::BoundedPairs && layer.has_data_zero_point() ? " centred" : "");
   return layer.derived<DirectWeights>(form, [&] {
     if (arithmetic == Arithmetic::SplitPairs)
       return split_outliers(layer, *direct_weights(layer, Arithmetic::Quads));
+    if (arithmetic == Arithmetic::BoundedPairs)
+      return bound_bursts(layer, *direct_weights(layer, Arithmetic::Quads));
     DirectWeights weights = panels_of(layer, arithmetic);
     if (arithmetic == Arithmetic::Quads) weights.sums = sums_of(layer, weights);
     return weights;

@@ -34,6 +34,9 @@ struct DirectWeights {
   /// For Arithmetic::SplitPairs, per half panel.
   std::vector<std::vector<ExtraStep>> extra_steps;
   std::vector<std::span<const ExtraStep>> extra_step_lists;
+  /// For Arithmetic::BoundedPairs, as in BoundedForm.
+  std::vector<std::int32_t> burst_bounds;
+  bool centred = false;
 };
 
 /// Reads the stored weight where it is if its layout allows.

@@ -1,7 +1,6 @@
 #include "runtime/x86/gemm.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "base/memory.h"
@@ -12,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "runtime/x86/arithmetic-inl.h"
+#include "runtime/x86/tile-inl.h"
 
 #if BLOCQ_X86_PASS
 HWY_BEFORE_NAMESPACE();
@@ -29,18 +29,6 @@ template <Arithmetic kArithmetic>
 constexpr int kTileRows = kArithmetic == Arithmetic::SplitPairs ? 5 : 6;
 // AVX2's steps are so short that the loop's own instructions count, so it takes several a turn.
 constexpr std::int64_t kStepsPerTurn = HWY_TARGET == HWY_AVX2 ? 4 : 1;
-constexpr std::int64_t kPrefetchesPerTurn = 2;
-
-struct Prefetcher {
-  const std::byte* next;
-  std::int64_t stride;
-};
-
-HWY_INLINE I32s broadcast_step(const std::byte* data) {
-  std::int32_t four_bytes = 0;
-  std::memcpy(&four_bytes, data, sizeof four_bytes);
-  return hn::Set(kI32, four_bytes);
-}
 
 template <Arithmetic kArithmetic, int kRows, int kVectors>
 HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&rows)[kRows],
@@ -52,69 +40,7 @@ HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&row
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
     const I32s data = broadcast_step(rows[r] + offset);
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) accumulate<kArithmetic>(sums[r][v], data, columns[v]);
-  }
-}
-
-// Only AVX-512, which has masks for it, gets panels that are not full.
-template <class D>
-HWY_INLINE hn::Vec<D> load_columns(D tag, const std::uint8_t* from, [[maybe_unused]] std::int64_t count) {
-  return HWY_TARGET == HWY_AVX2 ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
-}
-
-template <class V>
-HWY_INLINE void store_columns(V bytes, std::uint8_t* to, [[maybe_unused]] std::int64_t count) {
-  HWY_TARGET == HWY_AVX2 ? hn::StoreU(bytes, hn::DFromV<V>(), to)
-                         : hn::StoreN(bytes, hn::DFromV<V>(), to, count);
-}
-
-template <bool kResidual, int kRows, int kVectors>
-HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const x86::ByteOutput& bytes,
-                            const BytePacker& pack, std::int64_t row, std::int64_t column) {
-  const std::int64_t columns = bytes.columns - column;
-  const std::int64_t stride = bytes.output_stride;
-  std::uint8_t* output = bytes.output + row * stride + column;
-  const auto steps = [&](int r, int v) HWY_ATTR {
-    r = std::min(r, kRows - 1);
-    const std::int64_t at = column + v * kLanes;
-    F32s y = hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), hn::Load(kF32, &bytes.scales[at]),
-                        hn::Load(kF32, &bytes.biases[at]));
-    if constexpr (kResidual) {
-      const std::uint8_t* from = bytes.residual + (row + r) * bytes.residual_stride + at;
-      y = add_residual(bytes.form, y,
-                       v + 1 < kVectors ? hn::LoadU(kQuarterU8, from)
-                                        : load_columns(kQuarterU8, from, columns - v * kLanes));
-    }
-    return hn::Min(y, hn::Set(kF32, bytes.form.highest));
-  };
-  // Four vectors are packed at a time, so a narrow tile packs several rows together.
-  if constexpr (kVectors > 2) {
-    HWY_UNROLL(6)
-    for (int r = 0; r < kRows; ++r) {
-      const F32s third = steps(r, 2);
-      store_columns(pack(steps(r, 0), steps(r, 1), third, kVectors == 4 ? steps(r, kVectors - 1) : third),
-                    output + r * stride, columns);
-    }
-  } else if constexpr (kVectors == 2) {
-    const hn::Half<decltype(kU8)> half;
-    HWY_UNROLL(3)
-    for (int r = 0; r < kRows; r += 2) {
-      const U8s packed = pack(steps(r, 0), steps(r, 1), steps(r + 1, 0), steps(r + 1, 1));
-      store_columns(hn::LowerHalf(half, packed), output + r * stride, columns);
-      if (r + 1 < kRows) store_columns(hn::UpperHalf(half, packed), output + (r + 1) * stride, columns);
-    }
-  } else {
-    HWY_UNROLL(2)
-    for (int r = 0; r < kRows; r += 4) {
-      const U8s packed = pack(steps(r, 0), steps(r + 1, 0), steps(r + 2, 0), steps(r + 3, 0));
-      store_columns(hn::ExtractBlock<0>(packed), output + r * stride, columns);
-      if (r + 1 < kRows) store_columns(hn::ExtractBlock<1>(packed), output + (r + 1) * stride, columns);
-      if (r + 2 < kRows)
-        store_columns(hn::ExtractBlock<kLanes / 8>(packed), output + (r + 2) * stride, columns);
-      if (r + 3 < kRows)
-        store_columns(hn::ExtractBlock<kLanes / 4 - 1>(packed), output + (r + 3) * stride, columns);
-    }
+    accumulate_row<kArithmetic>(sums[r], data, columns);
   }
 }
 
@@ -139,9 +65,7 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
       HWY_UNROLL(4)
       for (std::int64_t i = 0; i < kStepsPerTurn; ++i, weights += step_stride)
         step<kArithmetic>(sums, rows, offset + i * x86::kStepBytes, weights, vector_stride);
-      for (std::int64_t i = 0; i < kPrefetches; ++i)
-        __builtin_prefetch(prefetcher.next + i * prefetcher.stride, 0, 2);
-      prefetcher.next += kPrefetches * prefetcher.stride;
+      prefetcher.fetch(kPrefetches);
     }
     if constexpr (kStepsPerTurn > 1) {
       for (; offset != end; offset += x86::kStepBytes, weights += step_stride)
@@ -166,59 +90,33 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
 }
 
 // Tiles of one size, one below the other.
-template <Arithmetic kArithmetic, int kRows, int kPanels>
+template <Arithmetic kArithmetic, Product kProduct, int kRows, int kPanels>
 Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
                           Prefetcher prefetcher) {
   constexpr int kVectors = kPanels * kPanelVectors;
-  // With VNNI only the Winograd kernel widens, and it needs the sums.
-  constexpr bool kMayStoreBytes = HWY_TARGET == HWY_AVX2 || kArithmetic != Arithmetic::Widened;
-  const x86::ByteOutput* __restrict bytes = kMayStoreBytes ? block.bytes : nullptr;
-  const BytePacker pack(bytes ? bytes->form.output : Quantization());
-  const std::int64_t column = panel * x86::kPanelColumns;
+  const TileOutput<kProduct> output(block, panel);
   for (std::int64_t row = rows.begin; row < rows.end; row += kRows) {
     I32s sums[kRows][kVectors];
-    HWY_UNROLL(4)
-    for (int v = 0; v < kVectors; ++v) {
-      const I32s start = bytes ? hn::Load(kI32, &bytes->offsets[column + v * kLanes]) : hn::Zero(kI32);
-      HWY_UNROLL(6)
-      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
-    }
+    output.start(sums);
     add_products<kArithmetic>(sums, block, row, panel, prefetcher);
-    if (bytes) {
-      bytes->residual ? store_bytes<true>(sums, *bytes, pack, row, column)
-                      : store_bytes<false>(sums, *bytes, pack, row, column);
-      continue;
-    }
-    const std::int64_t stride = block.sums_stride;
-    std::int32_t* output = block.sums + row * stride + column;
-    HWY_UNROLL(6)
-    for (int r = 0; r < kRows; ++r) {
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kI32, output + r * stride + v * kLanes);
-    }
+    output.store(sums, row);
   }
   return prefetcher;
 }
 
-template <Arithmetic kArithmetic, int... kIndex>
+template <Arithmetic kArithmetic, Product kProduct, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{multiply_tiles<kArithmetic, kIndex / kTilePanels + 1, kIndex % kTilePanels + 1>...};
+  return std::array{
+      multiply_tiles<kArithmetic, kProduct, kIndex / kTilePanels + 1, kIndex % kTilePanels + 1>...};
 }
 
-template <Arithmetic kArithmetic>
+template <Arithmetic kArithmetic, Product kProduct>
 void multiply_panels(const GemmBlock& block) {
-  static constexpr auto kTiles =
-      tile_table<kArithmetic>(std::make_integer_sequence<int, kTileRows<kArithmetic> * kTilePanels>());
+  static constexpr auto kTiles = tile_table<kArithmetic, kProduct>(
+      std::make_integer_sequence<int, kTileRows<kArithmetic> * kTilePanels>());
   const std::int64_t rows = std::ssize(block.rows);
   const std::int64_t tiles = divide_up(rows, kTileRows<kArithmetic>);
-  Prefetcher prefetcher{block.weights, 0};
-  if (!block.upcoming.empty()) {
-    const std::int64_t steps =
-        tiles * divide_up(block.panels, kTilePanels) * std::ssize(block.run_offsets) * block.steps_per_run;
-    prefetcher = {block.upcoming.data(),
-                  std::min<std::int64_t>(
-                      std::ssize(block.upcoming) * kStepsPerTurn / (steps * kPrefetchesPerTurn), kCacheLine)};
-  }
+  Prefetcher prefetcher(block, tiles * divide_up(block.panels, kTilePanels), kStepsPerTurn);
   // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
   const std::int64_t low = rows / tiles;
   const std::int64_t taller_rows = rows % tiles * (low + 1);
@@ -242,11 +140,15 @@ void multiply_panels(const GemmBlock& block) {
 }  // namespace
 
 void multiply_block(Arithmetic arithmetic, const GemmBlock& block) {
-  (arithmetic == Arithmetic::Widened ? multiply_panels<Arithmetic::Widened>
-                                     : multiply_panels<kByteArithmetic>)(block);
+  visit_product(block, [&](auto product) HWY_ATTR {
+    // With VNNI only the Winograd kernel widens, and it needs the sums.
+    constexpr Product kOfWidened = HWY_TARGET == HWY_AVX2 ? product.value : Product::Sums;
+    (arithmetic == Arithmetic::Widened ? multiply_panels<Arithmetic::Widened, kOfWidened>
+                                       : multiply_panels<kByteArithmetic, product.value>)(block);
+  });
 }
 
-void sum_row_bytes(const GemmBlock& block, std::int64_t run_bytes, std::int32_t* sums) {
+void sum_row_bytes(const GemmBlock& block, std::int64_t run_bytes, std::uint8_t centre, std::int32_t* sums) {
   const hn::ScalableTag<std::uint64_t> u64;
   for (const std::byte* row : block.rows) {
     auto total = hn::Zero(u64);
@@ -255,7 +157,8 @@ void sum_row_bytes(const GemmBlock& block, std::int64_t run_bytes, std::int32_t*
       for (std::int64_t i = 0; i < run_bytes; i += 4 * kLanes)
         total = hn::Add(total, hn::SumsOf8(load_up_to(kU8, run + i, run_bytes - i)));
     }
-    *sums++ = static_cast<std::int32_t>(hn::ReduceSum(u64, total));
+    *sums++ =
+        static_cast<std::int32_t>(hn::ReduceSum(u64, total) - centre * run_bytes * block.run_offsets.size());
   }
 }
 
@@ -267,11 +170,13 @@ HWY_AFTER_NAMESPACE();
 namespace blocq::x86 {
 
 void multiply(VectorSet set, Arithmetic arithmetic, const GemmBlock& block) {
+  if (arithmetic == Arithmetic::BoundedPairs) return multiply_bounded(block);
   BLOCQ_X86_DISPATCH(set, multiply_block)(arithmetic, block);
 }
 
-void sum_rows(VectorSet set, const GemmBlock& block, std::int64_t run_bytes, std::int32_t* sums) {
-  BLOCQ_X86_DISPATCH(set, sum_row_bytes)(block, run_bytes, sums);
+void sum_rows(VectorSet set, const GemmBlock& block, std::int64_t run_bytes, std::uint8_t centre,
+              std::int32_t* sums) {
+  BLOCQ_X86_DISPATCH(set, sum_row_bytes)(block, run_bytes, centre, sums);
 }
 
 }  // namespace blocq::x86

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime/x86/arithmetic.h"
+#include "runtime/x86/bounded_rows.h"
 #include "runtime/x86/byte_output.h"
 #include "runtime/x86/vector_set.h"
 
@@ -37,6 +38,9 @@ struct GemmBlock {
   std::span<const std::byte* const> rows;
   std::span<const std::int64_t> run_offsets;
   std::int64_t steps_per_run = 0;
+  /// What Arithmetic::BoundedPairs reads in place of the rows, and BoundedForm::centred.
+  const BoundedTile* bounded_tiles = nullptr;
+  bool centred = false;
 
   const std::byte* weights = nullptr;
   std::int64_t panels = 0;
@@ -57,8 +61,11 @@ struct GemmBlock {
 };
 
 void multiply(VectorSet set, Arithmetic arithmetic, const GemmBlock& block);
+/// multiply() for Arithmetic::BoundedPairs, which only AVX2 has.
+void multiply_bounded(const GemmBlock& block);
 
-/// The sum of each row's bytes, of which the first `run_bytes` of each run count.
-void sum_rows(VectorSet set, const GemmBlock& block, std::int64_t run_bytes, std::int32_t* sums);
+/// The sum of each row's bytes less `centre`, of which the first `run_bytes` of each run count.
+void sum_rows(VectorSet set, const GemmBlock& block, std::int64_t run_bytes, std::uint8_t centre,
+              std::int32_t* sums);
 
 }  // namespace blocq::x86

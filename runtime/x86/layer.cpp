@@ -36,6 +36,11 @@ std::string Layer::blocked_layout(std::string blocks) const {
   return x86::blocked_layout(op.weight_shape(stored_weight().shape()).size(), std::move(blocks));
 }
 
+bool fits_int8(const Tensor& centred) {
+  return std::ranges::all_of(centred.elements<std::int16_t>(),
+                             [](int weight) { return weight >= INT8_MIN && weight <= INT8_MAX; });
+}
+
 std::string blocked_layout(std::size_t weight_rank, std::string blocks) {
   if (weight_rank > 2) return str('O', conv_axes(weight_rank - 2).substr(2), 'I', blocks);
   std::ranges::replace(blocks, 'o', 'n');

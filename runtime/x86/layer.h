@@ -33,6 +33,7 @@ struct Layer : LayerShape {
   const Contraction& op;
   VectorSet set;
 
+  bool has_data_zero_point() const { return request.inputs[kDataZeroPoint].present(); }
   const Tensor& stored_weight() const { return request.inputs[kWeight].constant; }
   const Tensor& weight_zero_point() const { return request.inputs[kWeightZeroPoint].constant; }
   std::int32_t weight_zero_point(std::int64_t output) const;
@@ -49,6 +50,9 @@ struct Layer : LayerShape {
                                    make);
   }
 };
+
+/// Whether all of a Layer::centred_weight() does.
+bool fits_int8(const Tensor& centred);
 
 /// Layer::blocked_layout() for a weight of this rank; 2 is dense.
 std::string blocked_layout(std::size_t weight_rank, std::string blocks);

@@ -29,7 +29,7 @@ bool LayerStep::set_output_stride(std::int64_t elements) {
 
 void LayerStep::correct_for_data_zero_point(const Layer& layer,
                                             const std::vector<std::int32_t>& weight_sums) {
-  if (!layer.request.inputs[kDataZeroPoint].present()) return;
+  if (!layer.has_data_zero_point()) return;
   offsets_ = weight_sums;
   offsets_.resize(layer.outputs + kColumnSlack);
 }
@@ -47,9 +47,9 @@ std::uint8_t LayerStep::data_zero_point(const StepArguments& arguments) {
   return zero_point ? *zero_point : 0;
 }
 
-SumScaling LayerStep::scaling(const StepArguments& arguments) const {
+SumScaling LayerStep::scaling(const StepArguments& arguments, std::uint8_t centre) const {
   SumScaling scaling = scales_.scaling(arguments);
-  scaling.offset_factor = -data_zero_point(arguments);
+  scaling.offset_factor = centre - data_zero_point(arguments);
   scaling.offsets = offsets_.empty() || scaling.offset_factor == 0 ? nullptr : offsets_.data();
   scaling.row_factors = row_factors_.data();
   return scaling;
@@ -84,8 +84,8 @@ void LayerStep::finish_part(const SumScaling& scaling, const Tile<std::int32_t>&
   }
 }
 
-ByteOutput LayerStep::byte_output(const StepArguments& arguments, const Tile<std::int32_t>& tile) const {
-  const SumScaling terms = scaling(arguments);
+ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScaling& scaling,
+                                  const Tile<std::int32_t>& tile) const {
   const Requantization form = requantization_.value_or(Requantization());
   ByteOutput bytes;
   bytes.form = form;
@@ -98,15 +98,15 @@ ByteOutput LayerStep::byte_output(const StepArguments& arguments, const Tile<std
     bytes.residual = static_cast<const std::uint8_t*>(arguments.inputs[kFirstEpilogueOperand]) +
                      tile.first_row * shape_.outputs + tile.first_column;
   }
-  const float* __restrict scales = terms.scales + tile.first_column;
-  const float* __restrict biases = terms.bias + tile.first_column;
+  const float* __restrict scales = scaling.scales + tile.first_column;
+  const float* __restrict biases = scaling.bias + tile.first_column;
   for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i)
-    bytes.scales[i] = scales[i] * terms.scale * form.multiplier;
+    bytes.scales[i] = scales[i] * scaling.scale * form.multiplier;
   for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i) bytes.biases[i] = biases[i] * form.multiplier;
   bytes.offsets.fill(0);
-  for (std::size_t i = 0; terms.offsets && i < ByteOutput::kMostColumns; ++i) {
-    bytes.offsets[i] =
-        static_cast<std::int32_t>(std::int64_t{terms.offsets[tile.first_column + i]} * terms.offset_factor);
+  for (std::size_t i = 0; scaling.offsets && i < ByteOutput::kMostColumns; ++i) {
+    bytes.offsets[i] = static_cast<std::int32_t>(std::int64_t{scaling.offsets[tile.first_column + i]} *
+                                                 scaling.offset_factor);
   }
   return bytes;
 }

@@ -32,7 +32,8 @@ class LayerStep : public Step {
     return static_cast<const std::uint8_t*>(arguments.inputs[kData]);
   }
   static std::uint8_t data_zero_point(const StepArguments& arguments);
-  SumScaling scaling(const StepArguments& arguments) const;
+  /// `centre` is what the kernel subtracts from the data, and so from its zero point.
+  SumScaling scaling(const StepArguments& arguments, std::uint8_t centre = 0) const;
   /// Applies the epilogue and stores the result.
   void finish(const StepArguments& arguments, const SumScaling& scaling,
               const Tile<std::int32_t>& tile) const;
@@ -41,7 +42,8 @@ class LayerStep : public Step {
   bool can_store_bytes() const { return requantization_ && !requantization_->clamps_low && widths_.empty(); }
   bool has_residual() const { return epilogue_.operand_count() > 0; }
   /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
-  ByteOutput byte_output(const StepArguments& arguments, const Tile<std::int32_t>& tile) const;
+  ByteOutput byte_output(const StepArguments& arguments, const SumScaling& scaling,
+                         const Tile<std::int32_t>& tile) const;
   void apply_table(const ByteOutput& bytes, std::int64_t rows) const;
 
   /// How many of the request's threads this much work is worth, in cycles.

@@ -41,20 +41,30 @@ double direct_cycles(const Layer& layer, Arithmetic arithmetic, double extra_ste
       arithmetic == Arithmetic::Widened
           ? static_cast<double>(layer.batch * layer.volume.input_pixels() * layer.inputs) / 8
           : 0;
+  const double bounding = arithmetic == Arithmetic::BoundedPairs
+                              ? cost::bounding_cycles(layer.rows(), layer.groups * runs.count * runs.steps)
+                              : 0;
   return cost::overlapped(products, cost::fetch_cycles(steps * kPanelStepBytes)) *
              (1 + cost::kExtraStep * extra_steps) +
-         widening + rows * static_cast<double>(panels) * cost::finish_cycles(layer.set);
+         widening + bounding + rows * static_cast<double>(panels) * cost::finish_cycles(layer.set);
+}
+
+std::pair<double, Arithmetic> cheapest_direct(const Layer& layer) {
+  const auto option = [&](Arithmetic arithmetic, double extra_steps = 0) {
+    return std::pair(direct_cycles(layer, arithmetic, extra_steps), arithmetic);
+  };
+  if (layer.set == VectorSet::Avx512Vnni) return option(Arithmetic::Quads);
+  std::pair best = option(Arithmetic::Widened);
+  if (Runs(layer, Arithmetic::BoundedPairs).elements % kBurstBytes == 0)
+    best = std::min(best, option(Arithmetic::BoundedPairs));
+  // Counting outliers reads all the weights, so it is done only if it can matter.
+  if (option(Arithmetic::SplitPairs) < best)
+    best = std::min(best, option(Arithmetic::SplitPairs, outlier_share(layer)));
+  return best;
 }
 
 std::unique_ptr<Step> cheapest_step(const Layer& layer) {
-  Arithmetic arithmetic = Arithmetic::Quads;
-  double direct = direct_cycles(layer, arithmetic);
-  if (layer.set == VectorSet::Avx2) {
-    const double widened = direct_cycles(layer, Arithmetic::Widened);
-    const double split = direct_cycles(layer, Arithmetic::SplitPairs, outlier_share(layer));
-    arithmetic = split < widened ? Arithmetic::SplitPairs : Arithmetic::Widened;
-    direct = std::min(split, widened);
-  }
+  const auto [direct, arithmetic] = cheapest_direct(layer);
   if (suits_winograd(layer)) {
     std::array<std::pair<double, int>, 2> tilings = {
         {{winograd_cycles(layer, layer.set, 4), 4}, {winograd_cycles(layer, layer.set, 2), 2}}};

@@ -61,6 +61,16 @@ ConvProblem uniform_conv(std::int64_t channels, std::int64_t pixels, int weight,
   return problem;
 }
 
+/// Each element is within `spread` of `centre`, but for one in `rarity`, which is anywhere.
+template <class T>
+void scatter(Tensor& tensor, Random& random, std::int64_t centre, std::int64_t spread, std::int64_t rarity) {
+  const IntegerRange range = range_of(tensor.type());
+  std::generate_n(tensor.data<T>(), tensor.size(), [&] {
+    const std::int64_t reach = random.one_in(rarity) ? 255 : spread;
+    return static_cast<T>(std::clamp(centre + random.between(-reach, reach), range.lowest, range.highest));
+  });
+}
+
 class OwnKernels : public testing::Test {
  protected:
   void SetUp() override {
@@ -134,20 +144,85 @@ TEST_F(OwnKernels, WinogradTakesTheDataThatItsTransformMagnifiesMost) {
 
 TEST_F(OwnKernels, PairsAreSplitExactlyWhereTheyCouldSaturate) {
   Random random(1);
-  DenseProblem problem = DenseProblem::sized(7, 256, 32);
+  // Neither depth is whole bursts, which would be bounded instead.
+  DenseProblem problem = DenseProblem::sized(7, 260, 32);
   problem.common.integer_result = true;
   for (const auto& [first, second] :
        {std::pair{64, 64}, {64, 65}, {127, 2}, {-64, -64}, {-64, -65}, {-128, -128}, {127, 127}}) {
     problem.draw_operands(random, {.data = Fill::Highest, .weight = Fill::Near});
-    for (const std::int64_t at : {0, 2 * 256 + 6, 31 * 256 + 254}) {
+    for (const std::int64_t at : {0, 2 * 260 + 6, 31 * 260 + 258}) {
       problem.inputs[kWeight].data<std::int8_t>()[at] = static_cast<std::int8_t>(first);
       problem.inputs[kWeight].data<std::int8_t>()[at + 1] = static_cast<std::int8_t>(second);
     }
     EXPECT_THAT(checked_kernel(problem), HasSubstr(vnni_ ? "direct:" : "direct+split"));
   }
-  problem = DenseProblem::sized(64, 256, 64);
+  problem = DenseProblem::sized(64, 260, 64);
   problem.draw_operands(random, {.data = Fill::Extremes, .weight = Fill::Extremes});
   EXPECT_THAT(checked_kernel(problem), HasSubstr(vnni_ ? "direct:" : "direct+widen"));
+}
+
+TEST_F(OwnKernels, BoundedSumsHoldTheContractAtAnySpread) {
+  if (vnni_) GTEST_SKIP() << "VNNI has no 16-bit sums";
+  std::set<std::string> kernels;
+  for_each_seed(150, [&](Random& random) {
+    const auto check = [&](Problem& problem, const char* layout) {
+      problem.draw_operands(random,
+                            {.data_zero_point = random.one_in(2),
+                             .weight_zero_point = random.one_in(4) ? OperandRecipe::ZeroPoint::PerChannel
+                                                                   : OperandRecipe::ZeroPoint::None});
+      const std::int64_t centre = problem.inputs[kDataZeroPoint].defined() ? random.between(0, 255) : 0;
+      scatter<std::uint8_t>(problem.inputs[kData], random, centre, random.pick({0, 8, 30, 60, 120}),
+                            random.pick({20, 200, 5000}));
+      scatter<std::int8_t>(problem.inputs[kWeight], random, random.pick({0, 0, -60, 60}),
+                           random.pick({1, 20, 70, 128}), 500);
+      problem.common.integer_result = random.one_in(2);
+      if (!problem.common.integer_result) draw_usual_epilogue(problem, random);
+      kernels.insert(checked_kernel(problem, random.pick({1, 2, 3}), layout));
+    };
+    const std::int64_t outputs = random.pick({64, 72, 100, 144});
+    if (random.one_in(2)) {
+      const std::int64_t rows =
+          short_run() || random.one_in(2) ? random.between(1, 14) : random.between(15, 300);
+      DenseProblem dense = DenseProblem::sized(rows, 16 * random.pick({1, 2, 5, 33}), outputs);
+      return check(dense, random.pick({"auto", "CN16n4c"}));
+    }
+    const std::int64_t groups = random.pick({1, 1, 2});
+    ConvProblem conv = ConvProblem::square(groups * random.pick({16, 48}), groups * outputs,
+                                           random.between(3, short_run() ? 5 : 14), random.pick({1, 3}),
+                                           random.pick({1, 2}), groups);
+    check(conv, "auto");
+  });
+  EXPECT_THAT(kernels, Contains(HasSubstr("direct+bound")));
+}
+
+TEST_F(OwnKernels, BoundedSumsHoldWhereTheBoundIsReached) {
+  if (vnni_) GTEST_SKIP() << "VNNI has no 16-bit sums";
+  if (short_run()) GTEST_SKIP() << "too large for an emulator";
+  // Cauchy-Schwarz is an equality if data and weights are parallel. Each tile of 6 rows has one size of data,
+  // so every limit lies between two tiles. Centred data changes sign in turns, which keeps its centre at 128.
+  constexpr std::int64_t kDepth = 96;
+  Random random(1);
+  for (const bool centred : {false, true}) {
+    const auto sign = [&](std::int64_t i) { return centred && i % kDepth / 4 % 2 == 1 ? -1 : 1; };
+    for (const int weight : {1, 16, 17, 45, 127, -127, -128}) {
+      // The pairs of the data that are not at its centre: one in each burst, or all.
+      for (const std::int64_t every : {8, 1}) {
+        DenseProblem problem = DenseProblem::sized(std::int64_t{6} * 256, kDepth, 64);
+        problem.common.integer_result = true;
+        problem.draw_operands(random, {.data_zero_point = centred});
+        if (centred) problem.inputs[kDataZeroPoint] = make_scalar(std::uint8_t{128});
+        for (std::int64_t i = 0; i < problem.inputs[kData].size(); ++i) {
+          const std::int64_t size = i / 2 % every == 0 ? i / (6 * kDepth) : 0;
+          problem.inputs[kData].data<std::uint8_t>()[i] =
+              std::clamp<std::int64_t>(centred ? 128 + sign(i) * size / 2 : size, 0, 255);
+        }
+        for (std::int64_t i = 0; i < problem.inputs[kWeight].size(); ++i)
+          problem.inputs[kWeight].data<std::int8_t>()[i] =
+              i / 2 % every == 0 ? std::min(sign(i) * weight, 127) : 0;
+        EXPECT_THAT(checked_kernel(problem), HasSubstr("direct+bound")) << weight;
+      }
+    }
+  }
 }
 
 TEST_F(OwnKernels, DenseReadsBothBlockedLayoutsAsStored) {
@@ -186,7 +261,7 @@ TEST_F(OwnKernels, DepthwiseHoldsTheContract) {
     kernels.insert(checked_kernel(problem, random.pick({1, 2, 3})));
   });
   EXPECT_THAT(kernels, Contains(HasSubstr("blocq:depthwise:")));
-  if (vnni_ && !short_run()) {
+  if (!short_run()) {
     EXPECT_THAT(kernels, Contains(HasSubstr("blocq:depthwise3x3:")));
   }
 }

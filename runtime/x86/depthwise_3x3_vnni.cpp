@@ -1,7 +1,7 @@
 #include "runtime/x86/depthwise_3x3_lines.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/x86/depthwise_3x3_lines.cpp"
+#define HWY_TARGET_INCLUDE "runtime/x86/depthwise_3x3_vnni.cpp"
 #include <hwy/foreach_target.h>
 
 #include "runtime/kernels/vector-inl.h"
@@ -93,8 +93,8 @@ auto kernel_for(const x86::DepthwiseLines& lines) {
 }  // namespace blocq::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-void blocq::x86::convolve_lines(const DepthwiseLines& lines, const ColumnWeights& weights,
-                                const ByteOutput& bytes) {
+void blocq::x86::convolve_lines_vnni(const DepthwiseLines& lines, const ColumnWeights& weights,
+                                     const ByteOutput& bytes) {
   (bytes.columns > 32 ? N_AVX3_DL::kernel_for<64>(lines) : N_AVX3_DL::kernel_for<32>(lines))(lines, weights,
                                                                                              bytes);
 }
