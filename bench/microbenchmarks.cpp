@@ -28,19 +28,22 @@ struct Layer {
   Shape data;
   Shape weight;
   std::int64_t stride = 1;
+  /// Of the data, in quantization steps.
+  float deviation = 32;
 };
 
-/// Bell-shaped like trained weights, which decides how many must be split without VNNI.
-Tensor random_tensor(DType type, const Shape& shape) {
+/// Bell-shaped like trained weights, and rectified if unsigned. Without VNNI, the values decide the speed.
+Tensor random_tensor(DType type, const Shape& shape, float deviation = 32) {
   std::minstd_rand random(element_count(shape));
-  std::normal_distribution<float> normal(0, 32);
+  std::normal_distribution<float> normal(0, deviation);
   Tensor tensor(type, shape);
   for (std::int64_t i = 0; i < tensor.size(); ++i) {
-    const float value = std::clamp(normal(random), -127.0F, 127.0F);
+    const float value = type == DType::UInt8 ? std::clamp(normal(random), 0.0F, 255.0F)
+                                             : std::clamp(normal(random), -127.0F, 127.0F);
     if (type == DType::Float32) {
       tensor.data<float>()[i] = value / 128;
     } else {
-      tensor.data<std::int8_t>()[i] = static_cast<std::int8_t>(value);
+      tensor.data<std::int8_t>()[i] = static_cast<std::int8_t>(static_cast<int>(value));
     }
   }
   return tensor;
@@ -74,7 +77,7 @@ void time_layer(benchmark::State& state, const Layer& layer, const Variant& vari
   options.int8_kernels = variant.kernels;
   const Model model(graph_of(layer, variant.quantized), options);
   const NodeFacts facts = model.program->plan({layer.data})[0];
-  const std::vector<Tensor> inputs = {random_tensor(model.inputs[0].type, layer.data)};
+  const std::vector<Tensor> inputs = {random_tensor(model.inputs[0].type, layer.data, layer.deviation)};
   Tensor output(DType::Float32, facts.output_shape);
   const OutputAllocator allocate = [&](std::size_t, DType, const Shape&) { return output.data(); };
   model.program->run(inputs, allocate);
@@ -115,6 +118,14 @@ void add_dense_layers(Options options) {
       add_layer(str("dense_layout/", name, layout), layer, kInt8, options);
     }
   }
+}
+
+void add_spreads(const Options& options) {
+  for (const int deviation : {8, 16, 32, 64, 128}) {
+    const Layer layer{.data = {128, 1024}, .weight = {512, 1024}, .deviation = static_cast<float>(deviation)};
+    add_layer(str("data_deviation/", deviation), layer, kInt8, options);
+  }
+  add_layer("data_deviation/dnnl", {{128, 1024}, {512, 1024}}, kVariants[1], options);
 }
 
 void time_packing(benchmark::State& state, const Packing& packing, bool unpacks, int threads) {
@@ -166,6 +177,7 @@ int main(int argc, char** argv) try {
   const blocq::Options options = blocq::read_options(argc, argv);
   blocq::add_convs(options);
   blocq::add_dense_layers(options);
+  blocq::add_spreads(options);
   blocq::add_packing(blocq::resolve_threads(options));
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -21,6 +21,8 @@ class Result:
     # None for an engine that computes no output.
     error: float | None
     peak_mib: float
+    # The median of the fastest turn, which the machine's other tenants disturbed least.
+    quiet_seconds: float
 
 
 def summarize(job: Job, turns: Iterable[Turn]) -> Result:
@@ -31,8 +33,8 @@ def summarize(job: Job, turns: Iterable[Turn]) -> Result:
         allowed = job.workload.allowed_error()
         if wrong := [error for error in errors if not error <= allowed]:
             raise DevError(f"{job} is wrong: its error is {wrong[0]:.3g}, and {allowed:.3g} is allowed")
-    seconds = statistics.median(statistics.median(turn.seconds) for turn in turns)
-    return Result(seconds, max(errors, default=None), turns[-1].peak_mib)
+    medians = [statistics.median(turn.seconds) for turn in turns]
+    return Result(statistics.median(medians), max(errors, default=None), turns[-1].peak_mib, min(medians))
 
 
 def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:

@@ -65,13 +65,22 @@ def thread_scaling(rows: Sequence[Row]) -> str:
     fewest = min(row.threads for row in rows)
     base = {row.model: row.results for row in rows if row.threads == fewest}
 
-    def gains(row: Row) -> list[str]:
-        return [
-            f"{base[row.model][name].seconds / result.seconds:.2f}x" for name, result in row.results.items()
-        ]
+    def gain(before: Result, after: Result) -> str:
+        return f"{before.seconds / after.seconds:.2f}x; {before.quiet_seconds / after.quiet_seconds:.2f}x"
 
-    cells = [[row.model, row.threads, *gains(row)] for row in rows if row.threads > fewest]
-    return table([f"speed over {report.thread_label(fewest)}", "threads", *rows[0].results], cells)
+    cells = [
+        [
+            row.model,
+            row.threads,
+            *(gain(base[row.model][name], result) for name, result in row.results.items()),
+        ]
+        for row in rows
+        if row.threads > fewest
+    ]
+    return table(
+        [f"speed over {report.thread_label(fewest)}: median turn; fastest turn", "threads", *rows[0].results],
+        cells,
+    )
 
 
 def main(settings: Settings) -> Iterator[str]:
