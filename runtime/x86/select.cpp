@@ -49,14 +49,20 @@ double direct_cycles(const Layer& layer, Arithmetic arithmetic, double extra_ste
          widening + bounding + rows * static_cast<double>(panels) * cost::finish_cycles(layer.set);
 }
 
+// Over two panels or one burst, even the best data saves no more than copying it costs.
+bool suits_bounding(const Layer& layer) {
+  const Runs runs(layer, Arithmetic::BoundedPairs);
+  return runs.elements % kBurstBytes == 0 && runs.count * runs.elements > kBurstBytes &&
+         layer.group_outputs() > 2 * kPanelColumns;
+}
+
 std::pair<double, Arithmetic> cheapest_direct(const Layer& layer) {
   const auto option = [&](Arithmetic arithmetic, double extra_steps = 0) {
     return std::pair(direct_cycles(layer, arithmetic, extra_steps), arithmetic);
   };
   if (layer.set == VectorSet::Avx512Vnni) return option(Arithmetic::Quads);
   std::pair best = option(Arithmetic::Widened);
-  if (Runs(layer, Arithmetic::BoundedPairs).elements % kBurstBytes == 0)
-    best = std::min(best, option(Arithmetic::BoundedPairs));
+  if (suits_bounding(layer)) best = std::min(best, option(Arithmetic::BoundedPairs));
   // Counting outliers reads all the weights, so it is done only if it can matter.
   if (option(Arithmetic::SplitPairs) < best)
     best = std::min(best, option(Arithmetic::SplitPairs, outlier_share(layer)));

@@ -90,11 +90,21 @@ HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const x86::Byte
     }
   } else if constexpr (kVectors == 2) {
     const hn::Half<decltype(kU8)> half;
+    // All is computed before anything is stored, which might alias it, so that the rows' chains overlap.
+    F32s values[kRows + 1][2];
+    HWY_UNROLL(7)
+    for (int r = 0; r <= kRows; ++r) {
+      values[r][0] = steps(r, 0);
+      values[r][1] = steps(r, 1);
+    }
+    U8s packed[kRows];
+    HWY_UNROLL(3)
+    for (int r = 0; r < kRows; r += 2)
+      packed[r] = pack(values[r][0], values[r][1], values[r + 1][0], values[r + 1][1]);
     HWY_UNROLL(3)
     for (int r = 0; r < kRows; r += 2) {
-      const U8s packed = pack(steps(r, 0), steps(r, 1), steps(r + 1, 0), steps(r + 1, 1));
-      store_columns(hn::LowerHalf(half, packed), output + r * stride, columns);
-      if (r + 1 < kRows) store_columns(hn::UpperHalf(half, packed), output + (r + 1) * stride, columns);
+      store_columns(hn::LowerHalf(half, packed[r]), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(hn::UpperHalf(half, packed[r]), output + (r + 1) * stride, columns);
     }
   } else {
     HWY_UNROLL(2)

@@ -20,7 +20,7 @@ HASWELL = next(cpu for cpu in CPUS if cpu.name == "Haswell")
 
 
 def row(model, threads, **seconds):
-    return Row(model, threads, {name: Result(time, 0.01, 1) for name, time in seconds.items()})
+    return Row(model, threads, {name: Result(time, 0.01, 1, time) for name, time in seconds.items()})
 
 
 def test_bench_times_each_engine_in_its_own_process():
