@@ -11,6 +11,8 @@ blocq_add_layer(layout src/layout OPTIMIZE -O2 DEPENDS base)
 blocq_add_layer(simd src/simd OPTIMIZE -O2 DEPENDS base USES blocq_highway)
 blocq_add_layer(ops src/ops OPTIMIZE -O2 DEPENDS ir layout simd)
 blocq_add_layer(import src/import OPTIMIZE -O1 DEPENDS ops USES ONNX::onnx protobuf::libprotobuf)
+# Under the thread sanitizer, protobuf's headers give each message a member that the prebuilt libonnx lacks.
+target_compile_options(blocq_import PRIVATE -fno-sanitize=thread)
 blocq_add_layer(io src/io OPTIMIZE -O1 DEPENDS import USES ZLIB::ZLIB)
 blocq_add_layer(rewrite src/rewrite OPTIMIZE -O1 DEPENDS ops)
 blocq_add_layer(simplify src/simplify OPTIMIZE -O1 DEPENDS rewrite)
