@@ -94,7 +94,7 @@ def median_loads(models: list[bytes], repeats: int) -> list[float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graph", action="append", choices=BLOCKS, help="default: all")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     print(f"| graph | {SMALL:,} nodes | {LARGE:,} nodes | ratio |\n|---|---|---|---|")
     worst = 0.0

@@ -31,6 +31,13 @@ using I32s = hn::Vec<hn::ScalableTag<std::int32_t>>;
 using I16s = hn::Vec<hn::ScalableTag<std::int16_t>>;
 using U8s = hn::Vec<hn::ScalableTag<std::uint8_t>>;
 
+/// The same pointer, but the compiler no longer knows where it came from.
+template <class T>
+HWY_INLINE T* hidden(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 /// Signed bytes are handled as unsigned ones: flipping the top bit adds 128 to the value.
 inline std::uint8_t sign_flip(const Quantization& quantization) {
   return quantization.type == DType::Int8 ? 0x80 : 0;

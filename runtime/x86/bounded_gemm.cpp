@@ -17,32 +17,34 @@ using x86::GemmBlock;
 using x86::kBoundedTileRows;
 using x86::Summing;
 
+alignas(32) constexpr std::array<std::int16_t, 16> kOnes = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+
 // One row's step, into 32-bit lanes if `kWidens` and otherwise into 16-bit ones, which wrap so that only
-// their totals have to fit. The assembly pins each lane to its register, and the last free one is the row's
-// own.
+// their totals have to fit. A tile takes every register, and GCC spills unless the step is one statement.
 template <bool kCentred, bool kWidens>
 HWY_INLINE void accumulate_row(I32s (&lanes)[2], I32s row, const I32s (&columns)[2]) {
   __m256i products;
-  if constexpr (kCentred) {
-    asm("vpmaddubsw %1, %2, %0\n\tvpmaddubsw %1, %3, %1"
-        : "=&x"(products), "+x"(row.raw)
-        : "x"(columns[0].raw), "x"(columns[1].raw));
-  } else {
-    asm("vpmaddubsw %2, %1, %0\n\tvpmaddubsw %3, %1, %1"
-        : "=&x"(products), "+x"(row.raw)
-        : "x"(columns[0].raw), "x"(columns[1].raw));
-  }
-  if constexpr (kWidens) {
-    alignas(32) static constexpr std::array<std::int16_t, 16> kOnes = {1, 1, 1, 1, 1, 1, 1, 1,
-                                                                       1, 1, 1, 1, 1, 1, 1, 1};
-    asm("vpmaddwd %4, %2, %2\n\tvpmaddwd %4, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
-        : "+x"(lanes[0].raw), "+x"(lanes[1].raw), "+x"(products), "+x"(row.raw)
-        : "m"(kOnes));
-  } else {
-    asm("vpaddw %2, %0, %0\n\tvpaddw %3, %1, %1"
-        : "+&x"(lanes[0].raw), "+x"(lanes[1].raw)
-        : "x"(products), "x"(row.raw));
-  }
+  asm(R"(
+    .if %c[centred]
+      vpmaddubsw %[row], %[column0], %[products]
+      vpmaddubsw %[row], %[column1], %[row]
+    .else
+      vpmaddubsw %[column0], %[row], %[products]
+      vpmaddubsw %[column1], %[row], %[row]
+    .endif
+    .if %c[widens]
+      vpmaddwd %[ones], %[products], %[products]
+      vpmaddwd %[ones], %[row], %[row]
+      vpaddd %[products], %[lane0], %[lane0]
+      vpaddd %[row], %[lane1], %[lane1]
+    .else
+      vpaddw %[products], %[lane0], %[lane0]
+      vpaddw %[row], %[lane1], %[lane1]
+    .endif)"
+      :
+      [lane0] "+x"(lanes[0].raw), [lane1] "+x"(lanes[1].raw), [products] "=&x"(products), [row] "+x"(row.raw)
+      : [column0] "x"(columns[0].raw), [column1] "x"(columns[1].raw), [ones] "m"(kOnes),
+        [centred] "i"(int{kCentred}), [widens] "i"(int{kWidens}));
 }
 
 template <bool kCentred, bool kWidens, int kRows>
@@ -50,9 +52,12 @@ HWY_INLINE void add_stretch(std::int32_t* sums, const x86::Stretch& stretch, con
                             std::int64_t step_stride, Prefetcher& prefetcher) {
   I32s lanes[kRows][2];
   HWY_UNROLL(6)
-  for (int r = 0; r < kRows; ++r)
-    lanes[r][0] = lanes[r][1] =
-        kCentred ? hn::Set(kI32, stretch.starts[x86::start_index(r)]) : hn::Zero(kI32);
+  for (int r = 0; r < kRows; ++r) {
+    // Each lane is loaded apart: as copies of one another, they cost GCC a register.
+    HWY_UNROLL(2)
+    for (int v = 0; v < 2; ++v)
+      lanes[r][v] = kCentred ? hn::Set(kI32, hidden(&stretch)->starts[x86::start_index(r)]) : hn::Zero(kI32);
+  }
   weights += stretch.first_burst * x86::kBurstSteps * step_stride;
   const std::byte* data = stretch.data;
   const std::byte* end = data + stretch.bursts * x86::kTileBurstBytes;
@@ -95,8 +100,7 @@ Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::in
     I32s sums[kRows][2];
     output.start(sums);
     // The registers go to the 16-bit lanes, so the sums must stay in memory.
-    auto* in_memory = reinterpret_cast<std::int32_t*>(sums);
-    asm("" : "+r"(in_memory) : : "memory");
+    auto* in_memory = hidden(reinterpret_cast<std::int32_t*>(sums));
     for (const x86::Stretch& stretch : block.bounded_tiles[row / kBoundedTileRows]) {
       if (stretch.summing == Summing::Pairs) {
         add_stretch<kCentred, true, kRows>(in_memory, stretch, weights, step_stride, prefetcher);

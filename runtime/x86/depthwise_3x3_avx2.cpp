@@ -83,13 +83,6 @@ class Slider {
   }
 
  private:
-  // GCC would otherwise keep a pointer for each vector, on the stack.
-  template <class T>
-  static HWY_INLINE const T* hidden(const T* pointer) {
-    asm("" : "+r"(pointer));
-    return pointer;
-  }
-
   template <bool kMayPad>
   HWY_INLINE Column column_at(std::int64_t x) const {
     if (kMayPad && (x < 0 || x >= lines_.width.input)) {
@@ -126,6 +119,7 @@ class Slider {
   const std::uint8_t* inputs_[3];
   std::int64_t steps_[3];
   std::int64_t channels_;
+  // Hidden, since GCC would otherwise keep a pointer for each vector, on the stack.
   const std::int32_t* taps_;
   const std::int32_t* offsets_;
   const float* scales_;

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/memory.h"
-#include "runtime/x86/cost.h"
+#include "runtime/x86/direct_schedule.h"
 #include "runtime/x86/direct_weights.h"
 #include "runtime/x86/layer_step.h"
 #include "runtime/x86/shared_tasks.h"
@@ -16,9 +16,6 @@ namespace {
 // Sums go to the epilogue a chunk at a time, while they are still in the first-level cache. Its rows are a
 // multiple of both tile heights.
 constexpr std::int64_t kChunkSums = 30 * kBlockColumns;
-// Rows are taken in bands, over which all the weights pass.
-constexpr std::int64_t kMostBandRows = 480;
-constexpr std::int64_t kBandBytes = 8 << 10;
 
 std::string_view method_name(Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::BoundedPairs) return "direct+bound";
@@ -35,18 +32,19 @@ class DirectStep final : public LayerStep {
         staging_(layer, layer.set, arithmetic, runs_.elements % elements_per_step(arithmetic) == 0),
         staged_bytes_(staging_.bytes()),
         weights_(std::move(weights)),
-        panel_bytes_(runs_.count * runs_.steps * kPanelStepBytes) {
+        panel_bytes_(runs_.count * runs_.steps * kPanelStepBytes),
+        schedule_(layer, arithmetic, staging_) {
     if (arithmetic != Arithmetic::Widened) {
       correct_for_data_zero_point(layer, weights_->sums);
       needs_row_sums_ = correct_for_weight_zero_point(layer);
     }
     find_run_offsets();
-    share_out(layer);
   }
 
   std::size_t scratch_bytes() const override { return staged_bytes_; }
   std::size_t thread_scratch_bytes() const override {
-    return bounded() ? BoundedRows::scratch_bytes(band_rows_, std::ssize(weights_->burst_bounds)) : 0;
+    return bounded() ? BoundedRows::scratch_bytes(schedule_.band_rows, std::ssize(weights_->burst_bounds))
+                     : 0;
   }
 
   void run(const StepArguments& arguments) const override {
@@ -54,13 +52,13 @@ class DirectStep final : public LayerStep {
     const std::size_t data_bytes = shape_.batch * shape_.volume.input_pixels() * shape_.inputs;
     const std::uint8_t centre = weights_->centred ? centre_of({data(arguments), data_bytes}) : 0;
     const Call call{arguments, staged, centre, scaling(arguments, centre)};
-    SharedTasks tasks(grid_.parts(), bands_ * blocks_ * slices_);
-    parallel_parts(grid_.parts(), [&](int part) {
+    SharedTasks tasks(schedule_.grid.parts(), schedule_.bands * schedule_.blocks * schedule_.slices);
+    parallel_parts(schedule_.grid.parts(), [&](int part) {
       Windows windows;
       if (bounded()) {
         windows.bounded.emplace(BoundedForm{run_offsets_, runs_.steps / kBurstSteps, weights_->burst_bounds,
                                             weights_->centred, centre},
-                                band_rows_, arguments.scratch_of_part<std::byte>(part));
+                                schedule_.band_rows, arguments.scratch_of_part<std::byte>(part));
       }
       while (const std::optional<SharedTasks::Task> task = tasks.next(part)) run_task(call, *task, windows);
     });
@@ -105,50 +103,6 @@ class DirectStep final : public LayerStep {
     }
   }
 
-  void share_out(const Layer& layer) {
-    const std::int64_t row_bytes =
-        divide_up(staging_.volume().input_pixels(), shape_.volume.output_pixels()) * staging_.pixel_bytes();
-    const double panel_cycles =
-        static_cast<double>(runs_.count * runs_.steps) * cost::step_cycles(set_, arithmetic_) +
-        cost::finish_cycles(set_);
-    const auto cycles = [&](std::int64_t rows, std::int64_t panels) {
-      // A tile of fewer panels than a block is held up by its loads.
-      const double narrowness = set_ == VectorSet::Avx512Vnni && panels < kBlockPanels ? 1.1 : 1;
-      const double working = cost::overlapped(static_cast<double>(rows * panels) * panel_cycles * narrowness,
-                                              cost::fetch_cycles(panels * panel_bytes_));
-      // If threads keep to their rows from layer to layer, activations stay in their own caches.
-      const auto result_bytes =
-          static_cast<std::int64_t>(element_size(layer.request.outputs[0].type)) * panels * kPanelColumns;
-      return working + (bounded() ? cost::bounding_cycles(rows, runs_.count * runs_.steps) : 0) +
-             (panels < all_panels() ? cost::exchange_cycles(rows * (row_bytes + result_bytes) / 2) : 0);
-    };
-    grid_ = ThreadGrid::cheapest(threads_for(layer, cycles(shape_.rows(), all_panels())), shape_.rows(),
-                                 all_panels(), cycles);
-
-    // If the weights stay in the second-level cache, short bands keep the data in the first. If not, long
-    // ones fetch them less often.
-    const std::int64_t part_rows = divide_up(shape_.rows(), grid_.row_parts);
-    const std::int64_t part_panels = divide_up(all_panels(), grid_.column_parts);
-    weights_stay_cached_ = part_panels * panel_bytes_ <= cost::kCacheBudget;
-    const std::int64_t held_bytes = bounded() ? runs_.count * runs_.elements : row_bytes;
-    const std::int64_t band_rows = weights_stay_cached_
-                                       ? std::max<std::int64_t>(kBandBytes / held_bytes, 120)
-                                       : std::max<std::int64_t>(cost::kCacheBudget / held_bytes, 60);
-    streams_activations_ = part_rows * (row_bytes + part_panels * kPanelColumns) > 2 * cost::kCacheBudget;
-    bands_ = divide_up(part_rows, std::min(band_rows, kMostBandRows));
-    band_rows_ = divide_up(part_rows, bands_);
-    blocks_ = divide_up(part_panels, kBlockPanels);
-    // Threads can even out only as finely as the tasks are cut.
-    constexpr std::int64_t kEnoughTasks = 12;
-    constexpr std::int64_t kFewestSliceRows = 12;
-    constexpr double kFewestSliceCycles = 20000;
-    const auto affordable_tasks =
-        static_cast<std::int64_t>(cycles(part_rows, part_panels) / kFewestSliceCycles);
-    const std::int64_t wanted = std::min(kEnoughTasks, affordable_tasks) / (bands_ * blocks_);
-    if (grid_.parts() > 1)
-      slices_ = std::max<std::int64_t>(std::min(wanted, part_rows / bands_ / kFewestSliceRows), 1);
-  }
-
   void point_at_windows(const std::byte* staged, Range rows, const std::byte** windows) const {
     const Volume& volume = staging_.volume();
     // Where windows follow each other evenly across lines and images, all rows are one line.
@@ -188,14 +142,15 @@ class DirectStep final : public LayerStep {
   }
 
   void run_task(const Call& call, SharedTasks::Task task, Windows& windows) const {
-    const std::int64_t band_index = task.index / (blocks_ * slices_);
-    const Range part_rows = grid_.rows(task.part, shape_.rows());
-    const Range band = share_of(part_rows.size(), band_index, bands_);
-    const Range slice = share_of_rows(band.size(), task.index % slices_, slices_);
+    const std::int64_t band_index = task.index / (schedule_.blocks * schedule_.slices);
+    const Range part_rows = schedule_.grid.rows(task.part, shape_.rows());
+    const Range band = share_of(part_rows.size(), band_index, schedule_.bands);
+    const Range slice = share_of_rows(band.size(), task.index % schedule_.slices, schedule_.slices);
     if (slice.size() == 0) return;
     const std::int64_t first_row = part_rows.begin + band.begin;
-    const Range part_panels = grid_.columns(task.part, all_panels());
-    const std::int64_t first_panel = part_panels.begin + task.index / slices_ % blocks_ * kBlockPanels;
+    const Range part_panels = schedule_.grid.columns(task.part, all_panels());
+    const std::int64_t first_panel =
+        part_panels.begin + task.index / schedule_.slices % schedule_.blocks * kBlockPanels;
     const std::int64_t end_panel = std::min(first_panel + kBlockPanels, part_panels.end);
     const std::int64_t per_group = weights_->panels_per_group;
 
@@ -204,13 +159,14 @@ class DirectStep final : public LayerStep {
                     .centred = weights_->centred,
                     .panel_stride = weights_->panel_stride,
                     .step_stride = weights_->step_stride};
-    if (block.panel_stride == panel_bytes_ && (band_index == 0 || !weights_stay_cached_)) {
+    if (block.panel_stride == panel_bytes_ && (band_index == 0 || !schedule_.weights_stay_cached)) {
       const Range next = share_of(std::min(kBlockPanels, part_panels.end - end_panel) * panel_bytes_,
-                                  task.index % slices_, slices_);
+                                  task.index % schedule_.slices, schedule_.slices);
       block.upcoming = {weights_->panels.data<std::byte>() + end_panel * panel_bytes_ + next.begin,
                         static_cast<std::size_t>(next.size())};
-    } else if (streams_activations_ && band_index + 1 < bands_) {
-      const Range next = share_of(band.size(), task.index % (blocks_ * slices_), blocks_ * slices_);
+    } else if (schedule_.streams_activations && band_index + 1 < schedule_.bands) {
+      const Range next = share_of(band.size(), task.index % (schedule_.blocks * schedule_.slices),
+                                  schedule_.blocks * schedule_.slices);
       block.upcoming = activations_of(call, {first_row + band.size() + next.begin,
                                              std::min(first_row + band.size() + next.end, part_rows.end)});
     }
@@ -277,15 +233,7 @@ class DirectStep final : public LayerStep {
   std::int64_t panel_bytes_;
   std::vector<std::int64_t> run_offsets_;
   bool needs_row_sums_ = false;
-  ThreadGrid grid_;
-  bool weights_stay_cached_ = true;
-  bool streams_activations_ = false;
-  // The tasks of a part, from the outermost loop to the innermost: bands of rows, blocks of panels, slices of
-  // a band.
-  std::int64_t bands_ = 1;
-  std::int64_t blocks_ = 1;
-  std::int64_t slices_ = 1;
-  std::int64_t band_rows_ = 0;
+  DirectSchedule schedule_;
 };
 
 }  // namespace

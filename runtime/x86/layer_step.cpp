@@ -115,7 +115,7 @@ void LayerStep::apply_table(const ByteOutput& bytes, std::int64_t rows) const {
   if (epilogue_.table) look_up_rows(*epilogue_.table, bytes.output, bytes.output_stride, rows, bytes.columns);
 }
 
-int LayerStep::threads_for(const Layer& layer, double cycles) {
+int threads_for(const Layer& layer, double cycles) {
   constexpr double kCyclesWorthAThread = 6000;
   return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1,
                                              std::min(layer.request.threads, SharedTasks::kMostParts)));

@@ -46,9 +46,6 @@ class LayerStep : public Step {
                          const Tile<std::int32_t>& tile) const;
   void apply_table(const ByteOutput& bytes, std::int64_t rows) const;
 
-  /// How many of the request's threads this much work is worth, in cycles.
-  static int threads_for(const Layer& layer, double cycles);
-
   LayerShape shape_;
   VectorSet set_;
 
@@ -68,6 +65,9 @@ class LayerStep : public Step {
   std::vector<std::int64_t> widths_;
   std::int64_t output_stride_;
 };
+
+/// How many of the request's threads this much work is worth, in cycles.
+int threads_for(const Layer& layer, double cycles);
 
 /// Threads as a grid over a result's rows and columns.
 struct ThreadGrid {

@@ -63,7 +63,8 @@ HWY_INLINE void store_columns(V bytes, std::uint8_t* to, [[maybe_unused]] std::i
 
 template <bool kResidual, int kRows, int kVectors>
 HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const x86::ByteOutput& __restrict bytes,
-                            const BytePacker& pack, std::int64_t row, std::int64_t column) {
+                            std::int64_t row, std::int64_t column) {
+  const BytePacker pack(bytes.form.output);
   const std::int64_t columns = bytes.columns - column;
   const std::int64_t stride = bytes.output_stride;
   std::uint8_t* output = bytes.output + row * stride + column;
@@ -136,16 +137,13 @@ template <Product kProduct>
 class TileOutput {
  public:
   HWY_INLINE TileOutput(const x86::GemmBlock& block, std::int64_t panel)
-      : pack_(kBytes ? block.bytes->form.output : Quantization()),
-        block_(block),
-        column_(panel * x86::kPanelColumns) {}
+      : block_(block), column_(panel * x86::kPanelColumns) {}
 
   template <int kRows, int kVectors>
   HWY_INLINE void start(I32s (&sums)[kRows][kVectors]) const {
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      const I32s offset =
-          kBytes ? hn::Load(kI32, &block_.bytes->offsets[column_ + v * kLanes]) : hn::Zero(kI32);
+      const I32s offset = kBytes ? hn::Load(kI32, &bytes().offsets[column_ + v * kLanes]) : hn::Zero(kI32);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) sums[r][v] = offset;
     }
@@ -154,7 +152,7 @@ class TileOutput {
   template <int kRows, int kVectors>
   HWY_INLINE void store(const I32s (&sums)[kRows][kVectors], std::int64_t row) const {
     if constexpr (kBytes) {
-      store_bytes<kProduct == Product::BytesWithResidual>(sums, *block_.bytes, pack_, row, column_);
+      store_bytes<kProduct == Product::BytesWithResidual>(sums, bytes(), row, column_);
     } else {
       const std::int64_t stride = block_.sums_stride;
       std::int32_t* output = block_.sums + row * stride + column_;
@@ -169,7 +167,9 @@ class TileOutput {
  private:
   static constexpr bool kBytes = kProduct != Product::Sums;
 
-  BytePacker pack_;
+  // Hidden anew for each tile. GCC would otherwise keep its vectors in registers, and spill the sums instead.
+  HWY_INLINE const x86::ByteOutput& bytes() const { return *hidden(block_.bytes); }
+
   const x86::GemmBlock& block_;
   std::int64_t column_;
 };
