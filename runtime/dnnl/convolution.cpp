@@ -26,7 +26,8 @@ Tensor reordered(const Tensor& plain, const Descriptor& to) {
                       engine(), const_cast<void*>(plain.data()));
   dnnl::memory destination(to, engine(), bytes.data());
   dnnl::stream stream(engine());
-  dnnl::reorder(source, destination).execute(stream, source, destination);
+  create_primitive(dnnl::reorder::primitive_desc(source, destination))
+      .execute(stream, {{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, destination}});
   stream.wait();
   return bytes;
 }

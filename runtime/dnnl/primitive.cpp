@@ -1,5 +1,7 @@
 #include "runtime/dnnl/primitive.h"
 
+#include <mutex>
+#include <new>
 #include <string_view>
 
 #include "base/text.h"
@@ -53,8 +55,23 @@ bool is_direct(const dnnl::primitive_desc& description) {
   return !is_reference(description) && (!name_has(description, "gemm") || name_has(description, "brgemm"));
 }
 
+dnnl::primitive create_primitive(const dnnl::primitive_desc_base& description) {
+  try {
+    return {description.get()};
+  } catch (const std::bad_alloc&) {
+    // oneDNN's cache is left with an entry that never gets its primitive and that points into the
+    // description, so it is emptied while that still lives.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    const int capacity = dnnl::get_primitive_cache_capacity();
+    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(capacity);
+    throw;
+  }
+}
+
 Primitive::Primitive(const dnnl::primitive_desc& description, ArgumentList extra)
-    : primitive_(description),
+    : primitive_(create_primitive(description)),
       arguments_(std::move(extra)),
       name_(description.impl_info_str()),
       scratch_bytes_(description.scratchpad_desc().get_size()) {

@@ -28,6 +28,9 @@ bool is_reference(const dnnl::primitive_desc& description);
 /// Whether it has a kernel of the problem's own: neither the reference nor one that goes through GEMM.
 bool is_direct(const dnnl::primitive_desc& description);
 
+/// The only way in which Blocq makes one, since it leaves oneDNN usable if memory runs out.
+dnnl::primitive create_primitive(const dnnl::primitive_desc_base& description);
+
 /// An immutable primitive with the descriptors of its arguments.
 class Primitive {
  public:

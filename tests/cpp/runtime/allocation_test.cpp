@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <new>
 
+#include "base/dtype.h"
+#include "base/text.h"
 #include "import/import.h"
 #include "partition/partition.h"
 #include "runtime/feeds.h"
@@ -21,12 +23,13 @@
 
 namespace {
 std::atomic<std::int64_t> allocations = 0;
+std::atomic<std::int64_t> failing_allocation = -1;
 }  // namespace
 
 #ifndef BLOCQ_SANITIZED
 // A tensor's memory comes from elsewhere, but what owns it comes from here.
 void* operator new(std::size_t size) {
-  ++allocations;
+  if (allocations++ == failing_allocation) throw std::bad_alloc();
   if (void* memory = std::malloc(size + 1)) return memory;
   throw std::bad_alloc();
 }
@@ -89,6 +92,46 @@ TEST(Program, AllocatesNothingInAWarmCall) {
     EXPECT_EQ(count_call(), 0);
     EXPECT_FLOAT_EQ(y[0], 0.1F);
   }
+}
+
+/// Returns how many it failed. Throws if the call after one goes wrong.
+std::int64_t fail_each_allocation_of_a_plan() {
+  Graph graph = import_onnx_text(R"(<ir_version: 10, opset_import: ["" : 21]>
+      sums (float[n, 16, 3, 3] x) => (float[n, 16, 1, 1] y) <int64[4] size = {16, 16, 3, 3}> {
+        w = ConstantOfShape<value = float[1] {2}>(size)
+        y = Conv(x, w)
+      })");
+  simplify(graph);
+  partition(graph);
+  const Model model(std::move(graph), {.threads = 1, .isa = Isa::Avx2});
+  // Each turn has a new shape, which neither Blocq nor oneDNN has cached, and fails one allocation later.
+  std::int64_t batch = 1;
+  for (bool reached = true; reached; ++batch) {
+    const Tensor x = make_tensor({batch, 16, 3, 3}, std::vector<float>(batch * 144, 1));
+    std::vector<float> y(batch * 16);
+    const auto call = [&] {
+      model.program->run({&x, 1}, [&](std::size_t, DType, const Shape&) -> void* { return y.data(); });
+    };
+    failing_allocation = allocations + batch - 1;
+    try {
+      call();
+    } catch (const std::exception&) {
+      y.front() = 0;
+    }
+    reached = failing_allocation.exchange(-1) < allocations;
+    call();
+    if (y != std::vector<float>(batch * 16, 288)) fail("a wrong result after allocation ", batch);
+  }
+  return batch;
+}
+
+TEST(Program, IsUsableAfterAnyAllocationFailsWhileItPlans) {
+#ifdef BLOCQ_SANITIZED
+  GTEST_SKIP() << "allocations cannot be made to fail under a sanitizer";
+#endif
+  // A new process can still cap the instruction set, which makes oneDNN allocate alike on every CPU.
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(std::_Exit(fail_each_allocation_of_a_plan() > 20 ? 0 : 1), testing::ExitedWithCode(0), "");
 }
 
 }  // namespace
