@@ -1,4 +1,8 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+if(NOT OpenMP_CXX_LIB_NAMES)
+  # CMake cannot tell the runtime library if the compiler's path has a space, but the compiler can.
+  set_property(TARGET OpenMP::OpenMP_CXX APPEND PROPERTY INTERFACE_LINK_OPTIONS "SHELL:${OpenMP_CXX_FLAGS}")
+endif()
 find_package(dnnl 3 CONFIG REQUIRED)
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
