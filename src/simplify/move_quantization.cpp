@@ -10,8 +10,8 @@
 namespace blocq {
 namespace {
 
-std::string text_attribute(const Node& node, std::string_view name, std::string otherwise) {
-  return node.op->spec().attributes.get(name, std::move(otherwise));
+std::string text_attribute(const Node& node, std::string_view name, const std::string& otherwise) {
+  return node.op->spec().attributes.get(name, otherwise);
 }
 
 bool pads_with_value(const Node& node) {
