@@ -37,7 +37,8 @@ def print_setting(info: dict[str, str]) -> None:
     peers = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "TVM": "apache-tvm"}
     versions = ", ".join(f"{name} {version(package)}" for name, package in peers.items())
     print(f"{info['cpu']} ({info['isa']}); Blocq {info['version']}, {versions}.")
-    print("Times are medians. In brackets is the output's distance from the float model's, over its norm.")
+    print("Times are geometric means of each turn's median.")
+    print("In brackets is the output's distance from the float model's, over its norm.")
     if (path := MODELS / "sources.json").exists():
         for model, source in json.loads(path.read_text()).items():
             if source == "random weights":

@@ -11,8 +11,8 @@ from bench.whole_model.worker import Job, Turn, Worker
 from tools.project import DevError
 
 Key = TypeVar("Key", bound=Hashable)
-TURNS = 21
-LOADS = 9
+TURNS = 41
+LOADS = 21
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,10 @@ class Result:
 
 
 def summarize(job: Job, turns: Iterable[Turn]) -> Result:
-    """Takes the median of the turns' medians, and checks the output of every turn."""
+    """Takes the geometric mean of the turns' medians, and checks the output of every turn.
+
+    A shared core is either fast or slow, so a median of turns would jump from one speed to the other.
+    """
     turns = list(turns)
     errors = [job.workload.error(turn.output) for turn in turns if turn.output is not None]
     if job.engine.must_be_right:
@@ -34,7 +37,8 @@ def summarize(job: Job, turns: Iterable[Turn]) -> Result:
         if wrong := [error for error in errors if not error <= allowed]:
             raise DevError(f"{job} is wrong: its error is {wrong[0]:.3g}, and {allowed:.3g} is allowed")
     medians = [statistics.median(turn.seconds) for turn in turns]
-    return Result(statistics.median(medians), max(errors, default=None), turns[-1].peak_mib, min(medians))
+    seconds = statistics.geometric_mean(medians)
+    return Result(seconds, max(errors, default=None), turns[-1].peak_mib, min(medians))
 
 
 def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:

@@ -78,7 +78,7 @@ def thread_scaling(rows: Sequence[Row]) -> str:
         if row.threads > fewest
     ]
     return table(
-        [f"speed over {report.thread_label(fewest)}: median turn; fastest turn", "threads", *rows[0].results],
+        [f"speed over {report.thread_label(fewest)}: all turns; fastest turn", "threads", *rows[0].results],
         cells,
     )
 
