@@ -20,9 +20,9 @@ constexpr double step_cycles(VectorSet set, Arithmetic arithmetic) {
   return arithmetic == Arithmetic::Widened ? 1.4 : 2.1;
 }
 
-/// Copying rows into stretches for Arithmetic::BoundedPairs.
-constexpr double bounding_cycles(std::int64_t rows, std::int64_t steps) {
-  return static_cast<double>(rows * steps) * 1.2;
+/// Copying rows into stretches, which only Arithmetic::BoundedPairs does.
+constexpr double bounding_cycles(Arithmetic arithmetic, std::int64_t rows, std::int64_t steps) {
+  return arithmetic == Arithmetic::BoundedPairs ? static_cast<double>(rows * steps) * 1.2 : 0;
 }
 
 /// An extra step for outliers against an ordinary one: it has one multiplication instead of two.

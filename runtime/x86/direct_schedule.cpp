@@ -11,7 +11,6 @@ namespace blocq::x86 {
 
 DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const Staging& staging) {
   const Runs runs(layer, arithmetic);
-  const bool bounded = arithmetic == Arithmetic::BoundedPairs;
   const std::int64_t all_panels = layer.groups * divide_up(layer.group_outputs(), kPanelColumns);
   const std::int64_t panel_bytes = runs.count * runs.steps * kPanelStepBytes;
   const std::int64_t row_bytes =
@@ -27,7 +26,7 @@ DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const 
     // If threads keep to their rows from layer to layer, activations stay in their own caches.
     const auto result_bytes =
         static_cast<std::int64_t>(element_size(layer.request.outputs[0].type)) * panels * kPanelColumns;
-    return working + (bounded ? cost::bounding_cycles(rows, runs.count * runs.steps) : 0) +
+    return working + cost::bounding_cycles(arithmetic, rows, runs.count * runs.steps) +
            (panels < all_panels ? cost::exchange_cycles(rows * (row_bytes + result_bytes) / 2) : 0);
   };
   grid = ThreadGrid::cheapest(threads_for(layer, cycles(layer.rows(), all_panels)), layer.rows(), all_panels,
@@ -38,7 +37,8 @@ DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const 
   const std::int64_t part_rows = divide_up(layer.rows(), grid.row_parts);
   const std::int64_t part_panels = divide_up(all_panels, grid.column_parts);
   weights_stay_cached = part_panels * panel_bytes <= cost::kCacheBudget;
-  const std::int64_t held_bytes = bounded ? runs.count * runs.elements : row_bytes;
+  const std::int64_t held_bytes =
+      arithmetic == Arithmetic::BoundedPairs ? runs.count * runs.elements : row_bytes;
   constexpr std::int64_t kBandBytes = 8 << 10;
   const std::int64_t most_rows = weights_stay_cached
                                      ? std::max<std::int64_t>(kBandBytes / held_bytes, 120)

@@ -41,9 +41,8 @@ double direct_cycles(const Layer& layer, Arithmetic arithmetic, double extra_ste
       arithmetic == Arithmetic::Widened
           ? static_cast<double>(layer.batch * layer.volume.input_pixels() * layer.inputs) / 8
           : 0;
-  const double bounding = arithmetic == Arithmetic::BoundedPairs
-                              ? cost::bounding_cycles(layer.rows(), layer.groups * runs.count * runs.steps)
-                              : 0;
+  const double bounding =
+      cost::bounding_cycles(arithmetic, layer.rows(), layer.groups * runs.count * runs.steps);
   return cost::overlapped(products, cost::fetch_cycles(steps * kPanelStepBytes)) *
              (1 + cost::kExtraStep * extra_steps) +
          widening + bounding + rows * static_cast<double>(panels) * cost::finish_cycles(layer.set);
