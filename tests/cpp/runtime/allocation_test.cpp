@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <new>
@@ -115,10 +116,10 @@ std::int64_t fail_each_allocation_of_a_plan() {
     failing_allocation = allocations + batch - 1;
     try {
       call();
-    } catch (const std::exception&) {
-      y.front() = 0;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     }
     reached = failing_allocation.exchange(-1) < allocations;
+    std::ranges::fill(y, 0);
     call();
     if (y != std::vector<float>(batch * 16, 288)) fail("a wrong result after allocation ", batch);
   }
