@@ -19,6 +19,7 @@ std::size_t ScratchPlan::reserve_bytes(std::size_t bytes) {
 
 Finisher::Finisher(const StepRequest& request, std::int64_t columns)
     : epilogue_(contraction_of(request).common().epilogue),
+      requantization_(Requantization::of(request)),
       integer_result_(contraction_of(request).common().integer_result),
       columns_(columns) {
   for (const Operand& output : request.outputs) {
@@ -53,6 +54,8 @@ void Finisher::finish(const SumScaling& scaling, const std::int32_t* sums, std::
   for_each_output(all, arguments, [&](const Tile<std::int32_t>& tile, const Destination& destination) {
     if (integer_result_) {
       store_sums(scaling, tile, destination);
+    } else if (requantization_) {
+      requantize_sums(*requantization_, epilogue_.table, scaling, tile, destination);
     } else {
       finish_sums(epilogue_, scaling, tile, destination);
     }

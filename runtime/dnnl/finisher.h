@@ -5,6 +5,7 @@
 
 #include "base/parallel.h"
 #include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/requantization.h"
 #include "runtime/step.h"
 
 namespace blocq::onednn {
@@ -49,6 +50,7 @@ class Finisher {
   void for_each_output(Tile<T> tile, const StepArguments& arguments, const Store& store) const;
 
   Epilogue epilogue_;
+  std::optional<Requantization> requantization_;
   bool integer_result_;
   std::int64_t columns_;
   /// Both per output.

@@ -26,8 +26,9 @@ bool one_primitive_is_exact(const StepRequest& request, const ConvProblem& probl
   return (!may_saturate && !may_cancel) || terms.decomposition()->whole();
 }
 
-void multiply(const float* __restrict values, float factor, float* __restrict products, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i) products[i] = values[i] * factor;
+void multiply(const float* __restrict values, float first, float second, float* __restrict products,
+              std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) products[i] = values[i] * first * second;
 }
 
 class PostOpStep final : public Step {
@@ -90,8 +91,8 @@ class PostOpStep final : public Step {
     if (!problem_.quantized()) return call.set(DNNL_ARG_BIAS, scaling.bias);
     const std::int64_t columns = problem_.columns();
     auto* scales = scratch_at<float>(arguments, scales_);
-    multiply(scaling.scales, scaling.scale / unit_, scales, columns);
-    multiply(scaling.bias, 1 / unit_, scales + columns, columns);
+    multiply(scaling.scales, scaling.scale, 1 / unit_, scales, columns);
+    multiply(scaling.bias, 1, 1 / unit_, scales + columns, columns);
     call.set(kScalesArgument, scales);
     call.set(DNNL_ARG_BIAS, scales + columns);
   }
@@ -122,6 +123,7 @@ std::unique_ptr<Step> try_post_op_step(const StepRequest& request, Terms& terms)
   }
 
   const PostOps ops = make_post_ops(params.epilogue, problem.result_dims(), problem.quantized());
+  if (!can_fold(request, 1 / ops.unit)) return nullptr;
   const bool zero_point = has_zero_point(request.inputs[kDataZeroPoint]);
   std::optional<ConvProblem> staged;
   if (!runs_in_place(problem, zero_point)) staged = staged_problem(problem, 1);

@@ -205,9 +205,6 @@ void requantize_sums(const Requantization& form, const std::optional<LookupTable
 
 void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,
                  const Destination& destination) {
-  if (const std::optional<Requantization> form = Requantization::of(epilogue)) {
-    return requantize_sums(*form, epilogue.table, scaling, tile, destination);
-  }
   RealBlock::cover(tile.rows, tile.columns, [&](RealBlock& block, std::int64_t row, std::int64_t column) {
     HWY_DYNAMIC_DISPATCH(scale_sums)(scaling, tile, row, column, block);
     finish_at(block, epilogue, tile.first_row + row, tile.first_column + column, destination);

@@ -69,7 +69,7 @@ struct Destination {
 void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,
                  const Destination& destination);
 void finish_reals(const Epilogue& epilogue, const Tile<float>& tile, const Destination& destination);
-/// What finish_sums() does if the epilogue has this form, for kernels that look for it once.
+/// finish_sums() in one pass, for an epilogue that has this form.
 void requantize_sums(const Requantization& form, const std::optional<LookupTable>& table,
                      const SumScaling& scaling, const Tile<std::int32_t>& tile,
                      const Destination& destination);

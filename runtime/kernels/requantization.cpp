@@ -1,7 +1,12 @@
 #include "runtime/kernels/requantization.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <span>
+
+#include "ops/fused/contraction.h"
+#include "runtime/step.h"
 
 namespace blocq {
 namespace {
@@ -13,9 +18,17 @@ float highest_step(const Quantization& quantization) {
   return static_cast<float>(quantization.highest() - quantization.zero_point);
 }
 
-}  // namespace
+constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
-std::optional<Requantization> Requantization::of(const Epilogue& epilogue) {
+double largest_magnitude(const Operand& operand, double if_left_out) {
+  if (!operand.present()) return if_left_out;
+  if (!operand.constant.defined()) return kLargestFloat;
+  float largest = 0;
+  for (const float value : operand.constant.elements<float>()) largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+std::optional<Requantization> form_of(const Epilogue& epilogue) {
   if (!epilogue.output) return std::nullopt;
   const Quantization& output = *epilogue.output;
   Requantization result{output, 1 / output.scale, lowest_step(output), highest_step(output)};
@@ -50,6 +63,21 @@ std::optional<Requantization> Requantization::of(const Epilogue& epilogue) {
   constexpr float kLargestMultiplier = 64;
   if (std::max(result.inner_multiplier, result.residual_multiplier) > kLargestMultiplier) return std::nullopt;
   return result;
+}
+
+}  // namespace
+
+std::optional<Requantization> Requantization::of(const StepRequest& request) {
+  const auto form = form_of(dynamic_cast<const Contraction&>(*request.op).common().epilogue);
+  return form && can_fold(request, form->multiplier) ? form : std::nullopt;
+}
+
+bool can_fold(const StepRequest& request, float multiplier) {
+  const double scale =
+      largest_magnitude(request.inputs[kDataScale], 1) * largest_magnitude(request.inputs[kWeightScale], 1);
+  // Half leaves room for the roundings on the way.
+  return multiplier == 1 ||
+         std::max(scale, largest_magnitude(request.inputs[kBias], 0)) * multiplier <= kLargestFloat / 2;
 }
 
 }  // namespace blocq

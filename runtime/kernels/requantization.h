@@ -6,13 +6,14 @@
 
 namespace blocq {
 
+struct StepRequest;
+
 /// The epilogues that nearly all layers of a quantized network have, which run in one pass:
 ///
-///   y = result * multiplier, in steps of the first quantization
-///   y = round(clamp(y, inner_lowest, inner_highest)) * inner_multiplier + residual * residual_multiplier +
-///   residual_offset output = round(clamp(y, lowest, highest)) + zero point
-///
-/// The middle line is there only with a residual, which is uint8.
+/// 1. y = result * multiplier, in steps of the first quantization.
+/// 2. Only with a residual, which is uint8: y = round(clamp(y, inner_lowest, inner_highest)), and then
+///    y = y * inner_multiplier + (residual * residual_multiplier + residual_offset).
+/// 3. output = round(clamp(y, lowest, highest)) + zero point.
 struct Requantization {
   Quantization output;
   float multiplier = 1;
@@ -28,8 +29,12 @@ struct Requantization {
   float residual_multiplier = 1;
   float residual_offset = 0;
 
-  /// Empty if the epilogue has another form.
-  static std::optional<Requantization> of(const Epilogue& epilogue);
+  /// Empty if the contraction's epilogue has another form, or if its multiplier cannot be folded.
+  static std::optional<Requantization> of(const StepRequest& request);
 };
+
+/// Whether a contraction's scales and bias stay finite when each is multiplied by `multiplier` beforehand. If
+/// not, their sum could have the wrong sign, or none. A value that comes at run time may be any finite one.
+bool can_fold(const StepRequest& request, float multiplier);
 
 }  // namespace blocq

@@ -95,7 +95,7 @@ HWY_INLINE auto rounded(V value) {
 #endif
 }
 
-/// The middle line of a Requantization.
+/// Step 2 of a Requantization.
 HWY_INLINE F32s add_residual(const Requantization& form, F32s steps, hn::Vec<decltype(kQuarterU8)> residual) {
   const F32s clamped =
       hn::Min(hn::Max(steps, hn::Set(kF32, form.inner_lowest)), hn::Set(kF32, form.inner_highest));

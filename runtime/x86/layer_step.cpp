@@ -14,7 +14,7 @@ LayerStep::LayerStep(const Layer& layer, std::string_view method, std::string ke
       kernel_(str("blocq:", method, ':', name_of(layer.set))),
       kernel_layout_(std::move(kernel_layout)),
       epilogue_(layer.op.common().epilogue),
-      requantization_(Requantization::of(epilogue_)),
+      requantization_(Requantization::of(layer.request)),
       integer_result_(layer.op.common().integer_result),
       scales_(layer.request, layer.outputs),
       output_stride_(layer.outputs) {
