@@ -4,7 +4,7 @@ add_executable(microbenchmarks microbenchmarks.cpp)
 target_link_libraries(microbenchmarks PRIVATE blocq_internal benchmark::benchmark)
 
 add_executable(saturating_baseline saturating_baseline.cpp)
-target_link_libraries(saturating_baseline PRIVATE blocq_internal DNNL::dnnl)
+target_link_libraries(saturating_baseline PRIVATE blocq_internal blocq_onednn)
 
 target_compile_options(microbenchmarks PRIVATE -O1)
 target_compile_options(saturating_baseline PRIVATE -O1)

@@ -1,9 +1,9 @@
 // Times oneDNN's plain u8 x s8 primitives for the conv and dense layers of a model: each in the formats that
 // it likes best, with no post-ops or zero points. Without VNNI they saturate, so this is a speed to beat and
-// not a way to run the model. ONEDNN_MAX_CPU_ISA and OMP_NUM_THREADS set the instruction set and the threads.
+// not a way to run the model. ONEDNN_MAX_CPU_ISA sets the instruction set.
 //
-//   saturating_baseline MODEL --json   prints each layer's best time and their sum
-//   saturating_baseline MODEL          prints "ready", then one pass's summed milliseconds for each line read
+//   saturating_baseline MODEL THREADS --json   prints each layer's best time and their sum
+//   saturating_baseline MODEL THREADS          prints "ready", then a pass's milliseconds for each line read
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -11,8 +11,10 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "base/parallel.h"
 #include "blocq/session.h"
 #include "runtime/dnnl/convolution.h"
+#include "runtime/dnnl/threads.h"
 #include "runtime/feeds.h"
 #include "runtime/model.h"
 
@@ -117,15 +119,18 @@ void serve(const std::vector<Layer>& layers, dnnl::stream& stream) {
 
 int main(int argc, char** argv) try {
   using namespace blocq;
-  const bool json = argc == 3 && std::string_view(argv[2]) == "--json";
-  if (argc != 2 && !json) {
-    std::fputs("usage: saturating_baseline MODEL [--json]\n", stderr);
+  const bool json = argc == 4 && std::string_view(argv[3]) == "--json";
+  if (argc != 3 && !json) {
+    std::fputs("usage: saturating_baseline MODEL THREADS [--json]\n", stderr);
     return 2;
   }
   // Asking makes oneDNN settle on the environment's cap, which the session must then agree with.
-  const Options options{.isa = onednn::effective_isa(), .int8_kernels = Int8Kernels::Dnnl};
+  const Options options{
+      .threads = std::stoi(argv[2]), .isa = onednn::effective_isa(), .int8_kernels = Int8Kernels::Dnnl};
+  const ThreadScope scope(resolve_threads(options));
+  const onednn::Concurrency concurrency(thread_count());
   const std::vector<Layer> layers = layers_of(Session(argv[1], options).model());
-  dnnl::stream stream(onednn::engine());
+  dnnl::stream stream = onednn::make_stream();
   (json ? print_json : serve)(layers, stream);
   return 0;
 } catch (const std::exception& error) {

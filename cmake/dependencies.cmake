@@ -1,9 +1,20 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-if(NOT OpenMP_CXX_LIB_NAMES)
-  # CMake cannot tell the runtime library if the compiler's path has a space, but the compiler can.
-  set_property(TARGET OpenMP::OpenMP_CXX APPEND PROPERTY INTERFACE_LINK_OPTIONS "SHELL:${OpenMP_CXX_FLAGS}")
-endif()
+find_package(Threads REQUIRED)
+
 find_package(dnnl 3 CONFIG REQUIRED)
+add_library(blocq_onednn INTERFACE)
+target_link_libraries(blocq_onednn INTERFACE DNNL::dnnl)
+if(NOT DNNL_CPU_THREADING_RUNTIME STREQUAL "THREADPOOL")
+  message(STATUS "This oneDNN cannot use Blocq's threads: its threadpool build runs float layers faster")
+endif()
+if(DNNL_CPU_THREADING_RUNTIME STREQUAL "OMP")
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(blocq_onednn INTERFACE OpenMP::OpenMP_CXX)
+  if(NOT OpenMP_CXX_LIB_NAMES)
+    # CMake cannot tell the runtime library if the compiler's path has a space, but the compiler can.
+    target_link_options(blocq_onednn INTERFACE "SHELL:${OpenMP_CXX_FLAGS}")
+  endif()
+endif()
+
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)

@@ -5,7 +5,7 @@ target_compile_definitions(blocq_highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
 # Layers that run once per model are optimized less, which halves their build time.
-blocq_add_layer(base src/base OPTIMIZE -O2 USES OpenMP::OpenMP_CXX blocq_highway)
+blocq_add_layer(base src/base OPTIMIZE -O2 USES Threads::Threads blocq_highway)
 blocq_add_layer(ir src/ir OPTIMIZE -O1 DEPENDS base)
 blocq_add_layer(layout src/layout OPTIMIZE -O2 DEPENDS base)
 blocq_add_layer(simd src/simd OPTIMIZE -O2 DEPENDS base USES blocq_highway)
@@ -17,7 +17,7 @@ blocq_add_layer(io src/io OPTIMIZE -O1 DEPENDS import USES ZLIB::ZLIB)
 blocq_add_layer(rewrite src/rewrite OPTIMIZE -O1 DEPENDS ops)
 blocq_add_layer(simplify src/simplify OPTIMIZE -O1 DEPENDS rewrite)
 blocq_add_layer(partition partition OPTIMIZE -O1 DEPENDS simplify USES nlohmann_json::nlohmann_json)
-blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS partition import io USES DNNL::dnnl blocq_highway ZLIB::ZLIB)
+blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS partition import io USES blocq_onednn blocq_highway ZLIB::ZLIB)
 target_include_directories(blocq_runtime SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(runtime/info.cpp PROPERTIES COMPILE_DEFINITIONS BLOCQ_VERSION="${PROJECT_VERSION}")
 get_property(layers DIRECTORY PROPERTY BLOCQ_LAYERS)
@@ -27,7 +27,8 @@ add_library(blocq::blocq ALIAS blocq)
 target_link_libraries(blocq PRIVATE ${layers})
 target_include_directories(blocq PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" $<INSTALL_INTERFACE:include>)
 target_compile_features(blocq PUBLIC cxx_std_20)
-target_link_options(blocq PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map")
+# Workers outlive every session, so the code that they run must stay when a host unloads the library.
+target_link_options(blocq PRIVATE "LINKER:-z,nodelete" "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map")
 set_target_properties(blocq PROPERTIES LINK_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/exports.map")
 
 # Every layer's headers and objects, for tests and microbenchmarks. Operators register themselves, so the objects

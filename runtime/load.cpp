@@ -23,7 +23,7 @@ Graph graph_of(SharedBytes file, ImportOptions import_options, const Options& op
     import_options.owner = std::move(file.owner);
     graph = import_onnx(file.bytes, import_options);
     import_options.owner.reset();
-    simplify(graph);
+    simplify(graph, resolve_memory_limit(options));
     if (options.offload) partition(graph);
   }
   if (!options.offload) {
@@ -45,6 +45,8 @@ std::shared_ptr<const Model> load(SharedBytes file, const ImportOptions& import_
   const std::string source = import_options.path ? printable(import_options.path->string()) : "model bytes";
   try {
     return std::make_shared<const Model>(graph_of(std::move(file), import_options, options), options);
+  } catch (const Cancelled&) {
+    throw;
   } catch (const std::bad_alloc&) {
     fail(source, ": out of memory while loading");
   } catch (const std::exception& error) {

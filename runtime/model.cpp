@@ -1,6 +1,7 @@
 #include "runtime/model.h"
 
 #include "base/limits.h"
+#include "base/machine.h"
 #include "base/parallel.h"
 #include "partition/alter_layout.h"
 #include "partition/legalize.h"
@@ -17,10 +18,15 @@ int resolve_threads(const Options& options) {
   return options.threads == 0 ? default_thread_count() : options.threads;
 }
 
+std::uint64_t resolve_memory_limit(const Options& options) {
+  return options.memory_limit == 0 ? usable_memory() : options.memory_limit;
+}
+
 Model::Model(Graph graph, const Options& options)
     : options(options),
       target(detect_target(options.isa)),
       threads(resolve_threads(options)),
+      memory_limit(resolve_memory_limit(options)),
       portable(std::move(graph)) {
   use_target(target);
   const ThreadScope scope(threads);
@@ -34,7 +40,8 @@ Model::Model(Graph graph, const Options& options)
   alter_layout(portable, RuntimeSelector(target, options.int8_kernels), dense_layout);
   Graph legal = portable;
   legalize(legal, target);
-  program = std::make_unique<const Program>(std::move(legal), target, options.int8_kernels, threads);
+  program =
+      std::make_unique<const Program>(std::move(legal), target, options.int8_kernels, threads, memory_limit);
 
   if (const PlanningShapes declared = planning_shapes(inputs, {}); !declared.assumed)
     program->plan(declared.shapes);

@@ -12,6 +12,8 @@ namespace blocq {
 
 /// Checks Options::threads and replaces 0 by the default.
 int resolve_threads(const Options& options);
+/// Options::memory_limit, with 0 replaced by the default.
+std::uint64_t resolve_memory_limit(const Options& options);
 
 /// What a Session shares among its copies.
 struct Model {
@@ -21,6 +23,7 @@ struct Model {
   Options options;
   Target target;
   int threads = 1;
+  std::uint64_t memory_limit = 0;
   std::vector<ValueInfo> inputs;
   /// The graph before legalization, which is what a compiled file stores. It shares its weights with the
   /// program.

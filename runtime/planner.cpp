@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "base/checkpoint.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/pool.h"
 #include "runtime/fallback/lower.h"
@@ -20,7 +21,10 @@ constexpr std::int64_t kLargestOptionalFold = 1024;
 class Planner {
  public:
   Planner(const Graph& graph, const Segmentation& segmentation, const KernelContext& context)
-      : graph_(graph), segmentation_(segmentation), context_(context), builder_(context.threads) {}
+      : graph_(graph),
+        segmentation_(segmentation),
+        context_(context),
+        builder_(context.threads, context.memory_limit) {}
 
   std::unique_ptr<Plan> plan(const Segment& segment, std::span<const Tensor> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -33,10 +37,14 @@ class Planner {
     }
     std::vector<NodeFacts> facts(segment.end_node - segment.first_node);
     for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
+      checkpoint();
       builder_.start_node(static_cast<int>(index));
       blaming(graph_.nodes[index], [&] { plan_node(index, facts[index - segment.first_node]); });
     }
     std::unique_ptr<Plan> plan = builder_.finish(tensors_of(segment.outputs));
+    plan->blaming_largest(graph_, [&] {
+      require_within_memory_limit(plan->arena_bytes + plan->output_bytes(), context_.memory_limit);
+    });
     plan->facts = std::move(facts);
     return plan;
   }
@@ -76,6 +84,11 @@ class Planner {
       output->wanted_channels_last = wanted_channels_last_.contains(id);
       lowering.outputs.push_back(output);
     }
+    // Before a kernel is made, since that may itself take memory and time in proportion.
+    for (const PlanTensor* output : lowering.outputs) {
+      if (!node.op->is_view()) require_within_memory_limit(output->byte_size(), context_.memory_limit);
+    }
+    const MemoryBudget weights_are_not_counted(kNoMemoryLimit);
     facts.macs = node.op->macs(inputs);
     facts.output_shape = shapes[0];
     if (largest == 0) {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "base/checkpoint.h"
 #include "base/parallel.h"
 #include "runtime/fallback/portable_step.h"
 #include "runtime/plan/plan_cache.h"
@@ -49,13 +50,26 @@ class Handover {
   std::vector<int> readers_left_;
 };
 
+void deliver(std::vector<Tensor> results, const OutputAllocator& allocate) {
+  std::vector<void*> outputs;
+  for (const Tensor& result : results)
+    outputs.push_back(allocate_output(allocate, outputs.size(), result.type(), result.shape()));
+  // A result may be a view of an input, and so lie where an output is to go.
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    for (Tensor& result : results) {
+      if (overlaps(result, outputs[i], results[i].byte_size())) result = result.clone();
+    }
+    if (results[i].size() > 0) std::memcpy(outputs[i], results[i].data(), results[i].byte_size());
+  }
+}
+
 }  // namespace
 
 struct Program::Parts {
-  Parts(Graph legal, const Target& target, Int8Kernels int8_kernels, int threads)
+  Parts(Graph legal, const Target& target, Int8Kernels int8_kernels, int threads, std::uint64_t memory_limit)
       : graph(std::move(legal)),
         segmentation(segment_graph(graph)),
-        context{target, int8_kernels, threads, &weights},
+        context{target, int8_kernels, threads, &weights, memory_limit},
         plans(segmentation.segments.size()) {}
 
   std::shared_ptr<const Plan> plan_for(std::size_t segment, std::span<const Tensor> inputs) {
@@ -65,6 +79,7 @@ struct Program::Parts {
   }
 
   void run_dynamic(std::size_t index, Handover& tensors, Profiler* profiler) const {
+    checkpoint();
     const Node& node = graph.nodes[index];
     const auto evaluate = [&] {
       std::vector<Tensor> results = node.op->evaluate(tensors.gather(node.inputs));
@@ -77,27 +92,26 @@ struct Program::Parts {
     });
   }
 
-  void run_segments(std::span<const Tensor> inputs, const OutputAllocator& allocate, Arena& arena,
-                    Profiler* profiler) {
+  void run_segments(std::span<const Tensor> inputs, const OutputAllocator& allocate,
+                    const CallContext& call) {
     Handover tensors(graph, segmentation.segments, inputs);
     for (std::size_t index = 0; index < segmentation.segments.size(); ++index) {
       const Segment& segment = segmentation.segments[index];
       if (segment.dynamic) {
-        run_dynamic(segment.first_node, tensors, profiler);
+        run_dynamic(segment.first_node, tensors, call.profiler);
       } else {
         const std::vector<Tensor> segment_inputs = tensors.gather(segment.inputs);
+        const std::shared_ptr<const Plan> plan = plan_for(index, segment_inputs);
         const auto keep = [&](std::size_t output, DType type, const Shape& shape) {
-          return (tensors[segment.outputs[output]] = Tensor(type, shape)).data();
+          Tensor& tensor = tensors[segment.outputs[output]];
+          plan->blaming_largest(graph, [&] { tensor = Tensor(type, shape); });
+          return tensor.data();
         };
-        plan_for(index, segment_inputs)->run(graph, segment_inputs, keep, arena, profiler);
+        plan->run(segment_inputs, keep, call);
       }
       tensors.finish(segment);
     }
-    const std::vector<Tensor> results = tensors.gather(graph.outputs);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      void* output = allocate_output(allocate, i, results[i].type(), results[i].shape());
-      if (results[i].size() > 0) std::memcpy(output, results[i].data(), results[i].byte_size());
-    }
+    deliver(tensors.gather(graph.outputs), allocate);
   }
 
   const Graph graph;
@@ -108,8 +122,9 @@ struct Program::Parts {
   Pool<Arena> arenas;
 };
 
-Program::Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads)
-    : parts_(std::make_unique<Parts>(std::move(graph), target, int8_kernels, threads)) {}
+Program::Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads,
+                 std::uint64_t memory_limit)
+    : parts_(std::make_unique<Parts>(std::move(graph), target, int8_kernels, threads, memory_limit)) {}
 
 Program::~Program() = default;
 
@@ -120,16 +135,18 @@ void Program::run(std::span<const Tensor> inputs, const OutputAllocator& allocat
   const ThreadScope scope(parts_->context.threads);
   const auto arena = parts_->arenas.take([] { return std::make_unique<Arena>(); });
   std::optional<Profiler> timing;
-  Profiler* profiler = profile ? &timing.emplace(graph(), *profile) : nullptr;
+  MemoryBudget budget(parts_->context.memory_limit);
+  const CallContext call{graph(), *arena, budget, profile ? &timing.emplace(graph(), *profile) : nullptr};
   if (parts_->segmentation.whole()) {
-    parts_->plan_for(0, inputs)->run(graph(), inputs, allocate, *arena, profiler);
+    parts_->plan_for(0, inputs)->run(inputs, allocate, call);
   } else {
-    parts_->run_segments(inputs, allocate, *arena, profiler);
+    parts_->run_segments(inputs, allocate, call);
   }
 }
 
 std::vector<NodeFacts> Program::plan(const std::vector<Shape>& input_shapes) const {
   const ThreadScope scope(parts_->context.threads);
+  const MemoryBudget budget(parts_->context.memory_limit);
   const std::vector<Segment>& segments = parts_->segmentation.segments;
   std::vector<Tensor> inputs;
   inputs.reserve(input_shapes.size());

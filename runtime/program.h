@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "blocq/session.h"
 #include "ir/graph.h"
 #include "partition/report.h"
@@ -14,7 +15,8 @@ namespace blocq {
 /// Runs a legalized graph: regions on their kernels, the rest on the fallback. Thread-safe.
 class Program {
  public:
-  Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads);
+  Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads,
+          std::uint64_t memory_limit = kNoMemoryLimit);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();

@@ -45,6 +45,8 @@ Planned plan_to_explain(const Model& model, const InputShapes& given) {
     const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
     try {
       return {planning, model.program->plan(planning.shapes)};
+    } catch (const Cancelled&) {
+      throw;
     } catch (const Error&) {
       if (!planning.assumed) throw;
     }

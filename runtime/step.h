@@ -23,6 +23,7 @@ struct Operand {
   Tensor constant;
 
   bool present() const { return type != DType::Undefined; }
+  std::size_t byte_size() const { return element_count(shape) * element_size(type); }
 };
 
 /// One node on concrete shapes, for a kernel to build a step from. No output is empty.

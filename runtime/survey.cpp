@@ -46,7 +46,7 @@ std::vector<NodeSurvey> survey(std::span<const std::byte> onnx, const Options& o
   std::vector<NodeSurvey> nodes(graph.sources.size());
   // Before the passes, which drop a node that no output needs.
   mark_unsupported(graph, nodes);
-  simplify(graph);
+  simplify(graph, resolve_memory_limit(options));
   if (options.offload) partition(graph);
   mark_layers(graph, nodes);
   Explanation explanation = explain_graph(graph, std::vector<NodeFacts>(graph.nodes.size()));

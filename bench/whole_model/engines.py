@@ -80,10 +80,10 @@ def load_tvm(host: Any, model: Path, feeds: Feeds, threads: int, with_blocq: boo
     return timed(host.load(model, feeds, with_blocq, threads))
 
 
-def load_saturating_primitives(_package: Any, model: Path, _feeds: Feeds, _threads: int) -> Call:
+def load_saturating_primitives(_package: Any, model: Path, _feeds: Feeds, threads: int) -> Call:
     """The program runs the model's oneDNN primitives once for each line that it reads."""
     program = subprocess.Popen(
-        ["saturating_baseline", model],
+        ["saturating_baseline", model, str(threads)],
         env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

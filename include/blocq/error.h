@@ -12,4 +12,10 @@ class BLOCQ_API Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A call ended early because its CancelScope asked for that. The session stays usable.
+class BLOCQ_API Cancelled : public Error {
+ public:
+  Cancelled() : Error("the call was cancelled") {}
+};
+
 }  // namespace blocq

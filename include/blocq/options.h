@@ -29,6 +29,9 @@ struct Options {
   std::string dense_layout = "auto";
   /// Refuse the model if any conv or dense would run on the fallback.
   bool require_offload = false;
+  /// The bytes that one call or one folded constant may ask for, apart from weights and inputs. 0 is the
+  /// cgroup's limit or the machine's memory.
+  std::uint64_t memory_limit = 0;
 };
 
 /// The names that flags and Python use. The parsers throw an error that lists the choices.

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "blocq/cancel.h"
 #include "blocq/explanation.h"
 #include "blocq/options.h"
 #include "blocq/tensor.h"
@@ -36,7 +37,8 @@ class BLOCQ_API Session {
 
   /// Returns the named outputs, or all of them in the order of outputs().
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names = {}) const;
-  /// Takes inputs in the order of inputs(), and writes into memory that the caller owns.
+  /// Takes inputs in the order of inputs(), and writes into memory that the caller owns. An output may
+  /// overlap inputs, but no other output.
   void run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate) const;
   /// Runs once and times each step.
   std::vector<StepProfile> profile(const Feeds& feeds) const;

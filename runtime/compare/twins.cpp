@@ -1,5 +1,6 @@
 #include "runtime/compare/twins.h"
 
+#include "base/memory_budget.h"
 #include "base/parallel.h"
 #include "partition/legalize.h"
 #include "runtime/compare/difference.h"
@@ -34,7 +35,8 @@ std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs i
   std::vector<Tensor> feeds;
   Graph graph = isolate(model.portable, node, inputs, feeds);
   legalize(graph, model.target);
-  const Program program(std::move(graph), model.target, model.options.int8_kernels, model.threads);
+  const Program program(std::move(graph), model.target, model.options.int8_kernels, model.threads,
+                        model.memory_limit);
   std::vector<Tensor> results(node.outputs.size());
   program.run(feeds, [&](std::size_t index, DType type, const Shape& shape) {
     return (results[index] = Tensor(type, shape)).data();
@@ -56,6 +58,7 @@ void run_twins(const Model& model, const Feeds& feeds, NodeObserver observe) {
   const std::vector<Tensor> inputs = ordered_feeds(model.inputs, feeds);
   check_inputs(model.inputs, inputs);
   const ThreadScope scope(model.threads);
+  const MemoryBudget budget(model.memory_limit);
   interpret(model.portable, inputs, observe);
 }
 

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "ops/support/shapes.h"
+#include "runtime/dnnl/threads.h"
 #include "runtime/weight_store.h"
 
 namespace blocq::onednn {
@@ -25,7 +26,7 @@ Tensor reordered(const Tensor& plain, const Descriptor& to) {
   dnnl::memory source({dims, to.get_data_type(), Shape(strides.begin(), strides.begin() + std::ssize(dims))},
                       engine(), const_cast<void*>(plain.data()));
   dnnl::memory destination(to, engine(), bytes.data());
-  dnnl::stream stream(engine());
+  dnnl::stream stream = make_stream();
   create_primitive(dnnl::reorder::primitive_desc(source, destination))
       .execute(stream, {{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, destination}});
   stream.wait();

@@ -14,7 +14,7 @@ struct Convolution {
   ConvProblem problem;
   DType result_type = DType::Float32;
   bool has_bias = false;
-  dnnl::primitive_attr attributes = reentrant_attributes();
+  dnnl::primitive_attr attributes = base_attributes();
 
   /// Empty if oneDNN has no kernel. Without `weight`, the kernel chooses the weight's layout.
   dnnl::primitive_desc describe(const std::optional<Descriptor>& weight = std::nullopt) const;

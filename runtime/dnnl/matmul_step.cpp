@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "partition/weight_transforms.h"
+#include "runtime/dnnl/blas_product.h"
 #include "runtime/dnnl/finisher.h"
 #include "runtime/dnnl/matmul_problem.h"
 #include "runtime/dnnl/primitive.h"
@@ -39,15 +40,16 @@ class Products {
         slice_(problem.depth) {
     if (split_ || adds_up) slice_ = std::min(slice_, kExactWeightSum / (split_ ? kUnsaturatedWeight : 128));
     const std::int64_t rest = problem.depth % slice_;
-    if (is_reference(describe(slice_)) || (rest != 0 && is_reference(describe(rest)))) batch_ = 1;
-    for (const std::int64_t depth : {slice_, rest}) {
-      if (depth == 0) continue;
-      const dnnl::primitive_desc description = describe(depth);
-      if (!description) fail("oneDNN has no kernel for a matrix product of this size");
-      primitives_.emplace_back(description);
+    const auto has_kernels = [&] {
+      return !is_reference(describe(slice_)) && (rest == 0 || !is_reference(describe(rest)));
+    };
+    if (!has_kernels()) batch_ = 1;
+    // Only on x86 are the BLAS functions better than the reference loop.
+    if (request.target.isa != Isa::Native && !has_kernels()) {
+      batch_ = problem.run;
+    } else {
+      make_primitives(rest, scratch);
     }
-    scratchpad_ =
-        scratch.reserve_bytes(std::max(primitives_[0].scratch_bytes(), primitives_.back().scratch_bytes()));
     if (split_) parts_ = scratch.reserve(DType::Int8, {2, right_size()});
     if (split_ || slice_ < problem.depth)
       partial_ = scratch.reserve(DType::Int32, {batch_, problem.rows, problem.columns});
@@ -55,7 +57,8 @@ class Products {
 
   const std::vector<Primitive>& primitives() const { return primitives_; }
   std::string name() const {
-    return str(primitives_[0].name(), split_ ? "+split" : "", slice_ < problem_.depth ? "+slices" : "");
+    return str(primitives_.empty() ? "gemm:jit" : primitives_[0].name(), split_ ? "+split" : "",
+               slice_ < problem_.depth ? "+slices" : "");
   }
 
   void run(const StepArguments& arguments, void* sums) const {
@@ -81,6 +84,24 @@ class Products {
  private:
   std::int64_t right_size() const { return problem_.right_count * problem_.depth * problem_.columns; }
 
+  void make_primitives(std::int64_t rest, ScratchPlan& scratch) {
+    for (const std::int64_t depth : {slice_, rest}) {
+      if (depth == 0) continue;
+      const dnnl::primitive_desc description = describe(depth);
+      if (!description) fail("oneDNN has no kernel for a matrix product of this size");
+      primitives_.emplace_back(description);
+    }
+    scratchpad_ =
+        scratch.reserve_bytes(std::max(primitives_[0].scratch_bytes(), primitives_.back().scratch_bytes()));
+  }
+
+  void multiply(const std::byte* left, const std::byte* right, std::int64_t depth, std::int32_t* sums,
+                const StepArguments& arguments) const {
+    if (primitives_.empty())
+      return multiply_with_blas(problem_, data_type_, batch_, depth, left, right, sums);
+    call_of(arguments, depth == slice_ ? 0 : 1).run(left, right, sums, arguments.scratch + scratchpad_);
+  }
+
   dnnl::primitive_desc describe(std::int64_t depth) const {
     const bool real = data_type_ == DType::Float32;
     const std::int64_t m = problem_.rows;
@@ -90,7 +111,7 @@ class Products {
         engine(), {{batch_, m, depth}, data_type(data_type_), Shape{m * k, k, 1}},
         {{batch_, depth, n}, data_type(real ? DType::Float32 : DType::Int8), Shape{k * n, n, 1}},
         {{batch_, m, n}, data_type(real ? DType::Float32 : DType::Int32), Shape{m * n, n, 1}},
-        reentrant_attributes(), /*allow_empty=*/true);
+        base_attributes(), /*allow_empty=*/true);
   }
 
   /// Only 8-bit operands are ever split or sliced, so offsets into them are in bytes.
@@ -98,11 +119,10 @@ class Products {
                  const StepArguments& arguments) const {
     auto* partial = scratch_at<std::int32_t>(arguments, partial_);
     for (std::int64_t start = 0; start < problem_.depth; start += slice_) {
-      Call& call = call_of(arguments, start + slice_ <= problem_.depth ? 0 : 1);
       for (std::int64_t part = 0; part < (split_ ? 2 : 1); ++part) {
         const bool first = start == 0 && part == 0;
-        call.run(left + start, right + part * right_size() + start * problem_.columns, first ? sums : partial,
-                 arguments.scratch + scratchpad_);
+        multiply(left + start, right + part * right_size() + start * problem_.columns,
+                 std::min(slice_, problem_.depth - start), first ? sums : partial, arguments);
         if (first) continue;
         parallel_for(batch_ * problem_.rows * problem_.columns, kGrain,
                      [&](std::int64_t begin, std::int64_t end) {
@@ -118,7 +138,7 @@ class Products {
   /// Matrices in one call of a primitive.
   std::int64_t batch_;
   std::int64_t slice_;
-  /// For a whole slice, and for a shorter last one.
+  /// For a whole slice, and for a shorter last one. None if BLAS functions multiply instead.
   std::vector<Primitive> primitives_;
   std::size_t scratchpad_ = 0;
   std::size_t parts_ = 0;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "runtime/dnnl/convolution.h"
 #include "runtime/dnnl/steps.h"
+#include "runtime/dnnl/threads.h"
 
 namespace blocq::onednn {
 namespace {
@@ -63,6 +64,7 @@ Layout weight_layout(const Contraction& op, DType weight_type, const Shape& logi
     return plain;
 
   use_target(target);
+  const Concurrency concurrency(thread_count());
   for (std::size_t i = 3 - problem.rank; i < 3; ++i) {
     Axis& axis = problem.axes[i];
     axis.input = axis.output = dense ? kTypicalRows : kTypicalPixels;
@@ -83,6 +85,7 @@ std::unique_ptr<Step> make_contraction_step(const StepRequest& request) {
 
   // A primitive is made for the number of threads that will run it.
   const ThreadScope threads(request.threads);
+  const Concurrency concurrency(request.threads);
   if (dynamic_cast<const FusedMatMul*>(request.op.get())) return make_matmul_step(request);
   Terms terms(request);
   std::unique_ptr<Step> step = try_post_op_step(request, terms);

@@ -1,16 +1,49 @@
 #include "runtime/dnnl/primitive.h"
 
+#include <future>
 #include <mutex>
 #include <new>
 #include <string_view>
 
+#include "base/parallel.h"
 #include "base/text.h"
+#include "runtime/dnnl/threads.h"
 
 namespace blocq::onednn {
 namespace {
 
 bool name_has(const dnnl::primitive_desc& description, std::string_view word) {
   return std::string_view(description.impl_info_str()).find(word) != std::string_view::npos;
+}
+
+dnnl::primitive create_on_this_thread(const dnnl::primitive_desc_base& description) {
+  try {
+    return {description.get()};
+  } catch (const std::bad_alloc&) {
+    // oneDNN's cache is left with an entry that never gets its primitive and that points into the
+    // description, so it is emptied while that still lives.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    const int capacity = dnnl::get_primitive_cache_capacity();
+    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(capacity);
+    throw;
+  }
+}
+
+dnnl::primitive create_on_new_thread(const dnnl::primitive_desc_base& description) {
+  const auto create = [&description, threads = thread_count()] {
+    const Concurrency concurrency(threads);
+    return create_on_this_thread(description);
+  };
+  try {
+    return std::async(std::launch::async, create).get();
+  } catch (const std::system_error&) {
+    fail("out of memory: oneDNN could not generate a kernel, and no thread could start to try again");
+  } catch (const dnnl::error& error) {
+    if (error.status == dnnl_out_of_memory) throw std::bad_alloc();
+    fail("oneDNN could not generate a kernel: out of memory, or the system forbids generated code");
+  }
 }
 
 }  // namespace
@@ -40,9 +73,10 @@ Descriptor vector_of(DType type, std::int64_t size) {
   return {{size}, data_type(type), dnnl::memory::format_tag::a};
 }
 
-dnnl::primitive_attr reentrant_attributes() {
+dnnl::primitive_attr base_attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   return attributes;
 }
 
@@ -57,17 +91,16 @@ bool is_direct(const dnnl::primitive_desc& description) {
 
 dnnl::primitive create_primitive(const dnnl::primitive_desc_base& description) {
   try {
-    return {description.get()};
-  } catch (const std::bad_alloc&) {
-    // oneDNN's cache is left with an entry that never gets its primitive and that points into the
-    // description, so it is emptied while that still lives.
-    static std::mutex mutex;
-    const std::scoped_lock lock(mutex);
-    const int capacity = dnnl::get_primitive_cache_capacity();
-    dnnl::set_primitive_cache_capacity(0);
-    dnnl::set_primitive_cache_capacity(capacity);
-    throw;
+    return create_on_this_thread(description);
+  } catch (const dnnl::error&) {
+    // Once oneDNN's assembler has failed on a thread, it fails there for good: nothing clears its error.
+    return create_on_new_thread(description);
   }
+}
+
+void check_run(dnnl_status_t status) {
+  if (status == dnnl_out_of_memory) throw std::bad_alloc();
+  dnnl::error::wrap_c_api(status, "oneDNN could not run a kernel");
 }
 
 Primitive::Primitive(const dnnl::primitive_desc& description, ArgumentList extra)
@@ -82,7 +115,7 @@ Primitive::Primitive(const dnnl::primitive_desc& description, ArgumentList extra
   }
 }
 
-Call::Call(const Primitive& primitive) : primitive_(primitive.primitive_), stream_(engine()) {
+Call::Call(const Primitive& primitive) : primitive_(primitive.primitive_), stream_(make_stream()) {
   for (const auto& [argument, descriptor] : primitive.arguments_) {
     arguments_.push_back({argument, memories_.emplace_back(descriptor, engine(), nullptr).get()});
   }
@@ -99,10 +132,10 @@ void Call::run(const void* source, const void* weight, void* destination, void* 
   set(DNNL_ARG_WEIGHTS, weight);
   set(DNNL_ARG_DST, destination);
   set(DNNL_ARG_SCRATCHPAD, scratch);
+  const Concurrency concurrency(thread_count());
   // The C function takes the arguments as they are, where the C++ one would build a list each time.
-  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream_.get(),
-                                                 static_cast<int>(arguments_.size()), arguments_.data()),
-                          "oneDNN could not run a primitive");
+  check_run(dnnl_primitive_execute(primitive_.get(), stream_.get(), static_cast<int>(arguments_.size()),
+                                   arguments_.data()));
   stream_.wait();
 }
 

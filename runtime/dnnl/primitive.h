@@ -20,8 +20,9 @@ const dnnl::engine& engine();
 dnnl::memory::data_type data_type(DType type);
 Descriptor vector_of(DType type, std::int64_t size);
 
-/// Attributes with a scratchpad of the caller's, without which calls could not overlap.
-dnnl::primitive_attr reentrant_attributes();
+/// What every primitive has: a scratchpad of the caller's, without which calls could not overlap, and float32
+/// arithmetic whatever ONEDNN_DEFAULT_FPMATH_MODE says.
+dnnl::primitive_attr base_attributes();
 
 /// Whether oneDNN has no kernel for the problem, or only its reference loop.
 bool is_reference(const dnnl::primitive_desc& description);
@@ -30,6 +31,9 @@ bool is_direct(const dnnl::primitive_desc& description);
 
 /// The only way in which Blocq makes one, since it leaves oneDNN usable if memory runs out.
 dnnl::primitive create_primitive(const dnnl::primitive_desc_base& description);
+
+/// Throws unless a kernel has run.
+void check_run(dnnl_status_t status);
 
 /// An immutable primitive with the descriptors of its arguments.
 class Primitive {

@@ -12,10 +12,6 @@
 namespace blocq {
 namespace {
 
-std::size_t byte_size(const Operand& tensor) {
-  return element_count(tensor.shape) * element_size(tensor.type);
-}
-
 bool orders_coincide(const Shape& shape) {
   const std::int64_t count = element_count(shape);
   return shape.size() < 3 || shape[1] == 1 || count == 0 || count == shape[0] * shape[1];
@@ -91,7 +87,7 @@ BufferId PlanBuilder::read(PlanTensor& tensor, Order order) {
 }
 
 BufferId PlanBuilder::write(PlanTensor& tensor, Order order) {
-  hold(tensor, order, add_buffer({.bytes = byte_size(tensor)}));
+  hold(tensor, order, add_buffer({.bytes = tensor.byte_size()}));
   return tensor.buffer(order);
 }
 
@@ -129,7 +125,7 @@ void PlanBuilder::add_step(std::unique_ptr<Step> step, std::vector<BufferId> inp
 void PlanBuilder::deliver(PlanTensor& tensor) {
   const Address output{Address::Space::Output, plan_->outputs.size()};
   plan_->outputs.push_back({tensor.type, tensor.shape, {}});
-  const std::size_t bytes = byte_size(tensor);
+  const std::size_t bytes = tensor.byte_size();
   if (bytes == 0) return;
   const BufferId held = read(tensor, Order::RowMajor);
   if (buffers_[held].address.space == Address::Space::Arena) {
@@ -153,8 +149,10 @@ void PlanBuilder::place_buffers() {
     std::ranges::for_each(wiring_[step].outputs, touch);
     touch(wiring_[step].scratch);
   }
-  const ArenaLayout layout = lay_out_arena(lifetimes, threads_);
   const std::size_t start = threads_ * plan_->thread_scratch_stride;
+  ArenaLayout layout = lay_out_arena(lifetimes, threads_);
+  // The layout for several threads trades memory for speed.
+  if (start + layout.bytes + plan_->output_bytes() > memory_limit_) layout = lay_out_arena(lifetimes, 1);
   for (std::size_t id = 0; id < buffers_.size(); ++id) {
     Address& address = buffers_[id].address;
     if (address.space == Address::Space::Arena) address.offset = start + layout.offsets[id];
@@ -170,6 +168,34 @@ Address PlanBuilder::address_of(BufferId buffer) const {
   return address;
 }
 
+void PlanBuilder::find_largest_node() {
+  std::size_t largest = 0;
+  for (std::size_t step = 0; step < wiring_.size(); ++step) {
+    const PlannedStep& planned = plan_->steps[step];
+    std::size_t bytes =
+        buffers_[wiring_[step].scratch].bytes + threads_ * planned.step->thread_scratch_bytes();
+    for (const BufferId id : wiring_[step].outputs)
+      bytes += buffers_[buffers_[id].whole == kNoBuffer ? id : buffers_[id].whole].bytes;
+    if (planned.node < 0 || bytes <= largest) continue;
+    largest = bytes;
+    plan_->largest_node = planned.node;
+  }
+}
+
+void PlanBuilder::find_uses_of_callers_memory() {
+  plan_->last_reads.assign(plan_->input_shapes.size(), -1);
+  plan_->first_writes.assign(plan_->outputs.size(), INT_MAX);
+  for (int step = 0; step < std::ssize(plan_->steps); ++step) {
+    for (const Address& address : plan_->steps[step].inputs) {
+      if (address.space == Address::Space::Input) plan_->last_reads[address.index] = step;
+    }
+    for (const Address& address : plan_->steps[step].outputs) {
+      if (address.space != Address::Space::Output) continue;
+      plan_->first_writes[address.index] = std::min(plan_->first_writes[address.index], step);
+    }
+  }
+}
+
 std::unique_ptr<Plan> PlanBuilder::finish(const std::vector<PlanTensor*>& outputs) {
   start_node(-1);
   for (PlanTensor* output : outputs) deliver(*output);
@@ -179,6 +205,8 @@ std::unique_ptr<Plan> PlanBuilder::finish(const std::vector<PlanTensor*>& output
     for (const BufferId id : wiring_[step].inputs) plan_->steps[step].inputs.push_back(address_of(id));
     for (const BufferId id : wiring_[step].outputs) plan_->steps[step].outputs.push_back(address_of(id));
   }
+  find_largest_node();
+  find_uses_of_callers_memory();
   return std::move(plan_);
 }
 

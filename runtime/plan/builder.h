@@ -39,7 +39,7 @@ struct PlanTensor : Operand {
 /// Collects a plan's steps, reorders tensors on demand, and at the end gives every buffer its place.
 class PlanBuilder {
  public:
-  explicit PlanBuilder(int threads) : threads_(threads) {}
+  PlanBuilder(int threads, std::uint64_t memory_limit) : threads_(threads), memory_limit_(memory_limit) {}
 
   /// The tensors live as long as the builder.
   PlanTensor* add_tensor(DType type, Shape shape);
@@ -84,9 +84,12 @@ class PlanBuilder {
   void hold(PlanTensor& tensor, Order order, BufferId buffer);
   void deliver(PlanTensor& tensor);
   void place_buffers();
+  void find_largest_node();
+  void find_uses_of_callers_memory();
   Address address_of(BufferId buffer) const;
 
   int threads_;
+  std::uint64_t memory_limit_;
   std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
   std::deque<PlanTensor> tensors_;
   std::vector<Buffer> buffers_;

@@ -13,6 +13,7 @@ struct KernelContext {
   Int8Kernels int8_kernels = Int8Kernels::Auto;
   int threads = 1;
   WeightStore* weights = nullptr;
+  std::uint64_t memory_limit = kNoMemoryLimit;
 };
 
 /// One operator on its way to steps. A left-out input is a tensor that is not present().

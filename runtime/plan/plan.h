@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "blocq/session.h"
 #include "partition/report.h"
 #include "runtime/plan/arena.h"
@@ -37,6 +38,8 @@ struct PlannedStep {
 /// Asks the caller's allocator, and checks its answer.
 void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType type, const Shape& shape);
 
+bool overlaps(const Tensor& tensor, const void* memory, std::size_t bytes);
+
 /// Times the steps of one call.
 class Profiler {
  public:
@@ -47,6 +50,16 @@ class Profiler {
   const Graph& graph_;
   std::vector<StepProfile>& steps_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+/// What all the plans of one call share.
+struct CallContext {
+  /// Names the node in an error.
+  const Graph& graph;
+  Arena& arena;
+  MemoryBudget& budget;
+  /// May be null.
+  Profiler* profiler;
 };
 
 /// A segment on concrete input shapes: its kernels, and where each tensor lives. Calls may overlap.
@@ -62,19 +75,28 @@ class Plan {
   /// One per node of the segment.
   std::vector<NodeFacts> facts;
 
-  /// `graph` names the node in an error. `profiler` may be null.
-  void run(const Graph& graph, std::span<const Tensor> inputs, const OutputAllocator& allocate, Arena& arena,
-           Profiler* profiler) const;
+  /// The node that writes the largest buffer, and so is named if memory runs out. -1 if there is none.
+  int largest_node = -1;
+  /// For each input the last step that reads it, and for each output the first that writes it.
+  std::vector<int> last_reads;
+  std::vector<int> first_writes;
+
+  std::size_t output_bytes() const;
+  void run(std::span<const Tensor> inputs, const OutputAllocator& allocate, const CallContext& call) const;
+  void blaming_largest(const Graph& graph, FunctionRef<void()> action) const;
 
  private:
   /// What a call changes, apart from the arena.
   struct Frame {
     std::vector<std::unique_ptr<StepState>> states;
+    std::vector<const void*> inputs;
     std::vector<void*> outputs;
     std::vector<void*> arguments;
   };
 
   std::unique_ptr<Frame> make_frame() const;
+  /// Whether an output lies over the input, and is written before the input's last reader has ended.
+  bool would_overwrite(const Tensor& input, int last_read, const Frame& frame) const;
 
   mutable Pool<Frame> frames_;
 };

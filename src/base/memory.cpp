@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "base/memory_budget.h"
 #include "base/text.h"
 
 namespace blocq {
@@ -12,6 +13,8 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
   // Streaming large weights through huge pages spares the page walks, which are dear in a virtual machine.
   constexpr std::size_t kHugePage = 2 << 20;
   const bool huge = bytes >= kHugePage;
+  MemoryCharge charge;
+  charge.add(bytes);
   void* memory = nullptr;
   // One spare line, so that even an empty tensor has an address of its own.
   if (posix_memalign(&memory, huge ? kHugePage : kCacheLine, bytes + kCacheLine) != 0) {
@@ -20,7 +23,8 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
 #ifdef MADV_HUGEPAGE
   if (huge) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
-  return {static_cast<std::byte*>(memory), [](std::byte* block) { std::free(block); }};
+  return {static_cast<std::byte*>(memory),
+          [charge = std::move(charge)](std::byte* block) { std::free(block); }};
 }
 
 }  // namespace blocq

@@ -7,7 +7,8 @@ namespace blocq {
 
 inline constexpr std::size_t kCacheLine = 64;
 
-/// Memory aligned to a cache line and not initialized. Throws an Error that gives the size if there is none.
+/// Memory aligned to a cache line and not initialized. Throws an Error that gives the size if there is none,
+/// or if the thread's MemoryBudget has no room.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
 template <class T>

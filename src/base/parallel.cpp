@@ -1,49 +1,36 @@
 #include "base/parallel.h"
 
-#include <omp.h>
-
 #include <algorithm>
-#include <exception>
-#include <mutex>
 
-#include "base/cpu_quota.h"
 #include "base/fork.h"
+#include "base/machine.h"
+#include "base/thread_pool.h"
 
 namespace blocq {
 
-ThreadScope::ThreadScope(int threads) : previous_(omp_get_max_threads()) {
+ThreadScope::ThreadScope(int threads) : previous_threads_(Team::of_this_thread().threads()) {
   enter_call();
-  omp_set_num_threads(threads);
+  Team::of_this_thread().set_threads(threads);
+  std::fegetenv(&previous_environment_);
+  std::fesetenv(FE_DFL_ENV);
 }
 
 ThreadScope::~ThreadScope() {
-  omp_set_num_threads(previous_);
+  std::fesetenv(&previous_environment_);
+  Team::of_this_thread().set_threads(previous_threads_);
   leave_call();
 }
 
-int default_thread_count() {
-  const int allowed_by_affinity = omp_get_num_procs();
-  return std::min(allowed_by_affinity, cpu_quota().value_or(allowed_by_affinity));
+int default_thread_count() { return usable_cpus(0); }
+
+int thread_count() {
+  const Team& team = Team::of_this_thread();
+  return team.running() ? 1 : std::max(team.threads(), 1);
 }
 
-int thread_count() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
-
 void parallel_parts(int parts, FunctionRef<void(int)> body) {
-  if (parts <= 1 || thread_count() == 1) {
-    for (int part = 0; part < parts; ++part) body(part);
-    return;
-  }
-  std::exception_ptr error;
-  std::mutex error_mutex;
-  // The whole team always starts: libgomp ends and respawns threads when a team's size changes.
-#pragma omp parallel
-  try {
-    for (int part = omp_get_thread_num(); part < parts; part += omp_get_num_threads()) body(part);
-  } catch (...) {
-    const std::scoped_lock lock(error_mutex);
-    error = std::current_exception();
-  }
-  if (error) std::rethrow_exception(error);
+  if (parts > 1 && thread_count() > 1) return Team::of_this_thread().run(parts, body);
+  for (int part = 0; part < parts; ++part) body(part);
 }
 
 void parallel_for(std::int64_t count, std::int64_t grain,

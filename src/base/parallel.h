@@ -1,17 +1,19 @@
 #pragma once
 
+#include <cfenv>
 #include <cstdint>
 
 #include "base/function_ref.h"
 
-// The one thread pool: OpenMP's, shared with oneDNN.
+// Parallel loops, on the pool that Blocq's kernels and oneDNN share.
 namespace blocq {
 
-/// Follows CPU affinity and the cgroup quota.
+/// Follows the calling thread's CPU affinity and the cgroup quota.
 int default_thread_count();
 
-/// Sets the calling thread's OpenMP thread count, and restores it afterwards. Every call into the library
-/// holds one, so that fork() can wait until no lock is held. Throws in a child that was forked without that.
+/// Every call into the library holds one. It sets the number of threads that loops may use, and the default
+/// floating-point environment (ties to even, subnormals kept), and restores both afterwards. It also lets
+/// fork() wait until no lock is held, and throws in a child that was forked without that.
 class ThreadScope {
  public:
   explicit ThreadScope(int threads);
@@ -20,14 +22,16 @@ class ThreadScope {
   ~ThreadScope();
 
  private:
-  int previous_;
+  int previous_threads_;
+  std::fenv_t previous_environment_;
 };
 
-/// The number of threads that a parallel loop started here may use.
+/// The number of threads that a parallel loop started here may use: 1 outside a call, and inside a loop.
 int thread_count();
 
-/// Calls `body(part)` for each part in [0, parts). Part i goes to the same thread every time, which keeps
-/// its data in that core's cache. If bodies throw, the caller gets one of the exceptions.
+/// Calls `body(part)` for each part in [0, parts), on whichever threads are at hand, so parts must not wait
+/// for each other. On a quiet machine part i goes to the same thread every time, which keeps its data in that
+/// core's cache. If bodies throw, the caller gets one of the exceptions.
 void parallel_parts(int parts, FunctionRef<void(int)> body);
 
 /// Splits [0, count) into at most one range per thread, none shorter than `grain`, and calls

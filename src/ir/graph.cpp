@@ -53,6 +53,8 @@ std::string describe(const Node& node) {
 void blaming(const Node& node, FunctionRef<void()> action) {
   try {
     action();
+  } catch (const Cancelled&) {
+    throw;
   } catch (const std::bad_alloc&) {
     fail(describe(node), ": out of memory");
   } catch (const std::exception& error) {

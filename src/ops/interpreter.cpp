@@ -1,5 +1,7 @@
 #include "ops/interpreter.h"
 
+#include "base/checkpoint.h"
+
 namespace blocq {
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
@@ -33,6 +35,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
   }
 
   for (const Node& node : graph.nodes) {
+    checkpoint();
     blaming(node, [&] {
       const std::vector<Tensor> arguments = gather(node.inputs);
       std::vector<Tensor> results = node.op->evaluate(arguments);

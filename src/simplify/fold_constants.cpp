@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <memory>
 
+#include "base/memory_budget.h"
 #include "simplify/constants.h"
 #include "simplify/rules.h"
 
@@ -9,8 +11,8 @@ namespace {
 /// A result may be this much larger than its inputs: enough for a Cast of 8-bit weights and for small masks.
 constexpr std::int64_t kMaxGrowthFactor = 4;
 constexpr std::int64_t kSmallBytes = std::int64_t{1} << 16;
-/// What one pass may add to the model in all.
-constexpr std::int64_t kBudgetBytes = std::int64_t{1} << 30;
+/// What folding may add to the model in all.
+constexpr std::int64_t kBudgetBytes = std::int64_t{1} << 31;
 
 std::optional<std::int64_t> result_bytes(const GraphView& graph, const Node& node, Inputs inputs) {
   try {
@@ -32,7 +34,7 @@ bool is_weight(const GraphView& graph, ValueId value) {
   });
 }
 
-Outcome fold(const GraphView& graph, const Node& node, std::int64_t& budget) {
+Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limit, std::int64_t& added) {
   // A Loop may run for any length of time, and nothing tells how large its results are.
   if (node.op->is("DequantizeLinear") || node.op->has_dynamic_shapes()) return {};
   const auto inputs = constant_inputs(graph, node);
@@ -48,13 +50,16 @@ Outcome fold(const GraphView& graph, const Node& node, std::int64_t& budget) {
     if (graph.use_count(node.inputs[i]) == 1) freed_bytes += size;
   }
   const std::int64_t growth = node.op->is_view() ? 0 : *bytes - freed_bytes;
+  // A result that is left to run time is as large there.
+  if (!node.op->is_view())
+    require_within_memory_limit(*bytes + std::max<std::int64_t>(added, 0), memory_limit);
   const bool modest = *bytes <= kMaxGrowthFactor * input_bytes + kSmallBytes;
-  if (growth > budget || (!modest && !is_weight(graph, node.outputs[0])))
+  if (added + growth > kBudgetBytes || (!modest && !is_weight(graph, node.outputs[0])))
     return declined("its inputs are constant, but storing its result would take ", *bytes, " bytes");
 
   auto results = try_evaluate(*node.op, *inputs);
   if (!results) return {};
-  budget -= growth;
+  added += growth;
   Patch patch(graph);
   // A weight that is only rearranged or quantized is still known by its own name.
   const bool keeps_name = !node.inputs.empty() && node.inputs[0] != kNoValue &&
@@ -68,10 +73,10 @@ Outcome fold(const GraphView& graph, const Node& node, std::int64_t& budget) {
 
 }  // namespace
 
-Rule fold_constants() {
-  return {"fold constants", [budget = kBudgetBytes](const GraphView& graph, const Node& node) mutable {
-            return fold(graph, node, budget);
-          }};
+Rule fold_constants(std::uint64_t memory_limit) {
+  const auto added = std::make_shared<std::int64_t>(0);
+  return {"fold constants",
+          [=](const GraphView& graph, const Node& node) { return fold(graph, node, memory_limit, *added); }};
 }
 
 }  // namespace blocq

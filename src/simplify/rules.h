@@ -5,8 +5,9 @@
 // Each is in the file of its name or of its family. simplify.cpp lists them in the order they run.
 namespace blocq {
 
-/// Evaluates nodes whose inputs are all constant, except DequantizeLinear. It holds a memory budget.
-Rule fold_constants();
+/// Evaluates nodes whose inputs are all constant, except DequantizeLinear. Its copies share one count of
+/// the bytes that they have added to the model.
+Rule fold_constants(std::uint64_t memory_limit);
 /// Keeps one of each set of equal quantization nodes. It remembers the nodes of one pass.
 Rule merge_duplicates();
 

@@ -4,16 +4,17 @@
 
 namespace blocq {
 
-void simplify(Graph& graph) {
+void simplify(Graph& graph, std::uint64_t memory_limit) {
+  const Rule fold = fold_constants(memory_limit);
   remove_unused(graph);
   run_pass(graph, {"clean up",
-                   {fold_constants(),
+                   {fold,
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},
                     {"sum to add", sum_to_add},
                     merge_duplicates()}});
   run_pass(graph, {"move quantization",
-                   {fold_constants(),
+                   {fold,
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},
                     {"sink transpose", sink_transpose},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checkpoint.h"
 #include "ops/control/captures.h"
 #include "ops/interpreter.h"
 #include "ops/support/checks.h"
@@ -28,8 +29,11 @@ std::vector<DType> Body::result_types(std::vector<DType> arguments, InputTypes n
 std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs) const {
   arguments.insert(arguments.end(), node_inputs.end() - static_cast<std::ptrdiff_t>(captures_),
                    node_inputs.end());
+  checkpoint();
   try {
     return interpret(*graph_, arguments);
+  } catch (const Cancelled&) {
+    throw;
   } catch (const Error& error) {
     fail("in its ", name_, ": ", error.what());
   }
@@ -43,6 +47,13 @@ Tensor Body::stack(std::size_t output, const std::vector<Tensor>& iterations, st
   for (const Dim& dim : *declared.shape) shape.push_back(dim.known() ? dim.size : 0);
   shape.insert(shape.begin() + normalize_axis(axis, std::ssize(shape) + 1), 0);
   return {declared.type, shape};
+}
+
+void ScanOutputs::append(std::span<Tensor> results) {
+  // A tensor's handle and shape take memory even if it has no elements of its own.
+  constexpr std::size_t kBytesOfAHandle = 256;
+  handles_.add(results.size() * kBytesOfAHandle);
+  for (std::size_t i = 0; i < results.size(); ++i) iterations[i].push_back(std::move(results[i]));
 }
 
 void check_carried(InputTypes taken, InputTypes given) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "ir/graph.h"
 #include "ir/registry.h"
 
@@ -31,6 +32,20 @@ class Body {
   std::string name_;
   Subgraph graph_;
   std::size_t captures_;
+};
+
+/// Collects what a body yields in each iteration, within the call's memory budget.
+class ScanOutputs {
+ public:
+  explicit ScanOutputs(std::size_t count) : iterations(count) {}
+  /// Takes one tensor for each output.
+  void append(std::span<Tensor> results);
+
+  /// By output.
+  std::vector<std::vector<Tensor>> iterations;
+
+ private:
+  MemoryCharge handles_;
 };
 
 /// Checks that a body gives back values of the types that it took, to be carried into the next iteration.

@@ -33,7 +33,7 @@ class Loop final : public DynamicOp {
     std::vector<Tensor> state(inputs.begin(), inputs.end());
     state.resize(body_.own_inputs(inputs.size()));
     const std::size_t carried = state.size() - kFirstCarried;
-    std::vector<std::vector<Tensor>> scans(body_.graph().outputs.size() - 1 - carried);
+    ScanOutputs scans(body_.graph().outputs.size() - 1 - carried);
     if (!inputs.has(1)) state[1] = as_declared(make_scalar(true), 1);
     // With a trip count alone, ONNX ignores the condition that the body yields.
     const bool conditional = inputs.has(1) || !inputs.has(0);
@@ -45,12 +45,12 @@ class Loop final : public DynamicOp {
       state[0] = as_declared(make_scalar(trip), 0);
       std::vector<Tensor> results = body_.run(state, inputs);
       for (std::size_t i = 0; i <= carried; ++i) state[1 + i] = std::move(results[i]);
-      for (std::size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::move(results[1 + carried + i]));
+      scans.append(std::span(results).subspan(1 + carried));
     }
 
     std::vector<Tensor> outputs = owned_copies(std::span(state).subspan(kFirstCarried), carried);
-    for (std::size_t i = 0; i < scans.size(); ++i)
-      outputs.push_back(body_.stack(1 + carried + i, scans[i], 0));
+    for (std::size_t i = 0; i < scans.iterations.size(); ++i)
+      outputs.push_back(body_.stack(1 + carried + i, scans.iterations[i], 0));
     outputs.resize(spec().output_count);
     return outputs;
   }

@@ -67,18 +67,18 @@ class Scan final : public DynamicOp {
     if (length < 0 || length > padded_length)
       fail("sequence length ", length, " is not from 0 to ", padded_length);
     std::vector<Tensor> arguments = own;
-    std::vector<std::vector<Tensor>> scans(output_axes_.size());
+    ScanOutputs scans(output_axes_.size());
     for (std::int64_t step = 0; step < length; ++step) {
       for (std::size_t i = 0; i < input_axes_.size(); ++i)
         arguments[states_ + i] =
             take(own[states_ + i], input_axes_[i], input_reversed_[i] != 0 ? length - 1 - step : step);
       std::vector<Tensor> results = body_.run(arguments, inputs);
       for (std::size_t i = 0; i < states_; ++i) arguments[i] = std::move(results[i]);
-      for (std::size_t i = 0; i < scans.size(); ++i) scans[i].push_back(std::move(results[states_ + i]));
+      scans.append(std::span(results).subspan(states_, output_axes_.size()));
     }
     std::vector<Tensor> outputs = owned_copies(arguments, states_);
-    for (std::size_t i = 0; i < scans.size(); ++i) {
-      std::vector<Tensor>& slices = scans[i];
+    for (std::size_t i = 0; i < scans.iterations.size(); ++i) {
+      std::vector<Tensor>& slices = scans.iterations[i];
       if (output_reversed_[i] != 0) std::ranges::reverse(slices);
       if (length > 0) slices.resize(padded_length, Tensor::zeros(slices[0].type(), slices[0].shape()));
       outputs.push_back(body_.stack(states_ + i, slices, output_axes_[i]));

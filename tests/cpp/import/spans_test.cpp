@@ -54,7 +54,7 @@ TEST(Spans, NeverChangeTheGraph) {
     Graph without = with;
     without.sources.clear();
     for (Node& node : without.nodes) node.span = {};
-    for (auto* pass : {simplify, partition}) {
+    for (auto* pass : {+[](Graph& graph) { simplify(graph); }, partition}) {
       pass(with);
       pass(without);
       EXPECT_EQ(print(with, {.spans = false}), print(without, {.spans = false}));

@@ -1,4 +1,4 @@
-#include "base/cpu_quota.h"
+#include "base/cgroup.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ constexpr const char* kV2Mount =
     "30 25 0:26 / /sys/fs/cgroup rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n";
 
 // A made-up /proc and /sys.
-class CpuQuota : public testing::Test {
+class Cgroup : public testing::Test {
  protected:
   void TearDown() override { fs::remove_all(root_); }
 
@@ -23,15 +23,16 @@ class CpuQuota : public testing::Test {
     std::ofstream(root_ / path) << content;
   }
 
-  std::optional<int> quota() const { return cpu_quota(root_); }
+  std::optional<std::int64_t> quota() const { return cpu_quota(root_); }
+  std::optional<std::int64_t> memory() const { return memory_quota(root_); }
 
  private:
   fs::path root_ = fs::path(testing::TempDir()) / ("blocq-cgroup-" + std::to_string(getpid()));
 };
 
-TEST_F(CpuQuota, IsAbsentWithoutCgroups) { EXPECT_EQ(quota(), std::nullopt); }
+TEST_F(Cgroup, IsAbsentWithoutCgroups) { EXPECT_EQ(quota(), std::nullopt); }
 
-TEST_F(CpuQuota, V2RoundsDownToAtLeastOne) {
+TEST_F(Cgroup, V2RoundsDownToAtLeastOne) {
   write("proc/self/mountinfo", kV2Mount);
   write("proc/self/cgroup", "0::/\n");
   write("sys/fs/cgroup/cpu.max", "max 100000\n");
@@ -42,7 +43,7 @@ TEST_F(CpuQuota, V2RoundsDownToAtLeastOne) {
   EXPECT_EQ(quota(), 1);
 }
 
-TEST_F(CpuQuota, V2TakesTheTightestAncestor) {
+TEST_F(Cgroup, V2TakesTheTightestAncestor) {
   write("proc/self/mountinfo", kV2Mount);
   write("proc/self/cgroup", "0::/pods/a:b/main\n");
   write("sys/fs/cgroup/pods/cpu.max", "800000 100000\n");
@@ -52,7 +53,7 @@ TEST_F(CpuQuota, V2TakesTheTightestAncestor) {
   EXPECT_EQ(quota(), 3);
 }
 
-TEST_F(CpuQuota, V1FindsAContainersGroupAtItsMountPoint) {
+TEST_F(Cgroup, V1FindsAContainersGroupAtItsMountPoint) {
   write("proc/self/mountinfo",
         "39 36 0:35 /docker/1f /sys/fs/cgroup/cpuset ro - cgroup cgroup rw,cpuset\n"
         "37 36 0:33 /docker/1f /sys/fs/cgroup/cpu,cpuacct ro - cgroup cgroup rw,cpu,cpuacct\n");
@@ -62,6 +63,26 @@ TEST_F(CpuQuota, V1FindsAContainersGroupAtItsMountPoint) {
   EXPECT_EQ(quota(), std::nullopt);
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "200000\n");
   EXPECT_EQ(quota(), 4);
+}
+
+TEST_F(Cgroup, V2MemoryIsTheTightestAncestors) {
+  write("proc/self/mountinfo", kV2Mount);
+  write("proc/self/cgroup", "0::/pods/main\n");
+  write("sys/fs/cgroup/pods/main/memory.max", "max\n");
+  EXPECT_EQ(memory(), std::nullopt);
+  write("sys/fs/cgroup/pods/memory.max", "6000000000\n");
+  EXPECT_EQ(memory(), 6'000'000'000);
+}
+
+TEST_F(Cgroup, V1MemoryHasAHierarchyOfItsOwn) {
+  write("proc/self/mountinfo",
+        "37 36 0:33 / /sys/fs/cgroup/cpu ro - cgroup cgroup rw,cpu\n"
+        "38 36 0:34 / /sys/fs/cgroup/memory ro - cgroup cgroup rw,memory\n");
+  write("proc/self/cgroup", "2:cpu:/other\n1:memory:/job\n");
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  write("sys/fs/cgroup/memory/other/memory.limit_in_bytes", "1000\n");
+  write("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "5000\n");
+  EXPECT_EQ(memory(), 5000);
 }
 
 }  // namespace

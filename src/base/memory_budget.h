@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+// How Options::memory_limit is kept where sizes depend on data, so that no plan can know them beforehand.
+namespace blocq {
+
+inline constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_t>::max();
+
+/// Throws an error that gives both numbers if `bytes` is past `limit`.
+void require_within_memory_limit(std::uint64_t bytes, std::uint64_t limit);
+
+/// While one lives, its thread's charges may not add up to more than the limit. An inner budget takes the
+/// place of an outer one, so kNoMemoryLimit exempts what is not the call's to pay for, such as packed
+/// weights.
+class MemoryBudget {
+ public:
+  explicit MemoryBudget(std::uint64_t limit);
+  MemoryBudget(const MemoryBudget&) = delete;
+  MemoryBudget& operator=(const MemoryBudget&) = delete;
+  ~MemoryBudget();
+
+  /// Counts memory that the call holds without having allocated it, in place of the last such number.
+  void set_borrowed(std::uint64_t bytes);
+
+ private:
+  friend class MemoryCharge;
+
+  std::uint64_t limit_;
+  std::uint64_t borrowed_ = 0;
+  /// Shared with the charges, which may outlive the call. It is made by the first.
+  std::shared_ptr<std::atomic<std::uint64_t>> charged_;
+  MemoryBudget* outer_;
+};
+
+/// Bytes that count against the thread's budget, if it has one, for as long as this lives. allocate() makes
+/// one for each block.
+class MemoryCharge {
+ public:
+  MemoryCharge() = default;
+  MemoryCharge(MemoryCharge&&) noexcept = default;
+  MemoryCharge& operator=(MemoryCharge&&) = delete;
+  ~MemoryCharge();
+
+  /// Throws if the budget has no room for them. All additions are made under one budget.
+  void add(std::uint64_t bytes);
+
+ private:
+  std::shared_ptr<std::atomic<std::uint64_t>> total_;
+  std::uint64_t bytes_ = 0;
+};
+
+}  // namespace blocq
