@@ -4,7 +4,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/blocq")
-nanobind_add_module(blocq_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN blocq src/arrays.cpp src/module.cpp)
+nanobind_add_module(blocq_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN blocq src/arrays.cpp src/gil.cpp src/module.cpp)
 target_link_libraries(blocq_python PRIVATE blocq::blocq Python::NumPy)
 set_target_properties(blocq_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")

@@ -21,6 +21,7 @@ class Session:
         offload: bool,
         dense_layout: str,
         require_offload: bool,
+        memory_limit: int,
         /,
     ) -> None: ...
     def run(

@@ -46,6 +46,7 @@ class Session(_core.Session):
     offload: if false, the whole model runs on the generic fallback.
     dense_layout: "auto", or a layout such as "NC16n4c" in which to store dense weights.
     require_offload: refuse the model if any conv or dense would run on the fallback.
+    memory_limit: the bytes that a call may ask for; 0 is the cgroup's limit or the machine's memory.
     """
 
     def __init__(
@@ -57,7 +58,10 @@ class Session(_core.Session):
         offload: bool = True,
         dense_layout: str = "auto",
         require_offload: bool = False,
+        memory_limit: int = 0,
     ) -> None:
+        if (limit := _integer("memory_limit", memory_limit, bits=65)) < 0:
+            raise _core.Error(f"memory_limit is {limit}, but must be a number of bytes, or 0 for the default")
         self._options = (
             _integer("threads", threads, bits=32),
             str(isa),
@@ -65,6 +69,7 @@ class Session(_core.Session):
             bool(offload),
             str(dense_layout),
             bool(require_offload),
+            limit,
         )
         super().__init__(_source(path_or_bytes), *self._options)
 

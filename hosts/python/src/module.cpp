@@ -10,6 +10,7 @@
 #include "blocq/info.h"
 #include "blocq/session.h"
 #include "blocq/text.h"
+#include "gil.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -46,12 +47,6 @@ nb::list to_list(const std::vector<std::string>& names) {
   return to_list(names, [](const std::string& name) { return to_str(name); });
 }
 
-template <class Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
-
 // Feeds, and the arrays that they view.
 class HeldFeeds {
  public:
@@ -62,8 +57,10 @@ class HeldFeeds {
     }
     // A copy, since converting a value runs Python code, during which another thread may change the dict.
     const nb::dict copy;
-    if (PyDict_Update(copy.ptr(), mapping.ptr()) < 0) throw nb::python_error();
-    for (const auto [key, value] : copy) add(session, to_name(key), value);
+    surviving_exit([&] {
+      if (PyDict_Update(copy.ptr(), mapping.ptr()) < 0) throw nb::python_error();
+      for (const auto [key, value] : copy) add(session, to_name(key), value);
+    });
   }
 
   const Feeds& feeds() const { return feeds_; }
@@ -96,11 +93,13 @@ nb::list run(const Session& session, nb::handle output_names, nb::handle input_f
   }
   std::vector<std::string> names;
   if (!output_names.is_none()) {
-    for (const nb::handle name : output_names) names.push_back(to_name(name));
+    surviving_exit([&] {
+      for (const nb::handle name : output_names) names.push_back(to_name(name));
+    });
   }
   const HeldFeeds held(session, input_feed);
   return to_list(without_gil([&] { return session.run(held.feeds(), names); }),
-                 [](Tensor& output) { return to_array(std::move(output)); });
+                 [](Tensor& output) { return surviving_exit([&] { return to_array(std::move(output)); }); });
 }
 
 nb::object describe_dim(const Dim& dim) {
@@ -183,13 +182,14 @@ Session load(nb::handle source, const Options& options) {
 
 void construct(Session* self, nb::handle source, int threads, const std::string& isa,
                const std::string& int8_kernels, bool offload, const std::string& dense_layout,
-               bool require_offload) {
+               bool require_offload, std::uint64_t memory_limit) {
   new (self) Session(load(source, {.threads = threads,
                                    .isa = parse_isa(isa),
                                    .int8_kernels = parse_int8_kernels(int8_kernels),
                                    .offload = offload,
                                    .dense_layout = dense_layout,
-                                   .require_offload = require_offload}));
+                                   .require_offload = require_offload,
+                                   .memory_limit = memory_limit}));
 }
 
 nb::bytes serialize(const Session& session) {
@@ -232,6 +232,7 @@ void define_error(nb::module_& module) {
 
 void define_module(nb::module_& module) {
   import_numpy();
+  end_calls_at_exit();
   // Sessions that daemon threads hold at exit are no leak worth a warning.
   nb::set_leak_warnings(false);
   define_error(module);
