@@ -23,6 +23,9 @@ class Result:
     peak_mib: float
     # The median of the fastest turn, which the machine's other tenants disturbed least.
     quiet_seconds: float
+    # Of all calls, so that stalls show, which a median hides.
+    mean_seconds: float
+    worst_seconds: float
 
 
 def summarize(job: Job, turns: Iterable[Turn]) -> Result:
@@ -38,7 +41,15 @@ def summarize(job: Job, turns: Iterable[Turn]) -> Result:
             raise DevError(f"{job} is wrong: its error is {wrong[0]:.3g}, and {allowed:.3g} is allowed")
     medians = [statistics.median(turn.seconds) for turn in turns]
     seconds = statistics.geometric_mean(medians)
-    return Result(seconds, max(errors, default=None), turns[-1].peak_mib, min(medians))
+    calls = [call for turn in turns for call in turn.seconds]
+    return Result(
+        seconds,
+        max(errors, default=None),
+        turns[-1].peak_mib,
+        min(medians),
+        statistics.fmean(calls),
+        max(calls),
+    )
 
 
 def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:

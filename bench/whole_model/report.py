@@ -35,6 +35,10 @@ def microseconds(result: Result) -> str:
     return with_error(f"{result.seconds * 1e6:.1f} µs", result)
 
 
+def mean_and_worst(result: Result) -> str:
+    return with_error(f"{result.mean_seconds * 1e3:.2f} ms; {result.worst_seconds * 1e3:.0f} ms", result)
+
+
 def mebibytes(result: Result) -> str:
     return with_error(f"{result.peak_mib:.0f} MiB", result)
 

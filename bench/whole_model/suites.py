@@ -12,6 +12,7 @@ from pathlib import Path
 
 import blocq
 from bench.whole_model import chart, engines, report, server
+from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
 from bench.whole_model.measure import Result, time_calls, time_loads
 from bench.whole_model.report import Row, means_table, results_table, table
@@ -202,6 +203,27 @@ def serving(settings: Settings) -> Iterator[str]:
     yield table(["model", "threads a call", *(f"after pass {n + 1}" for n in range(server.PASSES))], cells)
 
 
+def busy(settings: Settings) -> Iterator[str]:
+    """Mean and worst time of a call while another process takes one of two cores."""
+    default, alone = "Blocq, default threads", "Blocq, 1 thread"
+    columns = {default: (BLOCQ, 0), alone: (BLOCQ, 1), ORT.name: (ORT, 2)}
+    rows = []
+    with one_of_two_cores_taken():
+        for model in settings.models:
+            say(f"{model}: {', '.join(columns)}")
+            jobs = {name: Job(engine, real_model(model), n) for name, (engine, n) in columns.items()}
+            # A turn must span many of the system's time slices.
+            rows.append(Row(model, 2, time_calls(jobs, 5 * settings.seconds)))
+
+    def mean_over(base: str, row: Row) -> float:
+        return row.results[default].mean_seconds / row.results[base].mean_seconds
+
+    yield results_table(rows, report.mean_and_worst)
+    yield means_table(
+        rows, {f"mean time over {base}": partial(mean_over, base) for base in (alone, ORT.name)}
+    )
+
+
 # Name: the suite, and the models that it covers.
 SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "main": (main, ALL_MODELS),
@@ -217,4 +239,5 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "tvm": (tvm, ["resnet50"]),
     "backend": (backend, ["resnet50", "minilm"]),
     "server": (serving, ["minilm"]),
+    "busy": (busy, ALL_MODELS),
 }

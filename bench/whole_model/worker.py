@@ -54,7 +54,7 @@ def take_turn(call: Call, duration: float) -> Turn:
 def serve(job: Job, pipe: Connection) -> None:
     # In a group of its own, any helper program stops with it. The kernel ends the group if the parent dies.
     os.setpgid(0, 0)
-    os.environ.update(OMP_NUM_THREADS=str(job.threads), TVM_NUM_THREADS=str(job.threads))
+    os.environ["TVM_NUM_THREADS"] = str(job.threads)
     package, feeds = importlib.import_module(job.engine.package), job.workload.feeds()
     start = time.perf_counter()
     call = job.engine.load(package, job.workload.model, feeds, job.threads)
