@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/limits.h"
+#include "ops/tensor/matrix_transpose.h"
 
 namespace blocq {
 
@@ -13,7 +14,6 @@ struct CompositionCall {
   const OpSpec& spec;
   OpReader reader;
   const ValueIds& inputs;
-  std::span<const ValueInfo> declared;
 
   ValueId optional(std::size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
   ValueId input(std::size_t index) const {
@@ -171,16 +171,7 @@ ValueId matmul_operand(Call& call, std::size_t index, char letter) {
   const bool rows_first = call.reader.flag(str("transBatch", letter), false);
   const ValueId operand = call.input(index);
   if (!swap && !rows_first) return operand;
-  const auto& shape = call.declared[index].shape;
-  if (!shape) {
-    return call.emit.add("Einsum", {operand},
-                         {{"equation", str(rows_first ? "i...j" : "...ij", "->", swap ? "...ji" : "...ij")}});
-  }
-  if (shape->size() < 2) return operand;
-  Ints order = axes_up_to(shape->size());
-  if (rows_first) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
-  if (swap) std::swap(order[order.size() - 2], order.back());
-  return call.emit.add("Transpose", {operand}, {{"perm", order}});
+  return call.emit.add(std::make_shared<MatrixTranspose>(rows_first, swap), {operand})[0];
 }
 
 ValueIds fused_matmul(Call& call) {
@@ -282,12 +273,11 @@ const Composition* find_composition(std::string_view type) {
   return found == kCompositions.end() ? nullptr : found;
 }
 
-ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs,
-                            std::span<const ValueInfo> declared) {
+ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs) {
   const Composition& composition = *find_composition(spec.type);
   if (inputs.size() > composition.max_inputs)
     fail("it has ", inputs.size(), " inputs, but takes at most ", composition.max_inputs);
-  Call call{emit, spec, OpReader(spec), inputs, declared};
+  Call call{emit, spec, OpReader(spec), inputs};
   ValueIds outputs = composition.expand(call);
   call.reader.check_all_read();
   return outputs;

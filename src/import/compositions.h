@@ -22,8 +22,7 @@ std::span<const Composition> compositions();
 /// Null if there is none.
 const Composition* find_composition(std::string_view type);
 
-/// Emits the standard operators for `spec`. `declared` has what the model tells of each input.
-ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs,
-                            std::span<const ValueInfo> declared);
+/// Emits the standard operators for `spec`.
+ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs);
 
 }  // namespace blocq

@@ -41,7 +41,7 @@ class NodeReader {
       case Route::Kernel:
         return read_kernel();
       case Route::Composition:
-        return expand_composition(emit_, spec_without_graphs(), inputs_, input_infos());
+        return expand_composition(emit_, spec_without_graphs(), inputs_);
       case Route::LocalFunction:
         return call(*context_.functions.find(node_));
       case Route::StandardFunction:
@@ -121,12 +121,13 @@ class NodeReader {
     }
   }
 
+  // Only constants have a shape here, since what a model declares of its inner values may be stale.
   std::vector<ValueInfo> input_infos() const {
     std::vector<ValueInfo> infos;
-    for (int i = 0; i < std::ssize(inputs_); ++i) {
-      ValueInfo& info = infos.emplace_back(scope_.declared(node_.input(i)));
-      info.type = emit_.graph().type_of(inputs_[i]);
-      if (const Tensor* constant = emit_.graph().constant(inputs_[i])) {
+    for (const ValueId input : inputs_) {
+      ValueInfo& info = infos.emplace_back();
+      info.type = emit_.graph().type_of(input);
+      if (const Tensor* constant = emit_.graph().constant(input)) {
         info.shape.emplace();
         for (const std::int64_t size : constant->shape()) info.shape->push_back({size, {}});
       }

@@ -48,6 +48,46 @@ onnx::FunctionProto build_body(const onnx::OpSchema& schema, const onnx::NodePro
   return body;
 }
 
+// From data_ [batch, channels, length], taps_ [channels, 1, width] and bias_ to result_, all in float32.
+constexpr std::string_view kDepthwiseByWindows = R"(
+    zero_ = Constant<value_int = 0>()  one_ = Constant<value_int = 1>()
+    last_axis_ = Constant<value_ints = [-1]>()
+    lengths_ = Shape<start = 2>(data_)  length_ = Squeeze(lengths_)
+    widths_ = Shape<start = 2>(taps_)  width_ = Squeeze(widths_)
+    last_start_ = Sub(length_, width_)  count_ = Add(last_start_, one_)
+    starts_ = Range(zero_, count_, one_)  start_column_ = Unsqueeze(starts_, last_axis_)
+    offsets_ = Range(zero_, width_, one_)  places_ = Add(start_column_, offsets_)
+    windows_ = Gather<axis = 2>(data_, places_)  products_ = Mul(windows_, taps_)
+    sums_ = ReduceSum<keepdims = 0>(products_, last_axis_)
+    bias_column_ = Unsqueeze(bias_, last_axis_)  result_ = Add(sums_, bias_column_)
+)";
+
+// The standard writes this operator as a Conv with one group for each channel, so it must know their number.
+// Only a constant weight tells it. With any other, each window is gathered and multiplied instead.
+onnx::FunctionProto build_causal_conv(const onnx::OpSchema& schema, const onnx::NodeProto& call, int opset,
+                                      std::vector<ValueInfo> inputs) {
+  const bool channels_known = inputs.at(1).shape.has_value();
+  if (!inputs[0].shape) inputs[0].shape = std::vector<Dim>(3);
+  if (!channels_known) inputs[1].shape = std::vector<Dim>(3, Dim{1, {}});
+  onnx::FunctionProto body = build_body(schema, call, opset, inputs);
+  if (channels_known) return body;
+
+  auto& nodes = *body.mutable_node();
+  const auto conv = std::ranges::find(nodes, "Conv", &onnx::NodeProto::op_type);
+  if (conv == nodes.end()) fail("the operator is not supported unless its weight is a constant");
+  const std::string bias = conv->input_size() > 2 ? conv->input(2) : "zero_";
+  const std::string text = str("{ data_ = Cast<to = 1>(", conv->input(0), ")  taps_ = Cast<to = 1>(",
+                               conv->input(1), ")", "  bias_ = Cast<to = 1>(", bias, ")", kDepthwiseByWindows,
+                               conv->output(0), " = CastLike(result_, ", conv->input(0), ") }");
+  onnx::NodeList replacement;
+  if (const auto status = onnx::OnnxParser::Parse(replacement, text.c_str()); !status.IsOK())
+    fail(status.ErrorMessage());
+  // The importer sorts a body's nodes, so their place does not matter.
+  nodes.erase(conv);
+  nodes.MergeFrom(replacement);
+  return body;
+}
+
 }  // namespace
 
 int newest_opset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
@@ -73,7 +113,9 @@ onnx::FunctionProto function_body(const onnx::NodeProto& call, const std::string
   try {
     // The builders of bodies trust that the call fits the schema.
     schema->Verify(call);
-    body = build_body(*schema, call, opset, inputs);
+    body = call.op_type() == "CausalConvWithState"
+               ? build_causal_conv(*schema, call, opset, {inputs.begin(), inputs.end()})
+               : build_body(*schema, call, opset, inputs);
   } catch (const std::exception& error) {
     fail(printable(error.what()));
   }

@@ -20,7 +20,8 @@ int newest_opset();
 bool has_function_body(const std::string& domain, const std::string& type);
 std::vector<OperatorName> operators_with_function_bodies();
 
-/// The standard's definition of `call`, with the defaults of its attributes.
+/// The standard's definition of `call`, with the defaults of its attributes. Only the inputs that are
+/// constant have shapes.
 onnx::FunctionProto function_body(const onnx::NodeProto& call, const std::string& domain, int opset,
                                   std::span<const ValueInfo> inputs);
 

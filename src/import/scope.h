@@ -43,7 +43,8 @@ class Scope {
   ValueId value_if_any(std::string_view name) const;
 
   void declare(const onnx::ValueInfoProto& info) { declared_[info.name()] = &info; }
-  /// What the model says of a name, as far as Blocq can express it.
+  /// What the model says of a name, as far as Blocq can express it. Nothing checks the shape, which
+  /// tools that edit a model often leave stale, so no result may rest on it.
   ValueInfo declared(std::string_view name) const;
 
  private:

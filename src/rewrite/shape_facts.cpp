@@ -9,6 +9,7 @@
 #include "ops/fused/layer_norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "ops/tensor/matrix_transpose.h"
 #include "rewrite/graph_view.h"
 
 namespace blocq {
@@ -87,6 +88,7 @@ bool keeps_rank(const Op& op) {
                      "MaxPool",
                      "Pad",
                      "Resize",
+                     "RotaryEmbedding",
                      "Slice",
                      "Softmax",
                      "SpaceToDepth",
@@ -130,7 +132,7 @@ ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t out
   if (is_any(op, {"QuantizeLinear", "DequantizeLinear", "Clip"})) return data;
   if (is_elementwise(op) || node.as<FusedPointwise>()) return broadcast_with_inputs(graph, node, data, 1);
   if (node.as<FusedAttention>()) return of_rank(4);
-  if (keeps_rank(op) || node.as<FusedPool>() || node.as<FusedLayerNorm>()) {
+  if (keeps_rank(op) || node.as<FusedPool>() || node.as<FusedLayerNorm>() || node.as<MatrixTranspose>()) {
     const Attributes& attributes = op.spec().attributes;
     if (op.is("Transpose") && attributes.has("perm"))
       return of_rank(std::ssize(*attributes.find<Ints>("perm")));

@@ -8,7 +8,8 @@ void simplify(Graph& graph, std::uint64_t memory_limit) {
   const Rule fold = fold_constants(memory_limit);
   remove_unused(graph);
   run_pass(graph, {"clean up",
-                   {fold,
+                   {{"resolve matrix transpose", resolve_matrix_transpose},
+                    fold,
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},
                     {"sum to add", sum_to_add},

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/limits.h"
+#include "ops/tensor/matrix_transpose.h"
 #include "simplify/activations.h"
 #include "simplify/permutation.h"
 #include "simplify/rules.h"
@@ -19,6 +20,15 @@ std::optional<Ints> permutation_of(const GraphView& graph, const Node& node) {
   if (!given) return reversed;
   if (!std::ranges::is_permutation(*given, reversed)) return std::nullopt;
   return *given;
+}
+
+Outcome resolve_matrix_transpose(const GraphView& graph, const Node& node) {
+  const auto* transpose = node.as<MatrixTranspose>();
+  const ShapeFacts data = graph.facts(node.input(0));
+  if (!transpose || !data.exact) return {};
+  if (data.min_rank < 2) return forward(graph, node, node.inputs[0]);
+  const OpPtr op = make_op("Transpose", {{"perm", transpose->permutation(data.min_rank)}});
+  return substitute(graph, node, node, op, node.inputs);
 }
 
 Outcome merge_transposes(const GraphView& graph, const Node& node) {

@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from helpers import assert_matches
 from peer import check_against_peer, node_model
+
+import blocq
 
 F = np.float32
 EIGHT_BIT = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
@@ -98,6 +101,18 @@ def test_integer_matmuls(rng, columns):
 def test_fused_matmul(rng, flags, declared):
     a, b = floats(rng, 3, 3, 3, 3), floats(rng, 3, 3, 3, 3)
     check("FusedMatMul", a, b, fed=(0, 1), declared=declared, alpha=0.3, **dict.fromkeys(flags, 1))
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_fused_matmul_does_not_transpose_a_vector(rng, declared):
+    vector, matrices = floats(rng, 3), floats(rng, 2, 3, 3)
+    options = {"fed": (0, 1), "declared": declared, "domain": "com.microsoft", "transA": 1, "transB": 1}
+    for operands, expected in (
+        ((vector, matrices), vector @ matrices.swapaxes(1, 2)),
+        ((matrices, vector), matrices.swapaxes(1, 2) @ vector),
+    ):
+        model, feeds = node_model("FusedMatMul", operands, **options)
+        assert_matches(blocq.Session(model).run(None, feeds)[0], expected)
 
 
 def test_gelus(rng):
