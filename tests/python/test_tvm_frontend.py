@@ -1,10 +1,13 @@
 """The operators that blocq.tvm.from_onnx adds to TVM's frontend, against ONNX Runtime."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 from helpers import assert_matches, parse_model
 from peer import run_peer
+from tvm import relax
 from tvm_helpers import codegen, partition, run
 
 import blocq.tvm
@@ -65,6 +68,36 @@ def test_an_added_operator_gives_what_onnx_runtime_gives(result_type, node, rng)
     (actual,) = run(codegen(partition(blocq.tvm.from_onnx(model))), x)
     assert_matches(actual, run_peer(data, {"x": x})[0])
     assert model.SerializeToString() == data
+
+
+@pytest.mark.parametrize("declared", ["float", "float[4, 4]", "float[1, 2, 4, 4, 4]"])
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_ranks_are_worked_out_and_not_taken_from_the_model(declared, in_branch, rng):
+    nodes = f"""<{declared} r, uint8[2] zero, float[4, 4] scale> {{
+        r = com.microsoft.QuickGelu<alpha = 0.0>(x)
+        product = com.microsoft.FusedMatMul<transA = 1>(r, x)
+        zero = Identity(z)  scale = Identity(scales)
+        q = QuantizeLinear(product, t, z)
+        y = QLinearMatMul(q, t, zero, matrix, scale, zeros, t, z) }}"""
+    if in_branch:
+        nodes = f"""{{ out = If(flag) <then_branch = a () => (uint8[] y) {nodes},
+            else_branch = b () => (uint8[] other) {{ other = QuantizeLinear(x, t, z) }}> }}"""
+    head = f"model (float[2, 4, 4, 4] x, bool flag) => (uint8[] {'out' if in_branch else 'y'})"
+    x, flag = rng.integers(-2, 3, (2, 4, 4, 4)).astype(np.float32), np.array(True)
+    stale = onnx.load_from_string(parse_model(head + nodes, **INITIALIZERS))
+    plain = parse_model(head + re.sub(r"<float.*? scale>", "", nodes), **INITIALIZERS)
+    (actual,) = run(codegen(partition(blocq.tvm.from_onnx(stale))), x, flag)
+    assert_matches(actual, run_peer(plain, {"x": x, "flag": flag})[0])
+
+
+def test_the_arguments_of_tvms_frontend_apply(rng):
+    data = parse_model(
+        "m (float[] x) => (float[] y) { y = com.microsoft.FusedMatMul<transB = 1>(x, w) }",
+        w=np.eye(4, k=1, dtype=np.float32),
+    )
+    mod = blocq.tvm.from_onnx(onnx.load_from_string(data), {"x": [3, 4]}, keep_params_in_input=True)
+    x, w = rng.normal(size=(3, 4)).astype(np.float32), rng.normal(size=(4, 4)).astype(np.float32)
+    assert_matches(run(relax.frontend.detach_params(mod)[0], x, w)[0], x @ w.T)
 
 
 def test_a_form_that_cannot_be_imported_is_refused_by_name():

@@ -1,7 +1,7 @@
 """Writes QOperator nodes and ONNX Runtime's fused nodes in the ONNX operators that TVM's frontend reads."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
@@ -12,10 +12,20 @@ from blocq import Error
 _MICROSOFT = "com.microsoft"
 
 
+class Scope(Protocol):
+    """What a lowering may ask about the graph around its node."""
+
+    opset: int
+
+    def rank(self, name: str) -> int | None: ...
+
+    def fresh_name(self, stem: str) -> str: ...
+
+
 class _Rewriter:
     """Emits the nodes that replace one node."""
 
-    def __init__(self, node: onnx.NodeProto, scope: "_Scope") -> None:
+    def __init__(self, node: onnx.NodeProto, scope: Scope) -> None:
         self.node = node
         self.scope = scope
         self.attributes: dict[str, Any] = {
@@ -42,9 +52,10 @@ class _Rewriter:
         return self.emit("Constant", value=numpy_helper.from_array(np.asarray(data, dtype)))
 
     def rank(self, name: str) -> int:
-        if name not in self.scope.ranks:
+        rank = self.scope.rank(name)
+        if rank is None:
             raise self.refuse(f"the rank of {name!r} is unknown")
-        return self.scope.ranks[name]
+        return rank
 
     def dequantize(self, index: int, **attributes: Any) -> str:
         """Of the input at `index`, whose scale and zero point follow it."""
@@ -77,13 +88,13 @@ def _conv(r: _Rewriter) -> str:
 
 def _matmul(r: _Rewriter) -> str:
     def operand(index: int, axis: int) -> str:
-        if r.scope.ranks.get(r.input(index + 1), 0) <= 1:
+        if r.scope.rank(r.input(index + 1)) in (None, 0, 1):
             return r.dequantize(index, axis=axis)
         # DequantizeLinear has no form for parameters that vary along batch axes too.
         x, zero_point = (r.emit("Cast", r.input(index + offset), to=TensorProto.FLOAT) for offset in (0, 2))
         return r.emit("Mul", r.emit("Sub", x, zero_point), r.input(index + 1))
 
-    per_row = r.scope.ranks.get(r.input(1)) == 1 and r.scope.ranks.get(r.input(0), 2) >= 2
+    per_row = r.scope.rank(r.input(1)) == 1 and r.scope.rank(r.input(0)) not in (0, 1)
     return r.quantize(r.emit("MatMul", operand(0, -2 if per_row else -1), operand(3, -1)), 6, like=0)
 
 
@@ -102,7 +113,7 @@ def _conv_integer(r: _Rewriter) -> str:
         return r.emit("Sub", x, r.emit("Cast", zero_point, to=TensorProto.INT32)) if zero_point else x
 
     weight_zero = r.input(3)
-    if weight_zero and r.scope.ranks.get(weight_zero) != 0:
+    if weight_zero and r.scope.rank(weight_zero) != 0:
         weight_zero = r.emit(
             "Reshape", weight_zero, r.constant([-1] + [1] * (r.rank(r.input(1)) - 1), "int64")
         )
@@ -166,7 +177,7 @@ def _dynamic_matmul(r: _Rewriter) -> str:
 def _fused_matmul(r: _Rewriter) -> str:
     def operand(index: int, letter: str) -> str:
         moves_batch, swaps = r.attributes.get(f"transBatch{letter}"), r.attributes.get(f"trans{letter}")
-        if not moves_batch and not swaps:
+        if not (moves_batch or swaps) or r.rank(r.input(index)) < 2:
             return r.input(index)
         rank = r.rank(r.input(index))
         order = [*range(1, rank - 1), 0, rank - 1] if moves_batch else list(range(rank))
@@ -228,59 +239,14 @@ _LOWERINGS: dict[str, Callable[[_Rewriter], str]] = {
 }
 
 
-def _graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
-    graphs = [graph]
-    for outer in graphs:
-        graphs += [item.g for node in outer.node for item in node.attribute if item.HasField("g")]
-    return graphs
-
-
-def _is_lowered(node: onnx.NodeProto) -> bool:
+def is_lowered(node: onnx.NodeProto) -> bool:
     return node.op_type in _LOWERINGS and node.domain in ("", "ai.onnx", _MICROSOFT)
 
 
-class _Scope:
-    """The names and known ranks of a model's tensors."""
-
-    def __init__(self, model: onnx.ModelProto) -> None:
-        self.opset = max(
-            (item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), default=1
-        )
-        self.ranks: dict[str, int] = {}
-        self._names: set[str] = set()
-        for graph in _graphs_in(model.graph):
-            for info in [*graph.input, *graph.value_info, *graph.output]:
-                if info.type.tensor_type.HasField("shape"):
-                    self.ranks[info.name] = len(info.type.tensor_type.shape.dim)
-            self.ranks.update({tensor.name: len(tensor.dims) for tensor in graph.initializer})
-            self._names.update(item.name for item in [*graph.input, *graph.initializer])
-            self._names.update(name for node in graph.node for name in node.output)
-
-    def fresh_name(self, stem: str) -> str:
-        name = f"{stem}/{len(self._names)}"
-        while name in self._names:
-            name += "_"
-        self._names.add(name)
-        return name
-
-
-def _lowered(node: onnx.NodeProto, scope: _Scope) -> list[onnx.NodeProto]:
-    if not _is_lowered(node):
+def lower(node: onnx.NodeProto, scope: Scope) -> list[onnx.NodeProto]:
+    """The standard nodes that stand for `node`, which may be itself."""
+    if not is_lowered(node):
         return [node]
     rewriter = _Rewriter(node, scope)
     result = _LOWERINGS[node.op_type](rewriter)
     return [*rewriter.nodes, helper.make_node("Identity", [result], node.output[:1])]
-
-
-def lower_model(model: onnx.ModelProto) -> onnx.ModelProto:
-    """`model` itself if it has no such node, or else a rewritten copy."""
-    if not any(_is_lowered(node) for graph in _graphs_in(model.graph) for node in graph.node):
-        return model
-    model = onnx.shape_inference.infer_shapes(model)
-    scope = _Scope(model)
-    # The innermost first, since rewriting a graph copies its nodes with the graphs that they hold.
-    for graph in reversed(_graphs_in(model.graph)):
-        nodes = [new for node in graph.node for new in _lowered(node, scope)]
-        del graph.node[:]
-        graph.node.extend(nodes)
-    return model
