@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import zoo
@@ -27,8 +28,8 @@ def _registered():
     onnxruntime.register_execution_provider_library(NAME, plugin.get_library_path())
 
 
-def load(model, profile_to=None, **provider_options):
-    options = onnxruntime.SessionOptions()
+def load(model, profile_to=None, options=None, **provider_options):
+    options = options or onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     if profile_to:
@@ -43,8 +44,8 @@ def load(model, profile_to=None, **provider_options):
 def traced(tmp_path):
     """Returns a model's outputs and what ran: "Blocq" for each fused node, else the host's operator."""
 
-    def run(model, feeds):
-        session = load(model, tmp_path)
+    def run(model, feeds, options=None, **provider_options):
+        session = load(model, tmp_path, options, **provider_options)
         outputs = session.run(None, feeds)
         events = [event.get("args", {}) for event in json.loads(Path(session.end_profiling()).read_text())]
         steps = [event for event in events if "provider" in event]
@@ -176,6 +177,139 @@ def test_stale_inner_shapes_are_not_enforced(traced):
     [y], steps = traced(model, {"x": BYTES})
     assert steps[-1] == "Blocq"
     assert_matches(y, run_peer(model, {"x": BYTES})[0])
+
+
+@pytest.mark.parametrize("release_weights", ["0", "1"])
+@pytest.mark.parametrize("declared", ["uint8[16]", "uint8[?, 16]", "uint8[1, 1, 1, 16]"])
+def test_stale_inner_ranks_are_not_enforced(tmp_path, declared, release_weights):
+    graph = f"""g (uint8[] x) => (int32[] y) <{declared} same> {{
+        list = SequenceConstruct(x)  same = SequenceAt(list, first)  y = MatMulInteger(same, w) }}"""
+    session = load(parse_model(graph, w=WEIGHT, first=np.int64(0)), tmp_path, release_weights=release_weights)
+    for x in (BYTES, BYTES[None], BYTES[0], BYTES):
+        assert_matches(session.run(None, {"x": x})[0], x.astype(np.int32) @ WEIGHT)
+    assert NAME in Path(session.end_profiling()).read_text()
+
+
+def test_a_stale_rank_that_could_not_run_does_not_stop_the_load(traced):
+    graph = """g (uint8[] x) => (int32[] y) <uint8 same> {
+        list = SequenceConstruct(x)  same = SequenceAt(list, first)
+        rows = Reshape(same, shape)  y = MatMulInteger(rows, w) }"""
+    model = parse_model(graph, w=WEIGHT, first=np.int64(0), shape=np.int64([3, 16]))
+    [y], steps = traced(model, {"x": BYTES.ravel()})
+    assert steps == ["SequenceConstruct", "SequenceAt", "Blocq"]
+    assert_matches(y, BYTES.astype(np.int32) @ WEIGHT)
+
+
+@pytest.mark.parametrize("release_weights", ["0", "1"])
+def test_a_vector_may_stand_for_a_scalar_input_as_in_the_host(traced, release_weights):
+    model = parse_model(
+        "g (uint8[3, 16] x, uint8 z) => (int32[3, 16] y) { y = MatMulInteger(x, w, z) }", w=WEIGHT
+    )
+    [y], steps = traced(model, {"x": BYTES, "z": np.uint8([9])}, release_weights=release_weights)
+    assert steps == ["Blocq"]
+    assert_matches(y, (BYTES.astype(np.int32) - 9) @ WEIGHT)
+
+
+IN_FILE = {
+    "w": WEIGHT,
+    "xs": np.float32(1 / 8),
+    "xz": np.uint8(128),
+    "ws": np.float32(1 / 64),
+    "wz": np.int8(0),
+}
+GIVEN = {
+    "w": WEIGHT.T.copy(),
+    "xs": np.float32(1 / 4),
+    "xz": np.uint8(7),
+    "ws": np.float32(2),
+    "wz": np.int8(5),
+}
+LAYER = "a = DequantizeLinear(x, xs, xz)  b = DequantizeLinear(w, ws, wz)  {} = MatMul(a, b)"
+QDQ = parse_model(f"g (uint8[3, 16] x) => (float[3, ?] y) {{ {LAYER.format('y')} }}", **IN_FILE)
+
+
+def layer_result(**replaced):
+    values = IN_FILE | replaced
+    data = (BYTES.astype(np.float32) - values["xz"]) * values["xs"]
+    return data @ ((values["w"].astype(np.float32) - values["wz"]) * values["ws"])
+
+
+def replacing(**arrays):
+    """Session options, and the values that must outlive them."""
+    options = onnxruntime.SessionOptions()
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(np.asarray(x)) for name, x in arrays.items()}
+    for name, value in values.items():
+        options.add_initializer(name, value)
+    return options, values
+
+
+@pytest.mark.parametrize("name", GIVEN)
+def test_add_initializer_replaces_a_weight_a_scale_or_a_zero_point(traced, name):
+    options, _values = replacing(**{name: GIVEN[name]})
+    [y], steps = traced(QDQ, {"x": BYTES}, options)
+    assert steps == ["Blocq"]
+    assert_matches(y, layer_result(**{name: GIVEN[name]}))
+
+
+def test_a_replacement_may_have_the_same_bytes_in_another_shape():
+    model = parse_model("g (uint8[?, ?] x) => (int32[?, ?] y) { y = MatMulInteger(x, w) }", w=WEIGHT)
+    options, _values = replacing(w=WEIGHT.reshape(8, 32))
+    x = BYTES[:, :8].copy()
+    assert_matches(
+        load(model, options=options).run(None, {"x": x})[0], x.astype(np.int32) @ WEIGHT.reshape(8, 32)
+    )
+
+
+def test_overlapping_first_runs_all_see_the_replacement():
+    options, _values = replacing(**GIVEN)
+    session = load(QDQ, options=options)
+    with ThreadPoolExecutor(4) as pool:
+        for [y] in pool.map(lambda _: session.run(None, {"x": BYTES}), range(16)):
+            assert_matches(y, layer_result(**GIVEN))
+
+
+@pytest.mark.parametrize("owner", ["model", "branch"])
+def test_add_initializer_reaches_into_control_flow(traced, owner):
+    graph = f"""g (uint8[3, 16] x, bool flag) => (float[3, 16] y) {{
+        y = If(flag) <then_branch = t () => (float[3, 16] p) {{ {LAYER.format("p")} }},
+                      else_branch = e () => (float[3, 16] c) {{ c = Cast <to = 1> (x) }}> }}"""
+    model = onnx.load_from_string(parse_model(graph, **IN_FILE))
+    if owner == "branch":
+        model.graph.node[0].attribute[0].g.initializer.extend(model.graph.initializer)
+        del model.graph.initializer[:]
+    options, _values = replacing(**GIVEN)
+    [y], steps = traced(model.SerializeToString(), {"x": BYTES, "flag": np.array(True)}, options)
+    assert sorted(steps) == ["Blocq", "If"]
+    assert_matches(y, layer_result(**GIVEN))
+
+
+def test_a_replacement_that_does_not_fit_fails_every_run():
+    options, _values = replacing(w=WEIGHT[:5].copy())
+    session = load(DENSE, options=options)
+    for _ in range(2):
+        with pytest.raises(Exception, match="node 'dense'"):
+            session.run(None, {"x": BYTES})
+
+
+@pytest.mark.parametrize("release_weights", ["0", "1"])
+def test_add_external_initializers_supplies_a_weight(traced, tmp_path, release_weights):
+    model, path = onnx.load_from_string(QDQ), tmp_path / "model.onnx"
+    onnx.save(model, path, save_as_external_data=True, size_threshold=WEIGHT.size)
+    options, value = onnxruntime.SessionOptions(), onnxruntime.OrtValue.ortvalue_from_numpy(GIVEN["w"])
+    options.add_external_initializers(["w"], [value])
+    [y], steps = traced(path, {"x": BYTES}, options, release_weights=release_weights)
+    assert steps == ["Blocq"]
+    assert_matches(y, layer_result(w=GIVEN["w"]))
+
+
+def test_an_initializer_that_is_also_an_input_can_be_fed_or_replaced():
+    graph = "g (uint8[3, 16] x, int8[16, 16] w) => (int32[3, 16] y) { y = MatMulInteger(x, w) }"
+    options, _values = replacing(w=GIVEN["w"])
+    plain, replaced = (load(parse_model(graph, w=WEIGHT), options=it) for it in (None, options))
+    data = BYTES.astype(np.int32)
+    assert_matches(plain.run(None, {"x": BYTES})[0], data @ WEIGHT)
+    assert_matches(plain.run(None, {"x": BYTES, "w": GIVEN["w"]})[0], data @ GIVEN["w"])
+    assert_matches(replaced.run(None, {"x": BYTES})[0], data @ GIVEN["w"])
 
 
 def test_the_example_in_the_manual_runs_and_the_library_unloads():

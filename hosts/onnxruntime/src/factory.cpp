@@ -59,7 +59,7 @@ class Factory final : public OrtEpFactory {
                                     OrtEp** provider) noexcept {
     *provider = nullptr;
     return status_of(
-        [&] { *provider = std::make_unique<Provider>(read_options(session_options), logger).release(); },
+        [&] { *provider = std::make_unique<Provider>(read_settings(session_options), logger).release(); },
         ORT_INVALID_ARGUMENT);
   }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "blocq/tensor.h"
-
 namespace blocq::ort {
 namespace {
 
@@ -58,24 +56,29 @@ std::optional<DType> type_of(Ort::ConstValueInfo value) {
   return dtype_from_onnx(info.GetTensorTypeAndShapeInfo().GetElementType());
 }
 
-Message write_value(Ort::ConstValueInfo value, Detail detail) {
-  Message message;
-  message.add(kValueName, value.GetName());
-  const std::optional<DType> type = type_of(value);
-  if (!type) return message;
-  Message tensor;
-  tensor.add(kElementType, static_cast<std::int64_t>(*type));
+ValueInfo describe(Ort::ConstValueInfo value, Detail detail) {
+  ValueInfo described{value.GetName(), type_of(value).value_or(DType::Undefined), std::nullopt};
+  if (described.type == DType::Undefined || detail == Detail::Type) return described;
   const Ort::ConstTensorTypeAndShapeInfo info = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  if (detail != Detail::Type && info.HasShape()) {
-    const Shape sizes = info.GetShape();
-    const std::vector<const char*> symbols = info.GetSymbolicDimensions();
+  if (!info.HasShape()) return described;
+  const Shape sizes = info.GetShape();
+  const std::vector<const char*> symbols = info.GetSymbolicDimensions();
+  std::vector<Dim>& dims = described.shape.emplace(sizes.size());
+  for (std::size_t axis = 0; detail == Detail::Sizes && axis < sizes.size(); ++axis)
+    dims[axis] = {sizes[axis], symbols[axis] ? symbols[axis] : ""};
+  return described;
+}
+
+Message write_value(const ValueInfo& value) {
+  Message message;
+  message.add(kValueName, value.name);
+  if (value.type == DType::Undefined) return message;
+  Message tensor;
+  tensor.add(kElementType, static_cast<std::int64_t>(value.type));
+  if (value.shape) {
     Message shape;
-    for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-      Message dim;
-      if (detail == Detail::Sizes && sizes[axis] >= 0) dim.add(kSize, sizes[axis]);
-      if (detail == Detail::Sizes && sizes[axis] < 0 && symbols[axis]) dim.add(kSymbol, symbols[axis]);
-      shape.add(kDim, dim);
-    }
+    for (const Dim& dim : *value.shape)
+      shape.add(kDim, dim.known() ? Message().add(kSize, dim.size) : Message().add(kSymbol, dim.symbol));
     tensor.add(kShape, shape);
   }
   return message.add(kType, Message().add(kTensorType, tensor));
@@ -86,10 +89,7 @@ Message write_tensor(std::string_view name, Ort::ConstValue value) {
   Message message;
   for (const std::int64_t size : info.GetShape()) message.add(kDims, size);
   message.add(kDataType, static_cast<std::int64_t>(info.GetElementType())).add(kTensorName, name);
-  if (dtype_from_onnx(info.GetElementType()) && info.GetElementCount() > 0) {
-    message.add(kRawData, std::string_view(static_cast<const char*>(value.GetTensorRawData()),
-                                           value.GetTensorSizeInBytes()));
-  }
+  if (dtype_from_onnx(info.GetElementType())) message.add(kRawData, bytes_of(value));
   return message;
 }
 
@@ -164,20 +164,6 @@ Message write_node(Ort::ConstNode node) {
   return message.add(kDomain, node.GetDomain());
 }
 
-/// Constants are found through their readers, since a subgraph does not list those of outer graphs.
-void write_constants(Ort::ConstNode node, std::set<std::string>& written, Message& graph) {
-  for (const Ort::ConstValueInfo& input : all_inputs(node)) {
-    if (!input || !input.IsConstantInitializer() || !written.insert(input.GetName()).second) continue;
-    Ort::ConstValue value(nullptr);
-    if (type_of(input)) Ort::ThrowOnError(input.GetInitializer(value));
-    if (value && value.IsTensor()) {
-      graph.add(kInitializer, write_tensor(input.GetName(), value));
-    } else {
-      graph.add(kGraphInput, Message().add(kValueName, input.GetName()));
-    }
-  }
-}
-
 }  // namespace
 
 Values all_inputs(Ort::ConstNode node) {
@@ -198,28 +184,62 @@ bool can_hand_over(Ort::ConstNode node) {
          std::ranges::all_of(node.GetOutputs(), fits);
 }
 
-Message to_onnx(Ort::ConstGraph graph, const Values& inputs, const Values& outputs,
-                const std::set<std::string>& shaped) {
-  Message body;
-  for (const Ort::ConstValueInfo& input : inputs) {
-    body.add(kGraphInput,
-             write_value(input, shaped.contains(input.GetName()) ? Detail::Sizes : Detail::Rank));
-  }
-  for (const Ort::ConstValueInfo& output : outputs) body.add(kGraphOutput, write_value(output, Detail::Type));
-  std::set<std::string> constants;
+std::vector<ValueInfo> describe_inputs(const Values& values, const std::set<std::string>& model_inputs) {
+  std::vector<ValueInfo> inputs;
+  inputs.reserve(values.size());
+  for (const Ort::ConstValueInfo& value : values)
+    inputs.push_back(describe(value, model_inputs.contains(value.GetName()) ? Detail::Sizes : Detail::Rank));
+  return inputs;
+}
+
+std::vector<Constant> constants_of(Ort::ConstGraph graph) {
+  std::vector<Constant> constants;
+  std::set<std::string> listed;
+  // They are found through their readers, since a subgraph does not list those of outer graphs.
   for (const Ort::ConstNode& node : graph.GetNodes()) {
-    write_constants(node, constants, body);
-    body.add(kNode, write_node(node));
-    for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
-      if (output) body.add(kValueInfo, write_value(output, Detail::Rank));
+    for (const Ort::ConstValueInfo& input : all_inputs(node)) {
+      if (!input || !input.IsConstantInitializer() || !listed.insert(input.GetName()).second) continue;
+      Ort::ConstValue value(nullptr);
+      if (type_of(input)) Ort::ThrowOnError(input.GetInitializer(value));
+      constants.push_back({input.GetName(), value && value.IsTensor() ? value : Ort::ConstValue(nullptr)});
     }
   }
-  Message model;
-  model.add(kIrVersion, graph.GetOnnxIRVersion());
-  for (const auto& [domain, version] : graph.GetOperatorSets()) {
-    model.add(kOpsetImport, Message().add(kOpsetDomain, domain).add(kOpsetVersion, version));
+  return constants;
+}
+
+std::string_view bytes_of(Ort::ConstValue value) {
+  if (value.GetTensorTypeAndShapeInfo().GetElementCount() == 0) return {};
+  return {static_cast<const char*>(value.GetTensorRawData()), value.GetTensorSizeInBytes()};
+}
+
+OnnxWriter::OnnxWriter(Ort::ConstGraph graph, const Values& outputs) {
+  header_.add(kIrVersion, graph.GetOnnxIRVersion());
+  for (const auto& [domain, version] : graph.GetOperatorSets())
+    header_.add(kOpsetImport, Message().add(kOpsetDomain, domain).add(kOpsetVersion, version));
+  for (const Ort::ConstValueInfo& output : outputs)
+    nodes_.add(kGraphOutput, write_value(describe(output, Detail::Type)));
+  for (const Ort::ConstNode& node : graph.GetNodes()) {
+    nodes_.add(kNode, write_node(node));
+    // For survey(), which cannot work out the types that follow a node that Blocq lacks.
+    for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
+      if (output) nodes_.add(kValueInfo, write_value(describe(output, Detail::Type)));
+    }
   }
-  model.add(kGraph, body);
+}
+
+Message OnnxWriter::write(const std::vector<ValueInfo>& inputs,
+                          const std::vector<Constant>& constants) const {
+  Message graph = nodes_;
+  for (const ValueInfo& input : inputs) graph.add(kGraphInput, write_value(input));
+  for (const auto& [name, value] : constants) {
+    if (value) {
+      graph.add(kInitializer, write_tensor(name, value));
+    } else {
+      graph.add(kGraphInput, Message().add(kValueName, name));
+    }
+  }
+  Message model = header_;
+  model.add(kGraph, graph);
   return model;
 }
 

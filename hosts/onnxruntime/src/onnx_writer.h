@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "blocq/tensor.h"
 #include "host.h"
 #include "message.h"
 
@@ -18,10 +19,35 @@ Values all_inputs(Ort::ConstNode node);
 /// hold alike.
 bool can_hand_over(Ort::ConstNode node);
 
-/// The graph's nodes, in the order of GetNodes(), and its constants as an ONNX model. Only the inputs that
-/// `shaped` names keep their sizes: what a model declares of its inner values is often stale.
-Message to_onnx(Ort::ConstGraph graph, const Values& inputs, const Values& outputs,
-                const std::set<std::string>& shaped);
+/// The values as inputs of a model. Those among `model_inputs`, whose sizes the host checks, keep them. The
+/// others get only a rank: the sizes that a model declares of its inner values are often stale.
+std::vector<ValueInfo> describe_inputs(const Values& values, const std::set<std::string>& model_inputs);
+
+struct Constant {
+  std::string name;
+  /// The host's. Null if it is not a tensor of a type that Blocq has.
+  Ort::ConstValue value;
+};
+
+/// Those that the graph's nodes read, each once.
+std::vector<Constant> constants_of(Ort::ConstGraph graph);
+
+/// The elements of a tensor as the host stores them.
+std::string_view bytes_of(Ort::ConstValue value);
+
+/// Writes a graph's nodes, in the order of GetNodes(), as an ONNX model. It may outlive the graph.
+class OnnxWriter {
+ public:
+  OnnxWriter(Ort::ConstGraph graph, const Values& outputs);
+
+  Message write(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& constants) const;
+
+ private:
+  /// The model without its graph.
+  Message header_;
+  /// The graph without its inputs and constants.
+  Message nodes_;
+};
 
 /// A model that returns its one input.
 Message empty_model();

@@ -27,7 +27,8 @@ bool parse_flag(const std::string& text) {
   throw Error(quote(text) + " is neither 0 nor 1");
 }
 
-void set_option(std::string_view key, const std::string& value, Options& options) {
+void set_option(std::string_view key, const std::string& value, Settings& settings) {
+  Options& options = settings.options;
   if (key == "threads") {
     options.threads = parse_count(value);
   } else if (key == "isa") {
@@ -40,31 +41,33 @@ void set_option(std::string_view key, const std::string& value, Options& options
     options.offload = parse_flag(value);
   } else if (key == "require_offload") {
     options.require_offload = parse_flag(value);
+  } else if (key == "release_weights") {
+    settings.release_weights = parse_flag(value);
   } else {
     throw Error(
-        "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload and "
-        "require_offload");
+        "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload, "
+        "require_offload and release_weights");
   }
 }
 
 }  // namespace
 
-Options read_options(const OrtSessionOptions* session_options) {
+Settings read_settings(const OrtSessionOptions* session_options) {
   OrtKeyValuePairs* entries = nullptr;
   Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(session_options, &entries));
-  Options options;
+  Settings settings;
   for (const auto& [key, value] : Ort::KeyValuePairs(entries).GetKeyValuePairs()) {
     if (!key.starts_with(kPrefix)) continue;
     const std::string name = key.substr(kPrefix.size());
     try {
-      set_option(name, value, options);
+      set_option(name, value, settings);
     } catch (const Error& error) {
       throw Error("Blocq's option " + quote(name) + ": " + error.what());
     }
   }
   // The host only logs an error that comes while nodes are claimed, so have Blocq check the values now.
-  Session::from_bytes(empty_model().bytes(), options);
-  return options;
+  Session::from_bytes(empty_model().bytes(), settings.options);
+  return settings;
 }
 
 }  // namespace blocq::ort

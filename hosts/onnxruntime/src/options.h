@@ -5,7 +5,13 @@
 
 namespace blocq::ort {
 
+struct Settings {
+  Options options;
+  /// Whether the host may free its copy of the constants that Blocq has taken.
+  bool release_weights = false;
+};
+
 /// Reads the provider's entries of the session's configuration. An unknown key or a bad value is an error.
-Options read_options(const OrtSessionOptions* session_options);
+Settings read_settings(const OrtSessionOptions* session_options);
 
 }  // namespace blocq::ort

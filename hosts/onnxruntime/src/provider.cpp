@@ -42,8 +42,8 @@ bool is_free(Ort::ConstNode node) {
 
 }  // namespace
 
-Provider::Provider(Options options, const OrtLogger* logger)
-    : OrtEp{}, options_(std::move(options)), logger_(logger) {
+Provider::Provider(Settings settings, const OrtLogger* logger)
+    : OrtEp{}, settings_(std::move(settings)), logger_(logger) {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp* /*self*/) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
@@ -67,11 +67,13 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
   if (nodes.empty()) return;
   Values inputs;
   std::vector<Candidate> candidates = link_nodes(nodes, inputs);
+  model_inputs_.clear();
   for (const Ort::ConstValueInfo& input : graph.GetParentNode() ? Values{} : inputs)
     model_inputs_.insert(input.GetName());
 
-  std::vector<NodeSurvey> surveys =
-      survey(to_onnx(graph, inputs, graph.GetOutputs(), model_inputs_).bytes(), options_);
+  const OnnxWriter writer(graph, graph.GetOutputs());
+  std::vector<NodeSurvey> surveys = survey(
+      writer.write(describe_inputs(inputs, model_inputs_), constants_of(graph)).bytes(), settings_.options);
   for (std::size_t i = 0; i < nodes.size(); ++i) {
     NodeSurvey& node = candidates[i].survey = std::move(surveys.at(i));
     if (!node.supported)
@@ -79,12 +81,12 @@ void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
           "Blocq leaves node " + quote(nodes[i].GetName()) + " to the host: " + node.reason);
     node.supported = node.supported && can_hand_over(nodes[i]) && is_free(nodes[i]);
   }
-  for (const std::vector<std::size_t>& group : choose_groups(candidates, options_)) {
+  for (const std::vector<std::size_t>& group : choose_groups(candidates, settings_.options)) {
     std::vector<const OrtNode*> members;
     members.reserve(group.size());
     for (const std::size_t index : group) members.push_back(nodes[index]);
     const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
-                                      .drop_constant_initializers = true};
+                                      .drop_constant_initializers = settings_.release_weights};
     Ort::ThrowOnError(
         Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &fusion));
     log(ORT_LOGGING_LEVEL_INFO, "Blocq takes " + std::to_string(group.size()) + " of " +
@@ -98,7 +100,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes,
   compiled.reserve(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
     compiled.push_back(std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]),
-                                                   model_inputs_, options_));
+                                                   model_inputs_, settings_));
   }
   for (std::size_t i = 0; i < results.size(); ++i) results[i] = compiled[i].release();
 }
