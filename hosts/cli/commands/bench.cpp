@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "support/inputs.h"
 #include "support/measure.h"
+#include "support/overwrite.h"
 #include "support/stopwatch.h"
 #include "support/terminal.h"
 #include "views/json.h"
@@ -49,6 +50,8 @@ int bench_command(const Arguments& arguments) {
   }
   measure(session, arguments, result);
 
+  // After measuring, since the check may read the model again, which would count toward peak memory.
+  refuse_to_overwrite_inputs(arguments, session, {arguments.trace});
   if (!arguments.trace.empty()) write_text(arguments.trace, chrome_trace(result.profile));
   if (!arguments.profile) result.profile.clear();
   print(arguments.json ? benchmark_json(result) : benchmark_text(result));

@@ -1,6 +1,7 @@
 #include "commands/commands.h"
 #include "support/files.h"
 #include "support/inputs.h"
+#include "support/overwrite.h"
 #include "support/terminal.h"
 #include "views/dot.h"
 #include "views/html.h"
@@ -29,6 +30,7 @@ std::string render(const Report& report, const Arguments& arguments) {
 
 int explain_command(const Arguments& arguments) {
   const Session session = load_model(arguments.model, arguments.options);
+  refuse_to_overwrite_inputs(arguments, session, {arguments.output});
   write_text(arguments.output, render(examine(session, arguments), arguments));
   return kDone;
 }

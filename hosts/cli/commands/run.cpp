@@ -5,6 +5,7 @@
 #include "support/files.h"
 #include "support/format.h"
 #include "support/inputs.h"
+#include "support/overwrite.h"
 #include "support/terminal.h"
 
 namespace blocq::cli {
@@ -23,18 +24,18 @@ std::vector<Tensor> run_with_progress(const Session& session, const Feeds& feeds
 }
 
 // Returns the files' paths.
-std::vector<std::string> write_outputs(const std::filesystem::path& folder,
-                                       const std::vector<std::string>& names,
+std::vector<std::string> write_outputs(const Arguments& arguments, const Session& session,
                                        const std::vector<Tensor>& outputs) {
+  const std::filesystem::path folder = arguments.output;
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) throw Error(concat("cannot make the folder ", quote(folder.native()), ": ", error.message()));
-  std::vector<std::string> paths = safe_file_names(names);
+  std::vector<std::string> paths = safe_file_names(names_of(session.outputs()));
+  for (std::string& path : paths) path = folder / concat(path, ".npy");
+  // Only now that the folders exist is it certain where a path with ".." leads.
+  refuse_to_overwrite_inputs(arguments, session, paths);
   uninterrupted([&] {
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      paths[i] = folder / (paths[i] + ".npy");
-      write_npy(paths[i], outputs[i]);
-    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) write_npy(paths[i], outputs[i]);
   });
   return paths;
 }
@@ -46,7 +47,7 @@ int run_command(const Arguments& arguments) {
   const std::vector<Tensor> outputs = run_with_progress(session, read_inputs(session, arguments.inputs));
   const std::vector<std::string> names = names_of(session.outputs());
   std::vector<std::string> paths;
-  if (!arguments.output.empty()) paths = write_outputs(arguments.output, names, outputs);
+  if (!arguments.output.empty()) paths = write_outputs(arguments, session, outputs);
 
   std::vector<Row> rows(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -15,15 +15,32 @@ namespace {
 
 constexpr std::size_t kNamesShown = 8;
 
+struct Specification {
+  std::optional<std::string> name;
+  std::string path;
+};
+
+// NAME=FILE or FILE. Both names and paths may hold '=', so the model's own names decide.
+Specification split(const std::string& text, const std::vector<std::string>& names) {
+  std::optional<std::size_t> longest;
+  for (const std::string& name : names) {
+    if (text.starts_with(name + '=')) longest = std::max(longest.value_or(0), name.size());
+  }
+  const std::size_t equals = longest.value_or(text.find('='));
+  std::error_code ignored;
+  if (equals == std::string::npos || (!longest && std::filesystem::exists(text, ignored)))
+    return {std::nullopt, text};
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
 class InputReader {
  public:
   explicit InputReader(const Session& session) : inputs_(names_of(session.inputs())) {}
 
   void read(const std::string& specification) {
-    const std::size_t equals = end_of_name(specification);
-    if (equals == std::string::npos) return read_all(specification);
-    const std::string name = specification.substr(0, equals);
-    const std::string path = specification.substr(equals + 1);
+    const auto [given_name, path] = split(specification, inputs_);
+    if (!given_name) return read_all(path);
+    const std::string& name = *given_name;
     const std::vector<NamedTensor> tensors = read_tensors(path);
     const auto found =
         tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, name, &NamedTensor::name);
@@ -48,17 +65,6 @@ class InputReader {
   }
 
  private:
-  // Both names and paths may hold '=', so the model's own names decide.
-  std::size_t end_of_name(const std::string& specification) const {
-    std::optional<std::size_t> longest;
-    for (const std::string& name : inputs_) {
-      if (specification.starts_with(name + '=')) longest = std::max(longest.value_or(0), name.size());
-    }
-    if (longest) return *longest;
-    std::error_code ignored;
-    return std::filesystem::exists(specification, ignored) ? std::string::npos : specification.find('=');
-  }
-
   void read_all(const std::string& path) {
     const std::vector<NamedTensor> tensors = read_tensors(path);
     const bool only_choice = tensors.size() == 1 && inputs_.size() == 1;
@@ -144,6 +150,14 @@ Feeds read_inputs(const Session& session, const std::vector<std::string>& specif
   InputReader reader(session);
   for (const std::string& specification : specifications) reader.read(specification);
   return reader.finish();
+}
+
+std::vector<std::string> input_files(const Session& session, const std::vector<std::string>& specifications) {
+  const std::vector<std::string> names = names_of(session.inputs());
+  std::vector<std::string> files;
+  files.reserve(specifications.size());
+  for (const std::string& specification : specifications) files.push_back(split(specification, names).path);
+  return files;
 }
 
 InputShapes with_shapes_of(const Feeds& feeds, InputShapes shapes) {
