@@ -77,6 +77,11 @@ class Command {
         ->type_name("NAME");
     app_->add_option("--dense-layout", options.dense_layout,
                      "auto, or a layout for dense weights, such as NC16n4c");
+    app_->add_option("--memory-limit", options.memory_limit,
+                     "Bytes that a call may ask for, such as 500MB or 2GiB; 0 is the cgroup's limit or the "
+                     "machine's memory")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->type_name("SIZE");
     CLI::Option* const no_offload = app_->add_flag_callback(
         "--no-offload", [&options] { options.offload = false; },
         "Run the whole model on the generic fallback");

@@ -33,6 +33,9 @@ def test_help_has_examples(command):
         ("run m --int8-kernels fast", "dnnl"),
         ("run m --dense-layout NC8x", "position 3"),
         ("check d --dense-layout NC999n999c", "--dense-layout"),
+        ("run m --memory-limit -1", "--memory-limit"),
+        ("run m --memory-limit 2parsecs", "--memory-limit"),
+        ("run m --memory-limit 99999999999TB", "--memory-limit"),
         ("run m --no-offload --require-offload", "excludes"),
         ("explain m --json --html", "excludes"),
         ("explain m --shape 1x3", "NAME="),
@@ -113,6 +116,19 @@ def test_each_output_gets_a_safe_file_of_its_own(file_of, tmp_path):
     written = {path.stem: np.load(path).item() for path in (tmp_path / "out").iterdir()}
     assert written == {name: index for index, name in enumerate(files.values())}
     assert "\x1b" not in result.stdout
+
+
+@pytest.mark.parametrize("command", ["run", "explain", "bench --runs 1", "compare"])
+def test_memory_limit_refuses_a_larger_plan(file_of, command):
+    graph = "g (float[1] x) => (float[1000000] y) { [grow] y = Expand(x, size) }"
+    model, x = file_of(parse_model(graph, size=np.int64([10**6]))), file_of(np.float32([1]), "x.npy")
+    arguments = [*command.split(), model, "-i", x, "--memory-limit"]
+    for limit, size in (("1000", 1000), ("3MB", 3 * 1000**2), ("3MiB", 3 * 1024**2)):
+        message = run_blocq(*arguments, limit, status=1).stderr
+        assert "node 'grow'" in message
+        assert f"memory_limit is {size}\n" in message
+    for limit in ("0", "1GB"):
+        run_blocq(*arguments, limit)
 
 
 def test_a_full_standard_output_is_an_error():

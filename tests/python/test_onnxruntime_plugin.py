@@ -155,6 +155,8 @@ def test_a_failed_run_is_a_status_and_leaves_the_session_usable():
         ({"threads": "many"}, "'threads'.*'many'"),
         ({"threads": "99999"}, "threads is 99999"),
         ({"thread": "1"}, "'thread'.*no such option"),
+        ({"memory_limit": "-1"}, "'memory_limit'.*'-1'"),
+        ({"memory_limit": "1GB"}, "'memory_limit'.*'1GB'"),
         ({"isa": "mmx"}, "'isa'"),
         ({"dense_layout": "NC0n"}, "bad layout"),
         ({"offload": "0", "require_offload": "1"}, "offloading is required"),
@@ -163,6 +165,29 @@ def test_a_failed_run_is_a_status_and_leaves_the_session_usable():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(Exception, match=message):
         load(DENSE, **options)
+
+
+def test_memory_limit_refuses_a_large_run_but_not_the_next():
+    session = load(DENSE, memory_limit=str(2**20))
+    with pytest.raises(Exception, match=f"node 'dense'.*memory_limit is {2**20}"):
+        session.run(None, {"x": np.zeros((2**15, 16), np.uint8)})
+    assert_matches(session.run(None, {"x": BYTES})[0], BYTES.astype(np.int32) @ WEIGHT)
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_one_buffer_may_be_bound_as_input_and_output(tmp_path, residual):
+    last = "u = Tanh(t)  y = Add(u, x)" if residual else "y = Tanh(t)"
+    weight, x = (RNG.normal(size=(rows, 256)).astype(np.float32) / 16 for rows in (256, 8))
+    model = parse_model(f"g (float[8, 256] x) => (float[8, 256] y) {{ t = MatMul(x, w)  {last} }}", w=weight)
+    session, state = load(model, tmp_path), onnxruntime.OrtValue.ortvalue_from_numpy(x.copy())
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", state)
+    binding.bind_ortvalue_output("y", state)
+    for _ in range(2):
+        session.run_with_iobinding(binding)
+        x = np.tanh(x @ weight) + (x if residual else 0)
+        assert_matches(state.numpy(), x)
+    assert NAME in Path(session.end_profiling()).read_text()
 
 
 def test_options_do_not_change_the_result():

@@ -96,6 +96,8 @@ def test_wrong_arguments_are_refused(dense, arguments, message):
         ({"thread": 2}, "unknown option 'thread'; the options are threads,"),
         ({"threads": "2"}, "'threads' must be an integer"),
         ({"threads": -(2**32) + 1}, "threads"),
+        ({"memory_limit": -1}, "'memory_limit' must not be negative"),
+        ({"memory_limit": "1GB"}, "'memory_limit' must be an integer"),
         ({"isa": "avx3"}, "avx3"),
         ({"offload": False, "require_offload": True}, "offload"),
     ],
@@ -103,6 +105,25 @@ def test_wrong_arguments_are_refused(dense, arguments, message):
 def test_bad_options_are_refused(dense, options, message):
     with pytest.raises(blocq.Error, match=message):
         codegen(dense, **options)
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_a_regions_output_may_overlap_its_input(rng, offset):
+    weights, x = random_constant(256, 256), rng.normal(size=(8, 256)).astype(np.float32)
+    mod = partition(module_of(lambda x: op.add(op.matmul(x, weights), x), x))
+    memory = np.append(x, np.zeros(offset, np.float32))
+    given, result = memory[: x.size].reshape(x.shape), memory[offset:].reshape(x.shape)
+    codegen(mod).attrs["external_mods"][0]["blocq_region_0"](given, result)
+    assert_matches(result, x @ weights.value.numpy() + x)
+
+
+def test_an_exported_library_keeps_its_memory_limit(dense, tmp_path):
+    tvm.compile(codegen(dense, memory_limit=2**20), TARGET).export_library(str(tmp_path / "limited.so"))
+    main = relax.VirtualMachine(tvm.runtime.load_module(str(tmp_path / "limited.so")), tvm.cpu())["main"]
+    with pytest.raises(blocq.Error, match=f"region 'blocq_region_0': .*node .*memory_limit is {2**20}"):
+        call(main, np.zeros((2**17, 8), np.float32))
+    x = np.ones((2, 8), np.float32)
+    assert_matches(call(main, x)[0], x @ WEIGHTS.value.numpy())
 
 
 def test_explain_takes_sizes_and_shows_the_options(dense):

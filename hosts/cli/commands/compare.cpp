@@ -12,8 +12,9 @@ Comparison compare(const Arguments& arguments) {
   const Session session = load_model(arguments.model, arguments.options);
   std::optional<Session> original;
   if (!arguments.float_model.empty()) {
-    original = load_model(arguments.float_model,
-                          {.threads = arguments.options.threads, .isa = arguments.options.isa});
+    original = load_model(arguments.float_model, {.threads = arguments.options.threads,
+                                                  .isa = arguments.options.isa,
+                                                  .memory_limit = arguments.options.memory_limit});
   }
   const Feeds given = read_inputs(session, arguments.inputs);
   const Progress progress("Comparing");

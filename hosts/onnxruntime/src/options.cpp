@@ -13,11 +13,13 @@ namespace {
 /// The host puts the provider's name, in lower case, in front of each key.
 constexpr std::string_view kPrefix = "ep.blocqexecutionprovider.";
 
-int parse_count(const std::string& text) {
-  int count = 0;
+template <class Count>
+Count parse_count(const std::string& text) {
+  Count count = 0;
   const char* last = text.data() + text.size();
   const auto [end, error] = std::from_chars(text.data(), last, count);
-  if (error != std::errc{} || end != last || count < 0) throw Error(quote(text) + " is not a count");
+  if (error != std::errc{} || end != last || text.starts_with('-'))
+    throw Error(quote(text) + " is not a count");
   return count;
 }
 
@@ -30,7 +32,7 @@ bool parse_flag(const std::string& text) {
 void set_option(std::string_view key, const std::string& value, Settings& settings) {
   Options& options = settings.options;
   if (key == "threads") {
-    options.threads = parse_count(value);
+    options.threads = parse_count<int>(value);
   } else if (key == "isa") {
     options.isa = parse_isa(value);
   } else if (key == "int8_kernels") {
@@ -41,12 +43,14 @@ void set_option(std::string_view key, const std::string& value, Settings& settin
     options.offload = parse_flag(value);
   } else if (key == "require_offload") {
     options.require_offload = parse_flag(value);
+  } else if (key == "memory_limit") {
+    options.memory_limit = parse_count<std::uint64_t>(value);
   } else if (key == "release_weights") {
     settings.release_weights = parse_flag(value);
   } else {
     throw Error(
         "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload, "
-        "require_offload and release_weights");
+        "require_offload, memory_limit and release_weights");
   }
 }
 
