@@ -9,7 +9,7 @@ target_include_directories(onnxruntime_ep_blocq SYSTEM PRIVATE "${ONNXRUNTIME_IN
 target_compile_definitions(onnxruntime_ep_blocq PRIVATE ORT_API_MANUAL_INIT)
 target_compile_options(onnxruntime_ep_blocq PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(onnxruntime_ep_blocq PRIVATE blocq::blocq)
-# OpenMP's threads outlive a session, so the code that they run must stay when the host unloads the plugin.
+# Blocq's threads outlive a session, so the code that they run must stay when the host unloads the plugin.
 target_link_options(onnxruntime_ep_blocq PRIVATE "LINKER:-z,nodelete"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 # Blocq's library is beside the plugin in the C++ archive, and in the package blocq in a wheel.

@@ -16,7 +16,7 @@ namespace {
 
 std::atomic<int> pending_signal = 0;
 
-// A handler rather than a mask, since a signal may go to any of OpenMP's threads.
+// A handler rather than a mask, since a signal may go to any of the pool's threads.
 class SignalDelay {
  public:
   SignalDelay() {

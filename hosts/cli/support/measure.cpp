@@ -67,7 +67,7 @@ Latency measure_latency(const Session& session, const Feeds& feeds, int callers,
   std::atomic<int> warm = 0;
   std::atomic<bool> failed = false;
   const auto call_repeatedly = [&] {
-    // Each thread has its own OpenMP team and arena to warm up. They all start timing together.
+    // Each thread has its own arena to warm up. They all start timing together.
     session.run(feeds);
     ++warm;
     do {

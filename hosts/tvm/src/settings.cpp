@@ -15,7 +15,7 @@ namespace {
 
 namespace ffi = tvm::ffi;
 
-/// TVM's count, within what the process may use. With more, OpenMP's threads would compete with TVM's for its
+/// TVM's count, within what the process may use. With more, Blocq's threads would compete with TVM's for its
 /// cores.
 int host_threads() {
   const auto count = ffi::Function::GetGlobal("runtime.NumThreads");
