@@ -76,6 +76,7 @@ class Environment:
 DEV = Environment("dev")
 MODEL_TOOLS = Environment("models")
 ONNXRUNTIME_HEADERS = Environment("onnxruntime", with_dependencies=False)
+OPENMP_ONEDNN = Environment("openmp", with_dependencies=False)
 
 
 def pip_install(python: str | Path, *arguments: str | Path, env: dict[str, str]) -> None:

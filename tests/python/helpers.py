@@ -49,6 +49,20 @@ def parse_model(graph, opset=21, **initializers):
     return model.SerializeToString()
 
 
+# Runs for as many trips as it is told, which for 2 ** 62 is forever.
+ENDLESS_LOOP = parse_model(
+    """g (int64 trips) => (float y) {
+        y = Loop(trips, yes, zero) <body = step (int64 i, bool go, float sum) => (bool go_on, float next) {
+            go_on = Identity(go)
+            next = Add(sum, one)
+        }>
+    }""",
+    yes=True,
+    zero=np.float32(0),
+    one=np.float32(1),
+)
+
+
 def read_tensors(folder, prefix):
     """Returns input_0.pb, input_1.pb and so on (or the outputs) of one ONNX test data set."""
     count = len(list(folder.glob(f"{prefix}_*.pb")))

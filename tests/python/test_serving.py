@@ -9,22 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import DIGIT_IMAGES, DIGITS, parse_model, real_model, run_python
+from helpers import DIGIT_IMAGES, DIGITS, ENDLESS_LOOP, parse_model, real_model, run_python
 
 import blocq
-
-# Runs for as many trips as it is told, which for 2 ** 62 is forever.
-LOOP = parse_model(
-    """g (int64 trips) => (float y) {
-        y = Loop(trips, yes, zero) <body = step (int64 i, bool go, float sum) => (bool go_on, float next) {
-            go_on = Identity(go)
-            next = Add(sum, one)
-        }>
-    }""",
-    yes=True,
-    zero=np.float32(0),
-    one=np.float32(1),
-)
 
 
 def assert_overlapping_calls_match_lone_ones(model, calls, rng):
@@ -128,24 +115,43 @@ for count in range(301, 311):
 done.set()
 """
     lines = run_python(FORKING + code, DIGITS, DIGIT_IMAGES).stdout.splitlines()
-    assert len(lines) == 10
-    assert all(line == "True" or "was forked while" in line for line in lines)
+    assert lines == ["True"] * 10
 
 
-def test_forking_during_an_endless_call_gives_the_child_an_error(file_of):
+def test_forking_during_an_endless_call(file_of):
     # That this thread gets to fork at all shows that run() releases the GIL.
     code = """
 import time
+expected = run(session, 360)
 endless = threading.Thread(target=blocq.Session(sys.argv[3]).run, args=(None, {"trips": np.array(2**62)}))
 endless.start()
 while time.clock_gettime(time.pthread_getcpuclockid(endless.ident)) < 0.05:
     time.sleep(0.01)
-in_child(lambda: run(session, 1))
+in_child(lambda: run(session, 360) == expected)
 assert run(session, 1)
 os._exit(0)
 """
-    result = run_python(FORKING + code, DIGITS, DIGIT_IMAGES, file_of(LOOP))
-    assert "was forked while its parent was inside a Blocq call" in result.stdout
+    assert run_python(FORKING + code, DIGITS, DIGIT_IMAGES, file_of(ENDLESS_LOOP)).stdout == "True\n"
+
+
+@pytest.mark.parametrize("call", ["run(None, feeds)", "profile(feeds)", "compare(feeds)"])
+def test_ctrl_c_cancels_a_call_and_leaves_the_session_usable(file_of, call):
+    code = f"""
+import os, signal, sys, threading, time, blocq
+signal.signal(signal.SIGINT, signal.default_int_handler)
+session, feeds = blocq.Session(sys.argv[1]), {{"trips": 2**62}}
+def press_ctrl_c(clock, start):
+    while time.clock_gettime(clock) < start + 0.05:
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
+clock = time.pthread_getcpuclockid(threading.get_ident())
+threading.Thread(target=press_ctrl_c, args=(clock, time.thread_time())).start()
+try:
+    session.{call}
+except KeyboardInterrupt:
+    print(session.run(None, {{"trips": 5}})[0])
+"""
+    assert run_python(code, file_of(ENDLESS_LOOP)).stdout == "5.0\n"
 
 
 def test_default_threads_follow_affinity():
@@ -158,7 +164,7 @@ print(blocq.info()["default_threads"], blocq.Session(sys.argv[1]).explain()["thr
 
 
 def test_long_work_shows_progress_and_ctrl_c_ends_it(file_of, tmp_path):
-    files = {file_of(LOOP), file_of(np.array(2**62), "trips.npy")}
+    files = {file_of(ENDLESS_LOOP), file_of(np.array(2**62), "trips.npy")}
     terminal, its_end = pty.openpty()
     process = subprocess.Popen(
         ["blocq", "run", "model.onnx", "--input", "trips.npy", "--output-dir", "out"],
