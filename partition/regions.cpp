@@ -5,12 +5,12 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/fused/attention.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/layer_norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
-#include "rewrite/graph_view.h"
 
 namespace blocq {
 namespace {
@@ -25,11 +25,6 @@ enum class Role : std::uint8_t {
 };
 
 bool is_offloadable(Role role) { return role == Role::Companion || role == Role::Anchor; }
-
-bool may_join_region(const Op& op) {
-  return op.is_view() || is_any(op, {"Transpose", "Concat", "Split", "Slice", "Pad", "Resize", "Softmax",
-                                     "LayerNormalization", "DynamicQuantizeLinear"});
-}
 
 bool rounds_inside(const Node& node) {
   const auto* op = node.as<FusedPointwise>();
@@ -46,7 +41,7 @@ Role role_of(const Graph& graph, const Node& node) {
     return std::ranges::any_of(node.inputs, is_bytes) || is_bytes(node.outputs[0]) ? Role::Anchor
                                                                                    : Role::Companion;
   const bool fits = is_bytes(node.input(0)) || graph.type_of(node.input(0)) == DType::Float32;
-  return fits && may_join_region(*node.op) ? Role::Companion : Role::Fallback;
+  return fits && node.op->traits().in_regions == InRegions::AsItIs ? Role::Companion : Role::Fallback;
 }
 
 std::string fallback_reason(const Graph& graph, const Node& node) {
@@ -57,9 +52,7 @@ std::string fallback_reason(const Graph& graph, const Node& node) {
   const DType data = graph.type_of(node.input(0));
   if (data != DType::Undefined && data != DType::Float32 && !is_8bit(data))
     return str("it works on ", data, ", and regions hold only float32 and 8-bit tensors");
-  const bool has_fused_form =
-      is_any(*node.op, {"Add", "Mul", "Relu", "Clip", "LeakyRelu", "Sigmoid", "Tanh", "Gelu", "HardSigmoid",
-                        "HardSwish", "Mish", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"});
+  const bool has_fused_form = node.op->traits().in_regions == InRegions::IfFused;
   return has_fused_form ? str("this ", type, " does not fuse with any conv, dense, matmul or quantized step")
                         : str("regions have no kernel for ", type);
 }

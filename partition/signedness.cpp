@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/dtype.h"
+#include "ir/traits.h"
 #include "ops/fused/pool.h"
 
 namespace blocq {
@@ -23,12 +24,6 @@ class Groups {
   std::vector<ValueId> parent_;
 };
 
-bool resizes_by_copying(const Op& op) {
-  const Attributes& attributes = op.spec().attributes;
-  return op.is("Resize") && attributes.get<std::string>("mode", "nearest") == "nearest" &&
-         attributes.get<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize";
-}
-
 /// Such a pool works on the bytes themselves, which is worth keeping.
 bool pools_without_requantizing(const Node& node) {
   const auto* pool = node.as<FusedPool>();
@@ -47,17 +42,17 @@ const Contraction* quantized_contraction(const Graph& graph, const Node& node) {
 
 std::vector<std::size_t> moved_inputs(const Graph& graph, const Node& node) {
   if (node.region == kNoRegion || !is_8bit(graph.type_of(node.input(0)))) return {};
-  const Op& op = *node.op;
-  if (op.is("Concat")) {
+  const Traits traits = node.op->traits();
+  if (traits.movement == Movement::No) return {};
+  if (traits.movement == Movement::Joins) {
     std::vector<std::size_t> all(node.inputs.size());
     std::iota(all.begin(), all.end(), 0);
     return all;
   }
-  // Only from opset 11 on is Pad's fill value an input.
-  if (op.is("Pad") && op.spec().opset >= 11) return {0, 2};
-  if (op.is_view() || op.is("Transpose") || op.is("Split") || op.is("Slice") || resizes_by_copying(op))
-    return {0};
-  return {};
+  if (traits.fill_input) return {0, *traits.fill_input};
+  // A fill value that is an attribute cannot be shifted.
+  if (traits.movement == Movement::Fills) return {};
+  return {0};
 }
 
 std::vector<bool> values_to_shift(const Graph& graph, DType data_type) {

@@ -23,13 +23,11 @@ struct Cone {
   std::vector<const Node*> nodes;
 };
 
-bool has_parameters(const Node& node) {
-  return is_any(*node.op, {"QuantizeLinear", "DequantizeLinear", "Clip"});
-}
+bool has_parameters(const Node& node) { return node.op->traits().elementwise == Elementwise::FirstInput; }
 
 bool is_pointwise(const GraphView& graph, const Node& node) {
   if (is_any(*node.op, {"QuantizeLinear", "DequantizeLinear"})) return is_per_tensor(graph, node);
-  return node.op->is("Clip") || is_elementwise(*node.op) || node.as<FusedPointwise>();
+  return node.op->traits().elementwise != Elementwise::No || node.as<FusedPointwise>();
 }
 
 /// Walks back from the root, always through the latest value, until all paths meet in an 8-bit one.

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -42,7 +43,13 @@ using Outputs = std::span<Tensor>;
 /// DType::Undefined marks an input that was left out.
 using InputTypes = std::span<const DType>;
 
-/// An immutable operator: its attributes, type rule, shape rule and portable kernel.
+// In ir/traits.h.
+struct Traits;
+struct ShapeFacts;
+class InputFacts;
+struct Restatement;
+
+/// An immutable operator: its attributes, type rule, shape rule, traits and portable kernel.
 /// Every method reports bad input with fail(); the caller adds the node's name.
 class Op {
  public:
@@ -78,6 +85,16 @@ class Op {
   virtual bool is_contraction() const { return false; }
   /// Multiply-accumulates of a contraction, from shapes alone.
   virtual std::int64_t macs(Inputs /*inputs*/) const { return 0; }
+
+  /// What the passes may assume of it. By default, nothing.
+  virtual Traits traits() const;
+  /// The rank rule: what holds of an output in every call that succeeds. It must not fail, whatever the
+  /// inputs. By default it is what follows from traits().
+  virtual ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const;
+  /// How to do the same work on an input 0 whose axis i is the node's axis `order[i]`, so that the outputs
+  /// come permuted alike. Empty if there is no way. `inputs` are the node's own, which result_shapes() has
+  /// accepted; those whose elements are not known are placeholders.
+  virtual std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const;
 
  protected:
   /// For operators that are built from a struct, not by make_op().

@@ -1,5 +1,6 @@
 // Data movement commutes with per-tensor quantization, and is four times cheaper on the 8-bit side.
 #include <algorithm>
+#include <array>
 
 #include "base/dtype.h"
 #include "simplify/constants.h"
@@ -10,26 +11,10 @@
 namespace blocq {
 namespace {
 
-std::string text_attribute(const Node& node, std::string_view name, const std::string& otherwise) {
-  return node.op->spec().attributes.get(name, otherwise);
-}
+Movement movement_of(const Node& node) { return node.op->traits().movement; }
 
-bool pads_with_value(const Node& node) {
-  return node.op->is("Pad") && text_attribute(node, "mode", "constant") == "constant";
-}
-
-/// Whether the output holds elements of input 0 alone, and as a rule all of them.
-bool rearranges(const Node& node) {
-  if (is_any(*node.op, {"Resize", "Upsample"})) {
-    return text_attribute(node, "mode", "nearest") == "nearest" &&
-           text_attribute(node, "coordinate_transformation_mode", "") != "tf_crop_and_resize";
-  }
-  if (node.op->is("Pad")) return !pads_with_value(node);
-  return node.op->is_view() ||
-         is_any(*node.op, {"Transpose", "DepthToSpace", "SpaceToDepth", "Expand", "Tile"});
-}
-
-bool selects(const Node& node) { return is_any(*node.op, {"Split", "Slice", "Gather"}); }
+/// pad_stored() rewrites the node, and so must know which operator it is.
+bool pads_with_value(const Node& node) { return node.op->is("Pad") && movement_of(node) == Movement::Fills; }
 
 std::vector<ValueId> with_data(const Node& node, ValueId data) {
   std::vector<ValueId> inputs = node.inputs;
@@ -45,8 +30,8 @@ ValueId apply_to(Patch& patch, const Node& node, ValueId data) {
 /// The same for a node that rearranges, and data of another type.
 ValueId rearrange_stored(Patch& patch, const Node& node, ValueId data) {
   std::vector<ValueId> inputs = with_data(node, data);
-  // Such a Pad ignores its value, which still has the old type.
-  if (node.op->is("Pad") && inputs.size() > 2) inputs[2] = kNoValue;
+  // Such a node ignores its fill value, which still has the old type.
+  if (const auto fill = node.op->traits().fill_input; fill && *fill < inputs.size()) inputs[*fill] = kNoValue;
   return patch.add(node, node.op, std::move(inputs));
 }
 
@@ -107,17 +92,20 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node) {
   const Node* dequantize = graph.producer(node.input(0), "DequantizeLinear");
   if (!dequantize) return {};
   const ValueId stored = dequantize->inputs[0];
-  if (is_any(*node.op, {"Shape", "Size"})) {
+  // EyeLike reads no element either, but may take its type from its input.
+  if (node.op->reads_only_shapes() && node.inputs.size() == 1 &&
+      node.op->result_types(std::array{graph.type_of(stored)}) ==
+          std::vector{graph.type_of(node.outputs[0])}) {
     Patch patch(graph);
     patch.replace(node.outputs[0], apply_to(patch, node, stored));
     return patch;
   }
   if (!is_8bit(graph.type_of(stored)) || !is_per_tensor(graph, *dequantize)) return {};
-  if (node.op->is("Concat")) return sink_below_concat(graph, node, *dequantize);
+  if (movement_of(node) == Movement::Joins) return sink_below_concat(graph, node, *dequantize);
 
   Patch patch(graph);
   ValueId moved = kNoValue;
-  if (rearranges(node) || selects(node)) {
+  if (movement_of(node) == Movement::Rearranges || movement_of(node) == Movement::Selects) {
     moved = rearrange_stored(patch, node, stored);
   } else if (pads_with_value(node) && padding_value(graph, node) == 0.0F) {
     if (const auto quantization = quantization_of(graph, *dequantize))
@@ -138,11 +126,11 @@ Outcome hoist_quantization(const GraphView& graph, const Node& node) {
 
   Patch patch(graph);
   ValueId result = kNoValue;
-  if (mover->op->is("Concat")) {
+  if (movement_of(*mover) == Movement::Joins) {
     std::vector<ValueId> inputs;
     for (const ValueId input : mover->inputs) inputs.push_back(apply_to(patch, node, input));
     result = patch.add(*mover, mover->op, std::move(inputs));
-  } else if (rearranges(*mover)) {
+  } else if (movement_of(*mover) == Movement::Rearranges) {
     result = rearrange_stored(patch, *mover, apply_to(patch, node, mover->inputs[0]));
   } else if (const auto value = pads_with_value(*mover) ? padding_value(graph, *mover) : std::nullopt) {
     std::vector<Tensor> inputs = {make_scalar(*value), *graph.constant(node.inputs[1])};

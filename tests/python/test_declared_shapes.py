@@ -182,6 +182,24 @@ def test_attention_spelled_with_fused_matmul_fuses_without_any_declaration():
     assert Checked(body, {"x": floats(2, 5, 3, 8), "z": floats(2, 5, 3, 8)}).ops == ["Attention"]
 
 
+def test_a_rank_is_proved_through_the_pieces_of_a_shape():
+    body = """
+        dims = Shape(x)  batch = Slice(dims, zero, one)  tokens = Shape<start = 1, end = 2>(x)
+        shape = Concat<axis = 0>(batch, tokens, heads)  split = Reshape(x, shape)
+        y = com.microsoft.FusedMatMul<transA = 1>(split, split)"""
+    checked = Checked(body, {"x": floats(2, 5, 6)}, zero=[0], one=[1], heads=[2, 3])
+    assert checked.ops[-2:] == ["Transpose", "MatMul"]
+
+
+def test_a_transpose_of_unknown_rank_does_not_split_a_region():
+    graph = """g (float[] x) => (float[] y) {
+        a = MatMul(x, weight)  y = com.microsoft.FusedMatMul<transA = 1>(a, weight) }"""
+    session, x = blocq.Session(parse_model(graph, **CONSTANTS)), floats(2, SIDE, SIDE)
+    layers = [layer[1:3] for layer in layers_of(session, {"x": x})]
+    assert layers == [("FusedDense", 0), ("MatrixTranspose", 0), ("FusedDense", 0)]
+    assert_matches(session.run(None, {"x": x})[0], swapped(x @ CONSTANTS["weight"]) @ CONSTANTS["weight"])
+
+
 def test_a_compiled_file_keeps_a_transpose_whose_rank_is_not_known(tmp_path):
     graph = """g (float[] x) => (float[] y) {
         y = com.microsoft.FusedMatMul<transA = 1, transBatchA = 1>(x, weight) }"""

@@ -313,3 +313,8 @@ def test_layer_norm_is_recognized_over_the_last_axis(axis, recognized):
               e = Add(v, epsilon) r = Sqrt(e) n = Div(d, r) s = Mul(n, gamma) y = Add(s, beta)"""
     checked = Checked(body, {"x": floats(2, 6, 6)}, axes=[axis], gamma=floats(6), beta=floats(6), **NUMBERS)
     assert (checked.ops == ["LayerNorm"]) == recognized
+
+
+def test_an_operator_that_reads_only_a_shape_keeps_its_type_after_a_dequantization():
+    body = "d = DQ(x, s4, u7)  y = EyeLike(d)  size = Size(d)"
+    Checked(body, {"x": integers(np.uint8, 3, 4)}, "float y, int64 size")

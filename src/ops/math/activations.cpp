@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/math/binary_kernels.h"
 #include "ops/math/unary.h"
 #include "ops/support/checks.h"
@@ -108,6 +109,10 @@ class Clip final : public Op {
       map_pairs(output, low.reshaped({}), output, binary_kernel(BinaryFunction::Max, type, type));
     if (high.defined())
       map_pairs(output, high.reshaped({}), output, binary_kernel(BinaryFunction::Min, type, type));
+  }
+
+  Traits traits() const override {
+    return {.elementwise = Elementwise::FirstInput, .in_regions = InRegions::IfFused};
   }
 
  private:

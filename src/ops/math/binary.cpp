@@ -1,6 +1,7 @@
 // Operators that broadcast two or more inputs against each other.
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/math/binary_kernels.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
@@ -47,6 +48,12 @@ class Binary final : public Op {
     map_pairs(inputs[0], inputs[1], outputs[0], binary_kernel(function_, inputs[0].type(), inputs[1].type()));
   }
 
+  Traits traits() const override {
+    const bool fuses = function_ == Add || function_ == Mul;
+    return {.elementwise = Elementwise::AllInputs,
+            .in_regions = fuses ? InRegions::IfFused : InRegions::Never};
+  }
+
  private:
   BinaryFunction function_;
   Operands operands_;
@@ -68,6 +75,8 @@ class Variadic final : public Op {
     run_in_float(computing_type(outputs[0].type()), inputs, outputs,
                  [this](Inputs operands, Outputs results) { combine(operands, results[0]); });
   }
+
+  Traits traits() const override { return {.elementwise = Elementwise::AllInputs}; }
 
  private:
   void combine(Inputs inputs, Tensor& output) const {
@@ -103,6 +112,8 @@ class Where final : public Op {
       });
     });
   }
+
+  Traits traits() const override { return {.elementwise = Elementwise::AllInputs}; }
 
  private:
   /// With masks, since a branch on the condition would often be mispredicted.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/math/binary_kernels.h"
 #include "ops/support/checks.h"
 #include "ops/support/numbers.h"
@@ -49,6 +50,12 @@ class Unary final : public Op {
     }
   }
 
+  Traits traits() const override {
+    return {.elementwise = Elementwise::AllInputs,
+            .in_regions = function_.activation ? InRegions::IfFused : InRegions::Never,
+            .ignores_order = true};
+  }
+
  private:
   UnaryFunction function_;
 };
@@ -70,6 +77,8 @@ class Complement final : public Op {
     map_pairs(inputs[0], Tensor::view(DType::Int64, {}, &ones), outputs[0],
               binary_kernel(BinaryFunction::BitXor, type, type));
   }
+
+  Traits traits() const override { return {.elementwise = Elementwise::AllInputs, .ignores_order = true}; }
 };
 
 /// IsNaN and IsInf.
@@ -90,6 +99,8 @@ class Classify final : public Op {
       return nan_ && std::isnan(x);
     });
   }
+
+  Traits traits() const override { return {.elementwise = Elementwise::AllInputs, .ignores_order = true}; }
 
  private:
   bool nan_;

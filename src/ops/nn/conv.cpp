@@ -1,6 +1,7 @@
 // Conv and ConvTranspose.
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/channels.h"
 #include "ops/nn/convolution.h"
 #include "ops/support/cast.h"
@@ -35,6 +36,10 @@ class Conv final : public Op {
       conv_.run(in[0], {}, weight_of(in[1]), weight_shape(in[1]), out[0]);
       scale_channels(out[0], 1, {}, {}, in[2], out[0]);
     });
+  }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return inputs[1].rank_only();
   }
 
  private:

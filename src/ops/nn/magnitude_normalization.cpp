@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/float_op.h"
 #include "ops/nn/image.h"
 #include "ops/support/shapes.h"
@@ -39,6 +40,8 @@ class LpNormalization final : public FloatOp<LpNormalization> {
       }
     });
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   std::int64_t axis_;
@@ -82,6 +85,8 @@ class LocalResponseNormalization final : public FloatOp<LocalResponseNormalizati
                    }
                  });
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   std::int64_t size_;

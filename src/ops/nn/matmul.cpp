@@ -1,6 +1,7 @@
 // MatMul and Gemm.
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/batched_product.h"
 #include "ops/nn/channels.h"
 #include "ops/nn/product.h"
@@ -41,6 +42,10 @@ class MatMul final : public MatrixOp {
     return {BatchedProduct(inputs[0].shape(), inputs[1].shape()).result};
   }
 
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_matmul(inputs[0], inputs[1]);
+  }
+
  private:
   void compute(const Tensor& a, const Tensor& b, const Tensor& /*c*/, Tensor& result) const override {
     BatchedProduct(a.shape(), b.shape()).run(a, {}, b, {}, result);
@@ -66,6 +71,10 @@ class Gemm final : public MatrixOp {
       fail("C of shape ", inputs[2].shape(), " does not broadcast to the product's shape ", shape);
     }
     return {shape};
+  }
+
+  ShapeFacts result_facts(const InputFacts& /*inputs*/, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(2);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/float_op.h"
 #include "ops/nn/image.h"
 #include "ops/support/copy.h"
@@ -112,6 +113,8 @@ class BatchNormalization final : public FloatOp<BatchNormalization> {
     });
   }
 
+  Traits traits() const override { return {.keeps_rank = true}; }
+
  private:
   AxisView view_of(const Tensor& input) const {
     if (input.rank() == 1) return {input.size(), 1, 1};
@@ -181,6 +184,8 @@ class GroupNormalization final : public FloatOp<GroupNormalization> {
     });
   }
 
+  Traits traits() const override { return {.keeps_rank = true}; }
+
  private:
   float epsilon_;
   std::int64_t groups_ = 0;
@@ -231,6 +236,8 @@ class LayerNormalization final : public FloatOp<LayerNormalization> {
       }
     });
   }
+
+  Traits traits() const override { return {.in_regions = InRegions::AsItIs, .keeps_rank = true}; }
 
  private:
   /// A scale or bias with a value for each element of each row.

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/pooling.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
@@ -62,6 +63,8 @@ class MaxPool final : public Pool {
     if (outputs.size() > 1 && column_major_) make_column_major(window.input, outputs[1]);
   }
 
+  Traits traits() const override { return {.in_regions = InRegions::IfFused, .keeps_rank = true}; }
+
  private:
   static void make_column_major(const Shape& plane, Tensor& indices) {
     PerAxis strides{1};
@@ -86,6 +89,8 @@ class AveragePool final : public Pool {
                  [&](Inputs in, Outputs out) { sum_pool(geometry(in[0]), divisor_, in[0], out[0]); });
   }
 
+  Traits traits() const override { return {.in_regions = InRegions::IfFused, .keeps_rank = true}; }
+
  private:
   Divisor divisor_;
 };
@@ -104,6 +109,8 @@ class LpPool final : public Pool {
       raise(out[0], 1 / p_);
     });
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   static void raise(Tensor& values, double exponent) {

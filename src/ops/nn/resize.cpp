@@ -6,11 +6,13 @@
 #include <numeric>
 
 #include "base/dtype.h"
+#include "ir/traits.h"
 #include "ops/nn/image.h"
 #include "ops/nn/resize_axis.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
+#include "ops/support/permuted_axes.h"
 #include "simd/elementwise.h"
 
 namespace blocq {
@@ -182,6 +184,27 @@ class Resize final : public Op {
       resize_by_interpolation(sampling_, axes, inputs[0], outputs[0]);
     }
     if (crops) extrapolate(sampling_, axes, extrapolation_value_, outputs[0]);
+  }
+
+  Traits traits() const override {
+    const bool copies = sampling_.mode == Sampling::Mode::Nearest &&
+                        sampling_.coordinates != Sampling::Coordinates::CropAndResize;
+    return {.movement = copies ? Movement::Rearranges : Movement::No,
+            .in_regions = is("Resize") ? InRegions::AsItIs : InRegions::Never,
+            .keeps_rank = true};
+  }
+
+  std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const override {
+    if (!is("Resize") || spec().opset < 11) return std::nullopt;
+    Restatement result{spec(), {}};
+    if (!axes_.empty()) {
+      result.spec.attributes.set("axes", permuted_axes(axes_, order));
+      return result;
+    }
+    for (std::size_t input = 1; input <= kSizesInput; ++input) {
+      if (!restate_per_axis_lists(result, inputs, input, order)) return std::nullopt;
+    }
+    return result;
   }
 
  private:

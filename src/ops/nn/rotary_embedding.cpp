@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/image.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
@@ -58,6 +59,8 @@ class RotaryEmbedding final : public Op {
   void run(Inputs inputs, Outputs outputs) const override {
     run_in_float(DType::Float32, inputs, outputs, [&](Inputs in, Outputs out) { rotate(in, out[0]); });
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   Sizes sizes_of(const Shape& shape) const {

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/float_op.h"
 #include "ops/nn/image.h"
 #include "ops/support/shapes.h"
@@ -107,6 +108,10 @@ class Softmax final : public FloatOp<Softmax> {
                                std::min(kColumns, view.inner - column));
                    }
                  });
+  }
+
+  Traits traits() const override {
+    return {.in_regions = kind_ == Kind::Softmax ? InRegions::AsItIs : InRegions::Never, .keeps_rank = true};
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/checks.h"
 #include "simd/quantize.h"
 #include "simd/rows.h"
@@ -58,6 +59,11 @@ class DynamicQuantizeLinear final : public Op {
     });
     if (outputs.size() > 1) *outputs[1].data<float>() = scale;
     if (outputs.size() > 2) *outputs[2].data<std::uint8_t>() = zero_point;
+  }
+
+  Traits traits() const override { return {.in_regions = InRegions::AsItIs, .ignores_order = true}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override {
+    return output == 0 ? inputs[0] : ShapeFacts::of_rank(0, 1);
   }
 };
 

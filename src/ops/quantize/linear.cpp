@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/quantize/arithmetic.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
@@ -74,6 +75,8 @@ class LinearQuantization : public Op {
     }
     return {values.shape()};
   }
+
+  Traits traits() const override { return {.elementwise = Elementwise::FirstInput}; }
 
  protected:
   DType output_type_or(DType otherwise) const {

@@ -3,6 +3,7 @@
 #include "base/dtype.h"
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/nn/batched_product.h"
 #include "ops/nn/channels.h"
 #include "ops/nn/convolution.h"
@@ -88,6 +89,10 @@ class ConvInteger final : public Op {
               outputs[0]);
   }
 
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return inputs[1].rank_only();
+  }
+
  private:
   Convolution conv_;
 };
@@ -120,6 +125,10 @@ class QLinearConv final : public Op {
     quantize_result(reals, inputs, outputs[0]);
   }
 
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return inputs[3].rank_only();
+  }
+
  private:
   /// In unsigned arithmetic, since the sum may wrap.
   static void add_bias(const Tensor& bias, Tensor& sums) {
@@ -149,6 +158,10 @@ class MatMulInteger final : public Op {
 
   void run(Inputs inputs, Outputs outputs) const override {
     product_of(inputs).run(inputs[kA], inputs[kAZeroPoint], inputs[kB], inputs[kBZeroPoint], outputs[0]);
+  }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_matmul(inputs[0], inputs[1]);
   }
 
  private:
@@ -185,6 +198,10 @@ class QLinearMatMul final : public Op {
       real = static_cast<float>(sums.data<std::int32_t>()[i]) * (row_scales.data<float>()[i] * real);
     }
     quantize_result(reals, inputs, outputs[0]);
+  }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_matmul(inputs[0], inputs[3]);
   }
 
  private:

@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/numbers.h"
@@ -42,6 +43,8 @@ class Cumulative final : public Op {
     });
     if (type != outputs[0].type()) cast_into(values, outputs[0]);
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   template <class T>

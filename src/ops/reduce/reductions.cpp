@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/math/binary_kernels.h"
 #include "ops/reduce/fold.h"
 #include "ops/support/cast.h"
@@ -90,6 +91,11 @@ class Reduce final : public Op {
     Tensor wide(type, output.shape());
     reduce(cast(inputs[0], type), axes_of(inputs), wide);
     cast_into(wide, output);
+  }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return keeps_axes_ ? inputs[0].rank_only()
+                       : without_axes(inputs[0], axes_.find_constant(inputs)).rank_only();
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 
 namespace blocq {
 
@@ -20,6 +21,8 @@ class IntegerList {
   const Tensor& find(Inputs inputs) const { return attribute_.defined() ? attribute_ : inputs[input_]; }
   /// Fails if the node has no such list.
   const Tensor& required(Inputs inputs) const;
+  /// Empty if the node has no such list, or if it is not a constant. Unlike the others, this allocates.
+  Ints find_constant(const InputFacts& inputs) const;
 
  private:
   std::string_view name_;
@@ -30,5 +33,8 @@ class IntegerList {
 /// Bit i is set if `axes` names axis i. Refuses an axis that is out of range.
 std::uint64_t axis_set(const Tensor& axes, std::int64_t rank);
 constexpr bool has_axis(std::uint64_t set, std::int64_t axis) { return ((set >> axis) & 1) != 0; }
+
+/// `data` with fewer axes and as many elements. Nothing is known if `axes` is empty or out of range.
+ShapeFacts without_axes(ShapeFacts data, const Ints& axes);
 
 }  // namespace blocq

@@ -1,5 +1,6 @@
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
@@ -22,6 +23,10 @@ class Cast final : public Op {
   }
   void run(Inputs inputs, Outputs outputs) const override { cast_into(inputs[0], outputs[0]); }
 
+  Traits traits() const override {
+    return {.elementwise = is("Cast") ? Elementwise::AllInputs : Elementwise::No, .keeps_rank = true};
+  }
+
  private:
   DType to_ = DType::Undefined;
 };
@@ -41,6 +46,8 @@ class BitCast final : public Op {
     if (bit_width(to_) == 4 || to_ == DType::Bool) return cast_into(inputs[0], outputs[0]);
     copy_elements(inputs[0], outputs[0]);
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   static std::size_t bit_width(DType type) {

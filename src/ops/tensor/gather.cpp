@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/numbers.h"
 #include "ops/tensor/indices.h"
 
@@ -57,6 +58,14 @@ class Gather final : public Gathering {
     gather_into(inputs[0], inputs[1], axis_, outputs[0]);
   }
 
+  Traits traits() const override { return {.movement = Movement::Selects}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    const ShapeFacts data = inputs[0];
+    const ShapeFacts indices = inputs[1];
+    if (!data.exact || !indices.exact) return {};
+    return ShapeFacts::of_rank(data.min_rank + indices.min_rank - 1, data.min_rank == 1 ? indices.size : -1);
+  }
+
  private:
   std::int64_t axis_;
 };
@@ -80,6 +89,8 @@ class GatherElements final : public Gathering {
       });
     });
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   std::int64_t axis_;

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
@@ -20,17 +21,22 @@ class ShapeOf final : public Op {
 
   bool reads_only_shapes() const override { return true; }
   std::vector<DType> result_types(InputTypes /*inputs*/) const override { return {DType::Int64}; }
-  std::vector<Shape> result_shapes(Inputs inputs) const override {
-    return {Shape{std::max<std::int64_t>(0, clamped(end_, inputs[0]) - clamped(start_, inputs[0]))}};
-  }
+  std::vector<Shape> result_shapes(Inputs inputs) const override { return {Shape{length(inputs[0].rank())}}; }
   void run(Inputs inputs, Outputs outputs) const override {
-    std::copy_n(inputs[0].shape().begin() + clamped(start_, inputs[0]), outputs[0].size(),
+    std::copy_n(inputs[0].shape().begin() + clamped(start_, inputs[0].rank()), outputs[0].size(),
                 outputs[0].data<std::int64_t>());
   }
 
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(1, inputs[0].exact ? length(inputs[0].min_rank) : -1);
+  }
+
  private:
-  static std::int64_t clamped(std::int64_t axis, const Tensor& input) {
-    return std::clamp<std::int64_t>(axis < 0 ? axis + input.rank() : axis, 0, input.rank());
+  static std::int64_t clamped(std::int64_t axis, std::int64_t rank) {
+    return std::clamp<std::int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  }
+  std::int64_t length(std::int64_t rank) const {
+    return std::max<std::int64_t>(0, clamped(end_, rank) - clamped(start_, rank));
   }
 
   std::int64_t start_;
@@ -44,6 +50,10 @@ class Size final : public Op {
   std::vector<Shape> result_shapes(Inputs /*inputs*/) const override { return {Shape{}}; }
   void run(Inputs inputs, Outputs outputs) const override {
     *outputs[0].data<std::int64_t>() = inputs[0].size();
+  }
+
+  ShapeFacts result_facts(const InputFacts& /*inputs*/, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(0, 1);
   }
 };
 
@@ -62,6 +72,10 @@ class ConstantOfShape final : public Op {
   }
   std::vector<Shape> result_shapes(Inputs inputs) const override { return {integers_of(inputs[0])}; }
   void run(Inputs /*inputs*/, Outputs outputs) const override { fill(outputs[0], value_.data()); }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(inputs[0].size);
+  }
 
  private:
   Tensor value_;
@@ -92,6 +106,10 @@ class Arange final : public Op {
   void run(Inputs inputs, Outputs outputs) const override {
     if (is_floating(inputs[0].type())) return write(number_at(inputs[0]), number_at(inputs[2]), outputs[0]);
     write(integer_at(inputs[0]), integer_at(inputs[2]), outputs[0]);
+  }
+
+  ShapeFacts result_facts(const InputFacts& /*inputs*/, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(1);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/traits.h"
 #include "ops/fused/spec.h"
 #include "ops/support/copy.h"
 
@@ -36,6 +37,10 @@ std::vector<Shape> MatrixTranspose::result_shapes(Inputs inputs) const {
   Shape shape;
   for (const std::int64_t axis : permutation(inputs[0].rank())) shape.push_back(inputs[0].shape()[axis]);
   return {shape};
+}
+
+Traits MatrixTranspose::traits() const {
+  return {.movement = Movement::Rearranges, .in_regions = InRegions::AsItIs, .keeps_rank = true};
 }
 
 void MatrixTranspose::run(Inputs inputs, Outputs outputs) const {

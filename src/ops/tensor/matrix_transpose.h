@@ -16,6 +16,7 @@ class MatrixTranspose final : public Op {
 
   std::vector<Shape> result_shapes(Inputs inputs) const override;
   void run(Inputs inputs, Outputs outputs) const override;
+  Traits traits() const override;
 
  private:
   bool rows_first_;

@@ -2,10 +2,12 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 #include "ops/support/integer_list.h"
+#include "ops/support/permuted_axes.h"
 
 namespace blocq {
 namespace {
@@ -130,6 +132,22 @@ class Pad final : public Op {
     }
     FilledBox box(inputs[0], amounts, outputs[0]);
     for (std::size_t axis = shape.size(); axis-- > 0;) box.grow(axis, mode_, constant);
+  }
+
+  Traits traits() const override {
+    return {.movement = mode_ == Mode::Constant ? Movement::Fills : Movement::Rearranges,
+            .in_regions = InRegions::AsItIs,
+            .keeps_rank = true,
+            .fill_input = spec().opset >= 11 ? std::optional<std::size_t>(2) : std::nullopt};
+  }
+
+  std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const override {
+    if (spec().opset < 11) return std::nullopt;
+    Restatement result{spec(), {}};
+    const bool restated = inputs[3].size() > 0 ? restate_axis_list(result, inputs, 3, 0, order)
+                                               : restate_per_axis_lists(result, inputs, 1, order);
+    if (!restated) return std::nullopt;
+    return result;
   }
 
  private:

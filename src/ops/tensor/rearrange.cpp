@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 
@@ -35,6 +36,13 @@ class Transpose final : public Op {
     transpose_into(inputs[0], std::span(permutation).first(rank), outputs[0]);
   }
 
+  Traits traits() const override {
+    return {.movement = Movement::Rearranges, .in_regions = InRegions::AsItIs};
+  }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return permutation_.empty() ? inputs[0].rank_only() : ShapeFacts::of_rank(std::ssize(permutation_));
+  }
+
  private:
   std::int64_t source(std::int64_t axis, std::int64_t rank) const {
     return permutation_.empty() ? rank - 1 - axis : permutation_[axis];
@@ -59,6 +67,11 @@ class Expand final : public Repeating {
     return {broadcast_shapes(inputs[0].shape(), integers_of(inputs[1]))};
   }
   void run(Inputs inputs, Outputs outputs) const override { broadcast_into(inputs[0], outputs[0]); }
+
+  Traits traits() const override { return {.movement = Movement::Rearranges}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_broadcast(inputs[0], ShapeFacts::of_rank(inputs[1].size));
+  }
 };
 
 class Tile final : public Repeating {
@@ -90,6 +103,8 @@ class Tile final : public Repeating {
     copy_strided(element_size(inputs[0].type()), std::span(sizes).first(2 * shape.size()), inputs[0].data(),
                  from, outputs[0].data(), to);
   }
+
+  Traits traits() const override { return {.movement = Movement::Rearranges, .keeps_rank = true}; }
 };
 
 /// DepthToSpace and its inverse, SpaceToDepth.
@@ -129,6 +144,8 @@ class BlockShuffle final : public Op {
     copy_strided(element_size(inputs[0].type()), sizes, inputs[0].data(), to_space_ ? in_depth : in_space,
                  outputs[0].data(), to_space_ ? in_space : in_depth);
   }
+
+  Traits traits() const override { return {.movement = Movement::Rearranges, .keeps_rank = true}; }
 
  private:
   bool to_space_;
@@ -174,6 +191,8 @@ class ReverseSequence final : public Op {
       }
     }
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   std::int64_t batch_axis_;

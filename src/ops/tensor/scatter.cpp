@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/math/binary_kernels.h"
 #include "ops/support/cast.h"
 #include "ops/support/copy.h"
@@ -54,6 +55,8 @@ class Scattering : public Op {
     });
     if (type != outputs[0].type()) cast_into(result, outputs[0]);
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   virtual Shape update_shape(const Tensor& data, const Tensor& indices) const = 0;
@@ -142,6 +145,8 @@ class TensorScatter final : public Op {
     }
   }
 
+  Traits traits() const override { return {.keeps_rank = true}; }
+
  private:
   std::int64_t axis_;
   bool circular_;
@@ -176,6 +181,8 @@ class Trilu final : public Op {
                   (keeps_upper_ ? border : columns - border) * bytes);
     }
   }
+
+  Traits traits() const override { return {.keeps_rank = true}; }
 
  private:
   bool keeps_upper_;

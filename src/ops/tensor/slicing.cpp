@@ -4,9 +4,11 @@
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 #include "ops/support/integer_list.h"
+#include "ops/support/permuted_axes.h"
 
 namespace blocq {
 namespace {
@@ -46,6 +48,20 @@ class Concat final : public Op {
     }
   }
 
+  Traits traits() const override { return {.movement = Movement::Joins, .in_regions = InRegions::AsItIs}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    ShapeFacts result{0, false, 0};
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const ShapeFacts part = inputs[i];
+      result.min_rank = std::max(result.min_rank, part.min_rank);
+      result.exact |= part.exact;
+      // Sizes matter only for the pieces of a shape, and a bound keeps the sum from overflowing.
+      const bool known = result.size >= 0 && part.size >= 0 && part.size <= limits::kMaxRank;
+      result.size = known ? result.size + part.size : -1;
+    }
+    return result;
+  }
+
  private:
   std::int64_t axis_;
 };
@@ -82,6 +98,16 @@ class Split final : public Op {
       copy_strided(bytes, std::array{outer, row}, next, {size * inner, 1}, output.data(), {row, 1});
       next += row * bytes;
     }
+  }
+
+  Traits traits() const override { return {.movement = Movement::Selects, .in_regions = InRegions::AsItIs}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return inputs[0].rank_only();
+  }
+  std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs /*inputs*/) const override {
+    Restatement result{spec(), {}};
+    result.spec.attributes.set("axis", permuted_axes({axis_}, order)[0]);
+    return result;
   }
 
  private:
@@ -162,6 +188,26 @@ class Slice final : public Op {
     const std::size_t bytes = element_size(inputs[0].type());
     copy_strided(bytes, outputs[0].shape(), inputs[0].data<std::byte>() + offset * bytes, strides,
                  outputs[0].data(), strides_of(outputs[0].shape()));
+  }
+
+  Traits traits() const override { return {.movement = Movement::Selects, .in_regions = InRegions::AsItIs}; }
+
+  // The size is followed for a piece of a vector, which is how exporters take a shape apart.
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    const ShapeFacts data = inputs[0];
+    if (!data.has_rank(1) || data.size < 0) return data.rank_only();
+    const Ints starts = starts_.find_constant(inputs);
+    const Ints ends = ends_.find_constant(inputs);
+    const Ints steps = inputs.has(4) ? steps_.find_constant(inputs) : Ints{1};
+    if (starts.size() != 1 || ends.size() != 1 || steps.size() != 1 || steps[0] == 0) return data.rank_only();
+    return ShapeFacts::of_rank(1, slice_axis(data.size, starts[0], ends[0], steps[0]).count);
+  }
+
+  std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const override {
+    Restatement result{spec(), {}};
+    if (spec().opset < 10 || !restate_axis_list(result, inputs, 3, inputs[1].size(), order))
+      return std::nullopt;
+    return result;
   }
 
  private:

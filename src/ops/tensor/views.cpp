@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
+#include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
@@ -16,6 +17,19 @@ class View : public Op {
   bool is_view() const override { return true; }
   bool shapes_depend_on(std::size_t input) const override { return input > 0; }
   void run(Inputs inputs, Outputs outputs) const override { copy_elements(inputs[0], outputs[0]); }
+
+  Traits traits() const override {
+    return {.movement = Movement::Rearranges, .in_regions = InRegions::AsItIs};
+  }
+};
+
+class Identity final : public View {
+ public:
+  Traits traits() const override {
+    Traits stated = View::traits();
+    stated.elementwise = Elementwise::AllInputs;
+    return stated;
+  }
 };
 
 /// In inference it keeps every element.
@@ -45,6 +59,11 @@ class Dropout final : public View {
     View::run(inputs, outputs);
     if (outputs.size() > 1) fill(outputs[1], cast(make_scalar(1.0F), outputs[1].type()).data());
   }
+
+  Traits traits() const override { return is_view() ? View::traits() : Traits{}; }
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return inputs[0];
+  }
 };
 
 class Reshape final : public View {
@@ -73,6 +92,10 @@ class Reshape final : public View {
     return {shape};
   }
 
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(inputs[1].size, inputs[0].size);
+  }
+
  private:
   /// Where both shapes are empty, as for a batch of size 0, their other axes still tell the size.
   static std::int64_t inferred_size(const Tensor& data, Shape others) {
@@ -94,6 +117,10 @@ class Flatten final : public View {
     const std::int64_t rank = inputs[0].rank();
     const std::int64_t axis = axis_ == rank ? rank : normalize_axis(axis_, rank);
     return {Shape{size_between(inputs[0].shape(), 0, axis), size_between(inputs[0].shape(), axis, rank)}};
+  }
+
+  ShapeFacts result_facts(const InputFacts& /*inputs*/, std::size_t /*output*/) const override {
+    return ShapeFacts::of_rank(2);
   }
 
  private:
@@ -133,6 +160,10 @@ class Squeeze final : public AxesView {
     }
     return {shape};
   }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    return without_axes(inputs[0], axes().find_constant(inputs));
+  }
 };
 
 class Unsqueeze final : public AxesView {
@@ -151,12 +182,18 @@ class Unsqueeze final : public AxesView {
     }
     return {shape};
   }
+
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
+    const std::int64_t added = std::ssize(axes().find_constant(inputs));
+    if (!inputs[0].exact || added == 0) return {};
+    return ShapeFacts::of_rank(inputs[0].min_rank + added, inputs[0].size);
+  }
 };
 
 const OpRegistration kRegistration = {
-    {"Identity", 1, 1, construct<View>},   {"Dropout", 1, 3, construct<Dropout>, 2},
-    {"Reshape", 2, 2, construct<Reshape>}, {"Flatten", 1, 1, construct<Flatten>},
-    {"Squeeze", 1, 2, construct<Squeeze>}, {"Unsqueeze", 1, 2, construct<Unsqueeze>},
+    {"Identity", 1, 1, construct<Identity>}, {"Dropout", 1, 3, construct<Dropout>, 2},
+    {"Reshape", 2, 2, construct<Reshape>},   {"Flatten", 1, 1, construct<Flatten>},
+    {"Squeeze", 1, 2, construct<Squeeze>},   {"Unsqueeze", 1, 2, construct<Unsqueeze>},
 };
 
 }  // namespace
