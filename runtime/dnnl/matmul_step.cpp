@@ -7,6 +7,7 @@
 #include "runtime/dnnl/blas_product.h"
 #include "runtime/dnnl/finisher.h"
 #include "runtime/dnnl/matmul_problem.h"
+#include "runtime/dnnl/padded_depth.h"
 #include "runtime/dnnl/primitive.h"
 #include "runtime/dnnl/staging.h"
 #include "runtime/dnnl/steps.h"
@@ -33,13 +34,14 @@ class Products {
  public:
   /// `adds_up` is whether the sums must be exact integers, not only their nearest floats.
   Products(const StepRequest& request, const MatMulProblem& problem, bool adds_up, ScratchPlan& scratch)
-      : problem_(problem),
+      : padding_(request, problem, scratch),
+        problem_(padding_.problem()),
         data_type_(request.inputs[kData].type),
         split_(data_type_ != DType::Float32 && !has_fast_int8(request.target)),
         batch_(problem.run),
-        slice_(problem.depth) {
+        slice_(problem_.depth) {
     if (split_ || adds_up) slice_ = std::min(slice_, kExactWeightSum / (split_ ? kUnsaturatedWeight : 128));
-    const std::int64_t rest = problem.depth % slice_;
+    const std::int64_t rest = problem_.depth % slice_;
     const auto has_kernels = [&] {
       return !is_reference(describe(slice_)) && (rest == 0 || !is_reference(describe(rest)));
     };
@@ -51,20 +53,21 @@ class Products {
       make_primitives(rest, scratch);
     }
     if (split_) parts_ = scratch.reserve(DType::Int8, {2, right_size()});
-    if (split_ || slice_ < problem.depth)
+    if (split_ || slice_ < problem_.depth)
       partial_ = scratch.reserve(DType::Int32, {batch_, problem.rows, problem.columns});
   }
 
   const std::vector<Primitive>& primitives() const { return primitives_; }
   std::string name() const {
-    return str(primitives_.empty() ? "gemm:jit" : primitives_[0].name(), split_ ? "+split" : "",
-               slice_ < problem_.depth ? "+slices" : "");
+    return str(primitives_.empty() ? "gemm:jit" : primitives_[0].name(), padding_.pads() ? "+padded" : "",
+               split_ ? "+split" : "", slice_ < problem_.depth ? "+slices" : "");
   }
 
   void run(const StepArguments& arguments, void* sums) const {
-    const auto* right = static_cast<const std::byte*>(arguments.inputs[kWeight]);
+    const std::byte* left = padding_.left(arguments);
+    const std::byte* right = padding_.right(arguments);
     if (split_) {
-      const auto* weights = static_cast<const std::int8_t*>(arguments.inputs[kWeight]);
+      const auto* weights = reinterpret_cast<const std::int8_t*>(right);
       auto* low = scratch_at<std::int8_t>(arguments, parts_);
       parallel_for(right_size(), kGrain, [&](std::int64_t begin, std::int64_t end) {
         split_range(weights + begin, low + begin, low + right_size() + begin, end - begin);
@@ -74,10 +77,9 @@ class Products {
     const std::size_t size = element_size(data_type_);
     for (std::int64_t index = 0; index < problem_.result_count; index += batch_) {
       const auto [a, b] = problem_.operands_of(index);
-      run_batch(
-          static_cast<const std::byte*>(arguments.inputs[kData]) + a * problem_.rows * problem_.depth * size,
-          right + b * problem_.depth * problem_.columns * size,
-          static_cast<std::int32_t*>(sums) + index * problem_.rows * problem_.columns, arguments);
+      run_batch(left + a * problem_.rows * problem_.depth * size,
+                right + b * problem_.depth * problem_.columns * size,
+                static_cast<std::int32_t*>(sums) + index * problem_.rows * problem_.columns, arguments);
     }
   }
 
@@ -132,6 +134,7 @@ class Products {
     }
   }
 
+  PaddedDepth padding_;
   MatMulProblem problem_;
   DType data_type_;
   bool split_;

@@ -26,6 +26,13 @@ bool one_primitive_is_exact(const StepRequest& request, const ConvProblem& probl
   return (!may_saturate && !may_cancel) || terms.decomposition()->whole();
 }
 
+/// With few inputs a group, oneDNN may merge a window's taps into the channels, and then takes weights that
+/// are blocked only by 16 outputs. The kernel's own block may be up to 64, and it mixes the two up when it
+/// looks for a later group's sums of weights, which the zero point multiplies.
+bool misplaces_zero_point(const ConvProblem& problem, const dnnl::primitive_desc& description) {
+  return problem.groups > 1 && problem.out_channels > 16 && description.weights_desc().get_inner_nblks() == 1;
+}
+
 void multiply(const float* __restrict values, float first, float second, float* __restrict products,
               std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) products[i] = values[i] * first * second;
@@ -142,6 +149,7 @@ std::unique_ptr<Step> try_post_op_step(const StepRequest& request, Terms& terms)
   }
   const dnnl::primitive_desc best = convolution.describe();
   if (!is_direct(best)) return nullptr;
+  if (zero_point && misplaces_zero_point(problem, best)) return nullptr;
   return std::make_unique<PostOpStep>(request, staged, WeightBinder(request, convolution, best, ""), ops,
                                       std::move(extra));
 }

@@ -82,6 +82,16 @@ std::vector<Slice> phases_of(const ConvProblem& problem) {
   return slices;
 }
 
+std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices) {
+  std::vector<Slice> planes;
+  for (const Slice& slice : slices) {
+    const Taps& taps = slice.taps[0];
+    for (std::int64_t i = 0; i < taps.count; ++i)
+      planes.emplace_back(slice).taps[0] = {taps.first + i * taps.step, taps.step, 1};
+  }
+  return planes;
+}
+
 std::vector<Slice> cut_for_exact_sums(const ConvProblem& problem, std::vector<Slice> slices,
                                       const std::vector<Tensor>& weights) {
   for (std::size_t i = 0; i < slices.size();) {

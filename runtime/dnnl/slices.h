@@ -32,6 +32,9 @@ struct Slice {
 /// output pixels, which is a forward convolution with no multiplications by zero.
 std::vector<Slice> phases_of(const ConvProblem& problem);
 
+/// Cuts the slices to one tap in depth each, which makes each a batch of 2-D convolutions.
+std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices);
+
 /// Halves the slices until each of the int8 weights keeps to kExactWeightSum within each.
 std::vector<Slice> cut_for_exact_sums(const ConvProblem& problem, std::vector<Slice> slices,
                                       const std::vector<Tensor>& weights);

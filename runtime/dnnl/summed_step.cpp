@@ -13,10 +13,25 @@ namespace {
 
 /// The form in which oneDNN gets a piece.
 struct Choice {
+  ConvProblem kernel;
+  /// The same on the same memory, but perhaps with an axis less.
   Convolution convolution;
   dnnl::primitive_desc description;
   bool staged = false;
 };
+
+/// A float volume whose window is one plane deep, with neither stride nor padding there, is a batch of
+/// planes.
+ConvProblem without_needless_depth(ConvProblem problem) {
+  const Axis& depth = problem.axes[0];
+  const bool planewise =
+      depth.kernel == 1 && depth.stride == 1 && depth.pad == 0 && depth.input == depth.output;
+  if (problem.quantized() || problem.rank != 3 || !planewise) return problem;
+  problem.batch *= depth.output;
+  problem.axes[0] = {};
+  problem.rank = 2;
+  return problem;
+}
 
 /// Takes the cheapest form that has a direct kernel: the data as it is, a padded copy, or a copy with more
 /// channels in each group.
@@ -26,8 +41,8 @@ Choice choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_p
   std::optional<Choice> fallback;
   for (const std::int64_t multiple : {0, 1, 4, 8, 16}) {
     if (multiple == 0 && !in_place) continue;
-    Choice choice{
-        {multiple == 0 ? problem : staged_problem(problem, multiple), problem.sum_type()}, {}, multiple != 0};
+    const ConvProblem kernel = multiple == 0 ? problem : staged_problem(problem, multiple);
+    Choice choice{kernel, {without_needless_depth(kernel), problem.sum_type()}, {}, multiple != 0};
     choice.description = choice.convolution.describe();
     if (is_direct(choice.description)) return choice;
     if (!choice.description) continue;
@@ -104,7 +119,7 @@ class SummedStep final : public Step {
     const Piece piece = piece_of(problem_, slice);
     if (piece.problem.rows() == 0) return;
     const Choice choice = choose_form(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
-    const ConvProblem& kernel = choice.convolution.problem;
+    const ConvProblem& kernel = choice.kernel;
     const bool padded =
         kernel.in_channels != slice.channels.size() || kernel.out_channels != problem_.out_channels;
     const WeightBinder binder(request, choice.convolution, choice.description,

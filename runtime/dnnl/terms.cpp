@@ -85,7 +85,11 @@ void Terms::make_terms() {
 }
 
 Decomposition Terms::decompose() {
-  if (!problem_.quantized()) return {{1}, false, phases_of(problem_), {}};
+  if (!problem_.quantized()) {
+    // oneDNN's float kernels for SSE4.1 have no third axis.
+    const bool by_planes = problem_.rank == 3 && request_.target.isa == Isa::Sse41;
+    return {{1}, false, by_planes ? cut_into_planes(phases_of(problem_)) : phases_of(problem_), {}};
+  }
   make_terms();
   Decomposition result{signs_, split_, phases_of(problem_), {}};
   // A lone sum is rounded to float32 by the epilogue anyway. Sums that are added to may cancel.

@@ -8,11 +8,12 @@ from helpers import CASES, VALID_CASES, assert_matches, read_case, run_blocq
 
 import blocq
 
+ONEDNN_CASES = sorted(path for path in (CASES / "onednn").iterdir() if path.is_dir())
 INVALID = dict(line.split("\t") for line in (CASES / "invalid" / "expected.tsv").read_text().splitlines())
 
 
 @pytest.mark.parametrize("options", [{}, {"int8_kernels": "dnnl"}, {"offload": False}], ids=str)
-@pytest.mark.parametrize("case", VALID_CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", VALID_CASES + ONEDNN_CASES, ids=lambda case: case.name)
 def test_valid_case_in_python(case, options):
     session = blocq.Session(case / "model.onnx", **options)
     feeds, expected = read_case(case, session)
@@ -32,8 +33,9 @@ def test_valid_case_in_python(case, options):
     ],
 )
 def test_valid_cases_in_the_program(flags):
-    result = run_blocq("check", CASES / "valid", *flags.split())
-    assert f"{len(VALID_CASES)} of {len(VALID_CASES)} passed" in result.stdout
+    result = run_blocq("check", CASES / "valid", CASES / "onednn", *flags.split())
+    count = len(VALID_CASES) + len(ONEDNN_CASES)
+    assert f"{count} of {count} passed" in result.stdout
 
 
 def test_every_invalid_case_has_a_pattern():
