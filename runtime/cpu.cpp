@@ -2,12 +2,16 @@
 
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <optional>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
@@ -18,7 +22,17 @@
 namespace blocq {
 namespace {
 
+/// What use_target() settled on. Until then it is Native, which caps nothing.
+std::atomic<Isa> settled_isa = Isa::Native;
+
 #ifdef __x86_64__
+/// Linux lets a process use AMX only once it has asked, and may refuse.
+bool system_grants_amx() {
+  constexpr long kRequestPermission = 0x1023;
+  constexpr long kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
 bool cpu_has(Isa isa) {
   switch (isa) {
     case Isa::Sse41:
@@ -33,7 +47,10 @@ bool cpu_has(Isa isa) {
     case Isa::Avx512CoreVnni:
       return cpu_has(Isa::Avx512Core) && __builtin_cpu_supports("avx512vnni");
     case Isa::Avx512CoreAmx:
-      return cpu_has(Isa::Avx512CoreVnni) && __builtin_cpu_supports("amx-int8");
+      // oneDNN's AMX kernels need all of these, and a hypervisor may hide any.
+      return cpu_has(Isa::Avx512CoreVnni) && cpu_has(Isa::Avx2Vnni) && __builtin_cpu_supports("avx512bf16") &&
+             __builtin_cpu_supports("avx512fp16") && __builtin_cpu_supports("amx-bf16") &&
+             __builtin_cpu_supports("amx-int8") && system_grants_amx();
     default:
       return false;
   }
@@ -45,6 +62,22 @@ bool within_cap(Isa isa, Isa cap) {
   return isa == Isa::Avx2Vnni ? cap == isa : isa <= cap;
 }
 #endif
+
+Target best_target([[maybe_unused]] std::initializer_list<Isa> caps) {
+  Target target;
+#if defined(__x86_64__)
+  target.architecture = Target::Architecture::X86;
+  for (const Isa isa :
+       {Isa::Sse41, Isa::Avx2, Isa::Avx2Vnni, Isa::Avx512Core, Isa::Avx512CoreVnni, Isa::Avx512CoreAmx}) {
+    if (std::ranges::all_of(caps, [&](Isa cap) { return within_cap(isa, cap); }) && cpu_has(isa))
+      target.isa = isa;
+  }
+#elif defined(__aarch64__) && defined(__linux__)
+  target.architecture = Target::Architecture::Arm;
+  target.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return target;
+}
 
 void cap_vector_code(const Target& target) {
   if (target.architecture != Target::Architecture::X86 || target.isa >= Isa::Avx512CoreVnni) return;
@@ -71,19 +104,15 @@ std::string cpu_name() {
   return "unknown CPU";
 }
 
-Target detect_target([[maybe_unused]] Isa cap) {
-  Target target;
-#if defined(__x86_64__)
-  target.architecture = Target::Architecture::X86;
-  for (const Isa isa :
-       {Isa::Sse41, Isa::Avx2, Isa::Avx2Vnni, Isa::Avx512Core, Isa::Avx512CoreVnni, Isa::Avx512CoreAmx}) {
-    if (cpu_has(isa) && within_cap(isa, cap)) target.isa = isa;
-  }
-#elif defined(__aarch64__) && defined(__linux__)
-  target.architecture = Target::Architecture::Arm;
-  target.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#endif
-  return target;
+Target detect_target(Isa cap) {
+  const Target target = best_target({cap});
+  return cap == Isa::Native ? onednn::as_in_use(target) : target;
+}
+
+Target foresee_target(Isa cap) {
+  const Isa settled = settled_isa;
+  const bool follows_environment = cap == Isa::Native && settled == Isa::Native;
+  return best_target({follows_environment ? onednn::cap_from_environment() : cap, settled});
 }
 
 std::string_view isa_name(const Target& target) {
@@ -99,6 +128,7 @@ void use_target(const Target& target) {
     onednn::use_target(target);
     cap_vector_code(target);
     settled = target;
+    settled_isa = target.isa;
   } else if (settled->isa != target.isa) {
     fail("this process already runs on instruction set ", isa_name(*settled), " and cannot change to ",
          isa_name(target),

@@ -9,7 +9,7 @@ namespace blocq {
 std::string_view version() { return BLOCQ_VERSION; }
 
 SystemInfo system_info(Isa cap) {
-  const Target target = detect_target(cap);
+  const Target target = foresee_target(cap);
   return {.version = std::string(version()),
           .onednn_version = onednn::version(),
           .cpu = cpu_name(),

@@ -10,7 +10,8 @@ struct SystemInfo {
   std::string version;
   std::string onednn_version;
   std::string cpu;
-  /// The best instruction set that the CPU has within the cap.
+  /// The best instruction set within the cap that the CPU has, the system grants and the process's earlier
+  /// sessions left open. Without a cap, ONEDNN_MAX_CPU_ISA counts as one.
   std::string isa;
   /// Whether that set multiplies 8-bit integers without saturating (VNNI, AMX, Arm's dot product).
   bool fast_int8 = false;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <cstdlib>
 
 #include "base/parallel.h"
 #include "base/text.h"
@@ -20,6 +22,22 @@ constexpr std::array<std::pair<Isa, dnnl::cpu_isa>, 6> kInstructionSets = {{
     {Isa::Avx2Vnni, dnnl::cpu_isa::avx2_vnni},
     {Isa::Avx2, dnnl::cpu_isa::avx2},
     {Isa::Sse41, dnnl::cpu_isa::sse41},
+}};
+
+/// The names in ONEDNN_MAX_CPU_ISA that leave out some of Blocq's sets. oneDNN ignores unknown names.
+constexpr std::array<std::pair<std::string_view, Isa>, 12> kCapNames = {{
+    {"sse41", Isa::Sse41},
+    {"avx", Isa::Sse41},
+    {"avx2", Isa::Avx2},
+    {"avx2_vnni", Isa::Avx2Vnni},
+    {"avx2_vnni_2", Isa::Avx2Vnni},
+    {"avx512_core", Isa::Avx512Core},
+    {"avx512_core_vnni", Isa::Avx512CoreVnni},
+    {"avx512_core_bf16", Isa::Avx512CoreVnni},
+    {"avx512_core_fp16", Isa::Avx512CoreVnni},
+    {"avx10_1_512", Isa::Avx512CoreVnni},
+    {"avx10_2", Isa::Avx512CoreVnni},
+    {"avx10_2_512", Isa::Avx512CoreVnni},
 }};
 
 /// Sizes at which to ask oneDNN for a layout before the real ones are known.
@@ -41,14 +59,29 @@ Isa effective_isa() {
   return Isa::Native;
 }
 
+Target as_in_use(Target target) {
+  if (target.architecture == Target::Architecture::X86) target.isa = effective_isa();
+  return target;
+}
+
+Isa cap_from_environment() {
+  for (const char* variable : {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"}) {
+    const char* value = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+    if (!value || *value == 0) continue;
+    std::string name = value;
+    for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    const auto* known = std::ranges::find(kCapNames, name, &std::pair<std::string_view, Isa>::first);
+    return known == kCapNames.end() ? Isa::Native : known->second;
+  }
+  return Isa::Native;
+}
+
 void use_target(const Target& target) {
   const auto* set = std::ranges::find(kInstructionSets, target.isa, &std::pair<Isa, dnnl::cpu_isa>::first);
   if (target.architecture != Target::Architecture::X86 || set == kInstructionSets.end()) return;
   dnnl::set_max_cpu_isa(set->second);
   const Isa effective = effective_isa();
-  // The system may deny a process AMX, which changes no result.
-  if (effective == target.isa || (target.isa == Isa::Avx512CoreAmx && effective == Isa::Avx512CoreVnni))
-    return;
+  if (effective == target.isa) return;
   fail("oneDNN already runs with instruction set ", to_string(effective),
        " in this process, and cannot change to ", to_string(target.isa));
 }

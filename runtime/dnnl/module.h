@@ -12,6 +12,11 @@ namespace blocq::onednn {
 
 std::string version();
 
+/// The target with the instruction set that oneDNN uses. Asking counts as its first use.
+Target as_in_use(Target target);
+/// The cap that the environment variable ONEDNN_MAX_CPU_ISA sets. Asking settles nothing.
+Isa cap_from_environment();
+
 /// Caps oneDNN's instruction set. It takes effect only before oneDNN's first use in the process, and throws
 /// if that has left oneDNN with another set than `target` describes.
 void use_target(const Target& target);
