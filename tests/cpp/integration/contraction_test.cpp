@@ -12,12 +12,6 @@ namespace {
 
 using ZeroPoint = OperandRecipe::ZeroPoint;
 
-Options any_threads(Random& random) {
-  Options options = test_options();
-  options.threads = random.pick({1, 1, 2, 3});
-  return options;
-}
-
 /// Every product is as large as it can be, and the sums pass 2^24.
 void expect_exact_extreme_sums(Problem& problem) {
   Random random(1);
@@ -190,6 +184,14 @@ TEST(Dense, KeepsItsOutputShapeUnderEveryLayout) {
         EXPECT_EQ(contract_violation(problem, sums, outputs), "");
       }
     }
+  }
+}
+
+TEST(Harness, FillsNewMemoryWithGarbage) {
+  if (!fill_new_memory_with(0x7f)) GTEST_SKIP() << "a sanitizer has replaced the heap";
+  for (const std::int64_t size : {5000, 3 << 20}) {
+    const Tensor tensor(DType::UInt8, {size});
+    EXPECT_EQ(tensor.data<std::uint8_t>()[size / 2], 0x7f);
   }
 }
 

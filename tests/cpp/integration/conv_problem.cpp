@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "integration/problem.h"
 
@@ -111,24 +110,26 @@ Sums ConvProblem::sums() const {
   const std::int64_t sources = element_count(spatial(data_shape));
   const std::int64_t taps = element_count(spatial(weight_shape));
   const std::int64_t depth = weight_shape[1];
-  const std::vector<double> data = centred(kData, kDataZeroPoint);
-  const std::vector<double> weight = centred(kWeight, kWeightZeroPoint, depth * taps);
+  const Centred data = centred(kData, kDataZeroPoint);
+  const Centred weight = centred(kWeight, kWeightZeroPoint, depth * taps);
 
   Sums sums{{data_shape[0], channels()}, {}, {}, outputs};
   sums.shape.insert(sums.shape.end(), pixels.begin(), pixels.end());
   sums.values.resize(element_count(sums.shape));
   sums.magnitudes = sums.values;
+  const std::int64_t columns = channels();
+  const std::int64_t width = columns / groups;
   for (std::int64_t pair = 0; pair < outputs * taps; ++pair) {
-    const std::int64_t source = source_pixel(*this, pixels, pair / taps, pair % taps);
-    for (std::int64_t plane = 0; source >= 0 && plane < data_shape[0] * channels(); ++plane) {
-      const std::int64_t channel = plane % channels();
-      const std::int64_t first = plane / channels() * data_shape[1] + channel / (channels() / groups) * depth;
-      const std::int64_t at = plane * outputs + pair / taps;
-      for (std::int64_t i = 0; i < depth; ++i) {
-        const double product =
-            data[(first + i) * sources + source] * weight[(channel * depth + i) * taps + pair % taps];
-        sums.values[at] += product;
-        sums.magnitudes[at] += std::abs(product);
+    const std::int64_t output = pair / taps;
+    const std::int64_t tap = pair % taps;
+    const std::int64_t source = source_pixel(*this, pixels, output, tap);
+    for (std::int64_t plane = 0; source >= 0 && plane < data_shape[0] * groups; ++plane) {
+      const Line pixel{data, plane * depth * sources + source, sources};
+      const std::int64_t first = plane % groups * width;
+      const std::int64_t image = plane / groups;
+      for (std::int64_t channel = first; channel < first + width; ++channel) {
+        add_products(sums, (image * columns + channel) * outputs + output, pixel,
+                     {weight, channel * depth * taps + tap, taps}, depth);
       }
     }
   }

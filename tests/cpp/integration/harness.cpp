@@ -1,12 +1,15 @@
 #include "integration/harness.h"
 
 #include <gtest/gtest.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <limits>
 
 #include "base/memory.h"
 #include "integration/contract.h"
@@ -14,6 +17,11 @@
 
 namespace blocq::test {
 namespace {
+
+/// Far from zero as a byte, an integer or a float.
+constexpr std::uint8_t kLargeGarbage = 0x7f;
+/// A NaN as a float, which shows even if it is multiplied by zero.
+constexpr std::uint8_t kNanGarbage = 0xff;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
@@ -28,7 +36,8 @@ void log(const std::string& text) {
 class InstructionSet final : public testing::Environment {
   void SetUp() override {
     const Isa isa = test_options().isa;
-    if (isa != Isa::Native && detect_target(isa).isa != isa)
+    fill_new_memory_with(kLargeGarbage);
+    if (isa != Isa::Native && foresee_target(isa).isa != isa)
       GTEST_SKIP() << "this CPU lacks " << to_string(isa);
     use_target(detect_target(isa));
   }
@@ -38,8 +47,7 @@ const auto* const instruction_set = testing::AddGlobalTestEnvironment(new Instru
 
 Tensor guarded(DType type, const Shape& shape) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  const std::size_t slack = variable("BLOCQ_TEST_SLACK").empty() ? 0 : 64;
-  const std::size_t bytes = element_count(shape) * element_size(type) + slack;
+  const std::size_t bytes = element_count(shape) * element_size(type);
   const std::size_t usable = round_up(bytes, page);
   void* pages = mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (pages == MAP_FAILED || mprotect(pages, usable, PROT_READ | PROT_WRITE) != 0) fail("cannot map memory");
@@ -47,6 +55,26 @@ Tensor guarded(DType type, const Shape& shape) {
   return Tensor::view(
       type, shape, static_cast<std::byte*>(pages) + usable - bytes,
       std::shared_ptr<void>(pages, [size = usable + page](void* start) { munmap(start, size); }));
+}
+
+std::vector<Tensor> run_once(const Model& model, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> outputs(model.portable.outputs.size());
+  model.program->run(inputs, [&](std::size_t index, DType type, const Shape& shape) {
+    outputs[index] = guarded(type, shape);
+    return outputs[index].data();
+  });
+  return outputs;
+}
+
+/// Other elements, of which a trace in a later call's result would show.
+Tensor spoiled(const Tensor& input) {
+  Tensor other(input.type(), input.shape());
+  if (input.type() == DType::Float32) {
+    std::fill_n(other.data<float>(), other.size(), std::numeric_limits<float>::quiet_NaN());
+  } else {
+    std::memset(other.data(), kLargeGarbage, other.byte_size());
+  }
+  return other;
 }
 
 }  // namespace
@@ -57,6 +85,17 @@ Options test_options() {
 }
 
 bool short_run() { return !variable("BLOCQ_TEST_SHORT").empty(); }
+
+Options any_threads(Random& random) {
+  Options options = test_options();
+  options.threads = random.pick({1, 1, 1, 1, 2, 2, 3, 4, 7, 16, 56});
+  return options;
+}
+
+// glibc fills new memory with the complement of the low byte, and takes 0 to mean off.
+bool fill_new_memory_with(std::uint8_t byte) {
+  return mallopt(M_PERTURB, 0x1ff ^ byte) == 1;  // NOLINT(concurrency-mt-unsafe)
+}
 
 void for_each_seed(int count, FunctionRef<void(Random&)> body) {
   const std::string range = variable("BLOCQ_TEST_SEEDS");
@@ -77,11 +116,17 @@ std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& f
     std::memcpy(inputs.emplace_back(guarded(feed.type(), feed.shape())).data(), feed.data(),
                 feed.byte_size());
   }
-  std::vector<Tensor> outputs(model.portable.outputs.size());
-  model.program->run(inputs, [&](std::size_t index, DType type, const Shape& shape) {
-    outputs[index] = guarded(type, shape);
-    return outputs[index].data();
-  });
+  std::vector<Tensor> outputs = run_once(model, inputs);
+
+  std::vector<Tensor> others = inputs;
+  // Scales and zero points stay valid.
+  for (Tensor& other : others) other = other.shape().size() > 1 ? spoiled(other) : other;
+  run_once(model, others);
+  const std::vector<Tensor> again = run_once(model, inputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    EXPECT_EQ(std::memcmp(again[i].data(), outputs[i].data(), outputs[i].byte_size()), 0)
+        << "output " << i << " depends on what an earlier call left behind";
+  }
   return outputs;
 }
 
@@ -97,6 +142,7 @@ NodeFacts contraction_facts(const Model& model, const std::vector<Tensor>& feeds
 }
 
 void expect_contract(const Problem& problem, Options options) {
+  fill_new_memory_with(problem.quantized() ? kLargeGarbage : kNanGarbage);
   const Sums sums = problem.sums();
   const std::vector<Tensor> feeds = problem.feeds();
   for (const Int8Kernels kernels : {Int8Kernels::Auto, Int8Kernels::Dnnl}) {

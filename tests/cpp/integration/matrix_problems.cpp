@@ -6,18 +6,6 @@
 namespace blocq::test {
 namespace {
 
-void append_dot(Sums& sums, const double* left, const double* right, std::int64_t right_stride,
-                std::int64_t depth) {
-  double sum = 0;
-  double magnitude = 0;
-  for (std::int64_t k = 0; k < depth; ++k) {
-    sum += left[k] * right[k * right_stride];
-    magnitude += std::abs(left[k] * right[k * right_stride]);
-  }
-  sums.values.push_back(sum);
-  sums.magnitudes.push_back(magnitude);
-}
-
 /// The longest ones take sums past 2^24.
 std::int64_t draw_depth(Random& random) {
   return random.pick<std::int64_t>(
@@ -38,6 +26,23 @@ std::int64_t broadcast_index(const Shape& operand, const Shape& batch, std::int6
 }
 
 }  // namespace
+
+void add_products(Sums& sums, std::int64_t index, const Line& left, const Line& right, std::int64_t count) {
+  if (!left.operand.reals) {
+    const std::int32_t* a = &left.operand.integers[left.first];
+    const std::int32_t* b = &right.operand.integers[right.first];
+    std::int64_t sum = 0;
+    for (std::int64_t k = 0; k < count; ++k) sum += std::int64_t{a[k * left.step]} * b[k * right.step];
+    sums.values[index] += static_cast<double>(sum);
+    return;
+  }
+  for (std::int64_t k = 0; k < count; ++k) {
+    const double product = double{left.operand.reals[left.first + k * left.step]} *
+                           right.operand.reals[right.first + k * right.step];
+    sums.values[index] += product;
+    sums.magnitudes[index] += std::abs(product);
+  }
+}
 
 DenseProblem DenseProblem::sized(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
   DenseProblem problem;
@@ -65,13 +70,13 @@ OpPtr DenseProblem::op() const { return std::make_shared<FusedDense>(DenseParams
 
 Sums DenseProblem::sums() const {
   const std::int64_t depth = weight_shape[1];
-  const std::vector<double> data = centred(kData, kDataZeroPoint);
-  const std::vector<double> weight = centred(kWeight, kWeightZeroPoint, depth);
+  const Centred data = centred(kData, kDataZeroPoint);
+  const Centred weight = centred(kWeight, kWeightZeroPoint, depth);
   Sums sums{data_shape};
   sums.shape.back() = channels();
-  for (std::int64_t i = 0; i < element_count(sums.shape); ++i) {
-    append_dot(sums, &data[i / channels() * depth], &weight[i % channels() * depth], 1, depth);
-  }
+  sums.values = sums.magnitudes = std::vector<double>(element_count(sums.shape));
+  for (std::int64_t i = 0; i < std::ssize(sums.values); ++i)
+    add_products(sums, i, {data, i / channels() * depth, 1}, {weight, i % channels() * depth, 1}, depth);
   return sums;
 }
 
@@ -115,16 +120,18 @@ Sums MatMulProblem::sums() const {
       batch[batch.size() - back] = std::max(batch[batch.size() - back], (*shape)[shape->size() - 2 - back]);
     }
   }
-  const std::vector<double> data = centred(kData, kDataZeroPoint);
-  const std::vector<double> weight = centred(kWeight, kWeightZeroPoint);
+  const Centred data = centred(kData, kDataZeroPoint);
+  const Centred weight = centred(kWeight, kWeightZeroPoint);
   Sums sums{batch};
   if (data_shape.size() > 1) sums.shape.push_back(rows);
   if (weight_shape.size() > 1) sums.shape.push_back(columns);
+  sums.values = sums.magnitudes = std::vector<double>(element_count(sums.shape));
   for (std::int64_t matrix = 0; matrix < element_count(batch); ++matrix) {
-    const double* left = &data[broadcast_index(data_shape, batch, matrix) * rows * depth];
-    const double* right = &weight[broadcast_index(weight_shape, batch, matrix) * depth * columns];
+    const std::int64_t left = broadcast_index(data_shape, batch, matrix) * rows * depth;
+    const std::int64_t right = broadcast_index(weight_shape, batch, matrix) * depth * columns;
     for (std::int64_t i = 0; i < rows * columns; ++i) {
-      append_dot(sums, left + i / columns * depth, right + i % columns, columns, depth);
+      add_products(sums, matrix * rows * columns + i, {data, left + i / columns * depth, 1},
+                   {weight, right + i % columns, columns}, depth);
     }
   }
   return sums;

@@ -75,6 +75,19 @@ void draw_scales(Problem& problem, Random& random, const Sums& sums) {
   problem.inputs[kWeightScale] = random.reals(shape, scale / 2, scale * 2);
 }
 
+/// Each zero point in turn holds for `run` values.
+template <class T>
+void subtract(std::span<const T> values, const std::vector<std::int64_t>& zeros, std::int64_t run,
+              std::int32_t* result) {
+  const T* value = values.data();
+  const T* const end = value + values.size();
+  while (value != end) {
+    for (const std::int64_t zero : zeros) {
+      for (std::int64_t i = 0; i < run; ++i) *result++ = static_cast<std::int32_t>(*value++ - zero);
+    }
+  }
+}
+
 }  // namespace
 
 OperandRecipe OperandRecipe::random(Random& random) {
@@ -136,7 +149,10 @@ void Problem::draw_epilogue(Random& random, bool with_operands) {
 }
 
 void Problem::draw_all(Random& random, bool with_operands) {
-  OperandRecipe recipe = OperandRecipe::random(random);
+  draw_all(random, OperandRecipe::random(random), with_operands);
+}
+
+void Problem::draw_all(Random& random, OperandRecipe recipe, bool with_operands) {
   dyadic = recipe.data_type != DType::Float32 && random.one_in(4);
   if (dyadic) {
     recipe.data = recipe.weight = Fill::Near;
@@ -180,15 +196,19 @@ std::vector<Tensor> Problem::feeds() const {
   return feeds;
 }
 
-std::vector<double> Problem::centred(std::size_t operand, std::size_t zero_point,
-                                     std::int64_t channel_stride) const {
-  const Tensor& zeros = inputs[zero_point];
-  std::vector<double> values(inputs[operand].size());
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = number_at(inputs[operand], i) -
-                (zeros.defined() ? number_at(zeros, i / channel_stride % zeros.size()) : 0);
+Centred Problem::centred(std::size_t operand, std::size_t zero_point, std::int64_t channel_stride) const {
+  const Tensor& tensor = inputs[operand];
+  if (!quantized()) return {.reals = tensor.data<float>()};
+  std::vector<std::int64_t> zeros(inputs[zero_point].defined() ? inputs[zero_point].size() : 1);
+  for (std::int64_t i = 0; inputs[zero_point].defined() && i < std::ssize(zeros); ++i)
+    zeros[i] = integer_at(inputs[zero_point], i);
+  Centred result{.integers = std::vector<std::int32_t>(tensor.size())};
+  if (tensor.type() == DType::Int8) {
+    subtract(tensor.elements<std::int8_t>(), zeros, channel_stride, result.integers.data());
+  } else {
+    subtract(tensor.elements<std::uint8_t>(), zeros, channel_stride, result.integers.data());
   }
-  return values;
+  return result;
 }
 
 }  // namespace blocq::test

@@ -21,6 +21,23 @@ struct Sums {
   std::int64_t channel_stride = 1;
 };
 
+/// An operand less its zero point. Integers stay integers, which emulators multiply far faster than doubles.
+struct Centred {
+  std::vector<std::int32_t> integers;
+  /// Null unless the operand is float.
+  const float* reals = nullptr;
+};
+
+/// Evenly spaced elements of an operand.
+struct Line {
+  const Centred& operand;
+  std::int64_t first;
+  std::int64_t step;
+};
+
+/// Adds `count` products of two lines to element `index` of the sums.
+void add_products(Sums& sums, std::int64_t index, const Line& left, const Line& right, std::int64_t count);
+
 struct OperandRecipe {
   /// Float32 for both, or an 8-bit type each.
   DType data_type = DType::UInt8;
@@ -60,6 +77,8 @@ struct Problem {
   void draw_epilogue(Random& random, bool with_operands = true);
   /// The two above at random, or an integer result, and which scalars come at run time.
   void draw_all(Random& random, bool with_operands = true);
+  /// The same for given kinds of operands.
+  void draw_all(Random& random, OperandRecipe recipe, bool with_operands = true);
 
   /// One node, in region 0 if `offloaded`.
   Graph graph(bool offloaded = true) const;
@@ -67,8 +86,7 @@ struct Problem {
 
  protected:
   /// The elements less their zero points. `channel_stride` says where the weight's channel changes.
-  std::vector<double> centred(std::size_t operand, std::size_t zero_point,
-                              std::int64_t channel_stride = 1) const;
+  Centred centred(std::size_t operand, std::size_t zero_point, std::int64_t channel_stride = 1) const;
 
  private:
   bool is_fed(std::size_t input) const;

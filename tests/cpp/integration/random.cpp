@@ -17,6 +17,14 @@ float Random::real(float lowest, float highest) {
   return lowest + (highest - lowest) * static_cast<float>(between(0, 1 << 24)) * 0x1p-24F;
 }
 
+std::int64_t Random::near_block(std::int64_t highest) {
+  while (true) {
+    const std::int64_t block = pick({4, 8, 16, 16, 24, 32, 48, 64, 64, 128, 256, 512});
+    const std::int64_t size = block * pick({1, 1, 2, 3, 4, 5}) + pick({-3, -1, 0, 0, 1, 2, 4, 13});
+    if (size <= highest) return size;
+  }
+}
+
 Tensor Random::bytes(DType type, const Shape& shape, Fill fill, std::int64_t centre) {
   const IntegerRange range = range_of(type);
   const auto draw = [&] {

@@ -33,6 +33,8 @@ class Random {
   T pick(std::initializer_list<T> choices) {
     return choices.begin()[between(0, std::ssize(choices) - 1)];
   }
+  /// At most `highest`, and on or close to either side of a multiple of a size that kernels use for blocks.
+  std::int64_t near_block(std::int64_t highest);
   DType byte_type() { return one_in(2) ? DType::Int8 : DType::UInt8; }
 
   Tensor bytes(DType type, const Shape& shape, Fill fill = Fill::Uniform, std::int64_t centre = 0);
