@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from tools.build import PRODUCTS, build, dev_variables
 from tools.environment import DEV, MODEL_TOOLS, fetch_packages
+from tools.intel.options import add_options as add_intel_options
 from tools.lint import lint
 from tools.project import DevError, run, say
 
@@ -27,9 +28,11 @@ def make_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("demo", help="classify handwritten digits with a small int8 model")
-    scope = commands.add_parser("test", help="run the C++ and Python tests").add_mutually_exclusive_group()
+    tests = commands.add_parser("test", help="run the C++ and Python tests")
+    scope = tests.add_mutually_exclusive_group()
     scope.add_argument("--full", action="store_true", help="add slow, packaging and sanitizer tests")
     scope.add_argument("--intel", action="store_true", help="test on emulated Intel CPUs instead")
+    add_intel_options(tests)
     checks = commands.add_parser("lint", help="check format, style and types")
     checks.add_argument("files", nargs="*", type=Path, metavar="FILE", help="files or folders (default: all)")
     commands.add_parser("package", help="write the wheel and the C++ archive to dist/")
@@ -96,7 +99,9 @@ def dispatch(words: list[str]) -> None:
         run_module("tools.package")
     elif arguments.intel:
         build("blocq_cli", "integration_test")
-        run_module("tools.intel")
+        run_module("tools.intel", *words[1:])
+    elif arguments.cpu or arguments.seeds:
+        raise DevError("--cpu and --seeds need --intel")
     else:
         test(arguments.full)
 

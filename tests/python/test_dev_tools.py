@@ -12,15 +12,22 @@ from bench.whole_model import chart, engines, workloads
 from bench.whole_model.measure import Result, summarize, time_calls
 from bench.whole_model.report import Row, means_table
 from bench.whole_model.worker import Job, Turn
-from tools.intel.__main__ import CPUS, check_kernels
+from tools.intel.__main__ import plan_runs
+from tools.intel.bochs_build import Edit
+from tools.intel.boot_image import SEPARATOR, read_outcomes
+from tools.intel.checks import check_kernels, sweep_check
+from tools.intel.command import Outcome
+from tools.intel.cpus import CPUS
 from tools.project import DevError
 from tools.tidy import fingerprint
 
-HASWELL = next(cpu for cpu in CPUS if cpu.name == "Haswell")
+HASWELL = next(cpu for cpu in CPUS if cpu.name == "haswell")
 
 
 def row(model, threads, **seconds):
-    return Row(model, threads, {name: Result(time, 0.01, 1, time) for name, time in seconds.items()})
+    return Row(
+        model, threads, {name: Result(time, 0.01, 1, time, time, time) for name, time in seconds.items()}
+    )
 
 
 def test_bench_times_each_engine_in_its_own_process():
@@ -67,6 +74,39 @@ def test_emulation_refuses_kernels_that_are_not_the_cpus(isa, kernel, onednn_onl
         check_kernels(HASWELL, explanation, onednn_only)
 
 
+@pytest.mark.parametrize(
+    ("outcome", "problem"),
+    [
+        (Outcome(139, "[  PASSED  ] 3 tests.\n", "seed 7\n"), "(?s)139.*seed 7"),
+        (Outcome(0, "[  PASSED  ] 0 tests.\n[  SKIPPED ] 3 tests.\n", ""), "no test passed"),
+    ],
+)
+def test_emulation_refuses_a_crash_and_a_run_of_nothing(outcome, problem):
+    with pytest.raises(DevError, match=problem):
+        sweep_check(range(1, 9), "*").verdict(outcome)
+
+
+def test_emulation_refuses_a_guest_that_stopped_early():
+    console = f"{SEPARATOR}\n".join(["booting\n", "3\n", "output\n", "errors\n", "Kernel panic\n"])
+    assert read_outcomes(console, 1) == [Outcome(3, "output\n", "errors\n")]
+    with pytest.raises(DevError, match="Kernel panic"):
+        read_outcomes(console, 2)
+
+
+def test_a_sweep_runs_each_seed_once():
+    runs = plan_runs([HASWELL], range(7, 251), "*")
+    spans = [check.command.variables["BLOCQ_TEST_SEEDS"] for _, checks in runs for check in checks]
+    assert spans == ["7-106", "107-206", "207-250"]
+
+
+def test_an_edit_of_bochs_must_find_all_its_places(tmp_path):
+    (tmp_path / "cpu.cc").write_text("a a")
+    with pytest.raises(DevError, match="2 places"):
+        Edit("cpu.cc", "a", "b", 3).apply(tmp_path)
+    Edit("cpu.cc", "a", "b", 2).apply(tmp_path)
+    assert (tmp_path / "cpu.cc").read_text() == "b b"
+
+
 def test_lint_checks_a_file_again_when_a_header_of_a_header_changes(tmp_path):
     (tmp_path / "include").mkdir()
     (tmp_path / "a.cpp").write_text('#include "b.h"\n')
@@ -80,7 +120,14 @@ def test_lint_checks_a_file_again_when_a_header_of_a_header_changes(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
-    [(["nonsense"], 2, "invalid choice"), (["exec"], 2, "usage"), (["lint", "absent"], 1, "absent is not")],
+    [
+        (["nonsense"], 2, "invalid choice"),
+        (["exec"], 2, "usage"),
+        (["lint", "absent"], 1, "absent is not"),
+        (["test", "--intel", "--cpu", "pentium"], 2, "sapphire-rapids"),
+        (["test", "--intel", "--seeds", "9-1"], 2, "a range such as"),
+        (["test", "--seeds", "1-9"], 1, "need --intel"),
+    ],
 )
 def test_dev_explains_wrong_usage(arguments, status, message):
     done = subprocess.run([ROOT / "dev", *arguments], capture_output=True, text=True)

@@ -1,105 +1,63 @@
-import json
-import re
+"""Runs the checks on the chosen CPUs, as many at a time as this machine has cores."""
+
+import argparse
+import os
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
 
-from tools.intel import bochs, qemu
-from tools.intel.command import FOLDER, Command, Outcome
-from tools.project import BUILD, DevError, say
+from tools.intel.checks import Check, emulator_checks, sweep_check, usual_checks
+from tools.intel.cpus import CPUS, Cpu
+from tools.intel.options import add_options
+from tools.project import DevError, say
 
-BLOCQ = str(BUILD / "bin" / "blocq")
-CASES = sorted(f"cases/valid/{path.parent.name}" for path in FOLDER.glob("cases/valid/*/model.onnx"))
-EXPLAIN = [BLOCQ, "explain", "../demo/digits.onnx", "--json", "--shape", "input=16x1x8x8"]
-COMMANDS = {
-    "cases": [BLOCQ, "check", *CASES],
-    "cases in oneDNN only": [BLOCQ, "check", *CASES, "--int8-kernels", "dnnl"],
-    "cases on the fallback": [BLOCQ, "check", *CASES, "--no-offload"],
-    "integration tests": [str(BUILD / "bin" / "integration_test"), "--gtest_brief=1"],
-    "kernels": EXPLAIN,
-    "kernels in oneDNN only": [*EXPLAIN, "--int8-kernels", "dnnl"],
-}
+# A sweep is cut into boots, so that it shows progress, outlives a crash and keeps to the time limit.
+SEEDS_PER_BOOT = 100
 
 
-@dataclass(frozen=True)
-class Cpu:
-    name: str
-    emulate: Callable[[list[Command]], list[Outcome]]
-    isa: str
-    # Patterns for the names of conv and dense kernels.
-    onednn_kernel: str
-    own_kernel: str | None = None
-    # Without fast int8, Blocq's own kernels are the point of the default.
-    needs_own_kernel: bool = False
-
-
-# The slowest comes first, so that the others run beside it.
-CPUS = [
-    Cpu(
-        "Ice Lake",
-        partial(bochs.run, "corei7_icelake_u"),
-        "avx512_core_vnni",
-        ":avx512_core_vnni",
-        ":avx512_vnni",
-    ),
-    Cpu("Haswell", partial(qemu.run, "Haswell"), "avx2", ":avx2|gemm.*:jit", ":avx2", needs_own_kernel=True),
-    Cpu("Nehalem", partial(qemu.run, "Nehalem"), "sse41", ":sse41|gemm.*:jit"),
-]
-
-
-def check_kernels(cpu: Cpu, explanation: str, onednn_only: bool) -> str:
-    """Returns the kernels of the model's conv and dense layers, if they are the CPU's."""
-    report = json.loads(explanation)
-    if report["isa"] != cpu.isa:
-        raise DevError(f"the instruction set is {report['isa']}, not {cpu.isa}")
-    kernels = {node["kernel"] for node in report["nodes"] if node["op"] in {"Conv", "Gemm"}}
-    own = {kernel for kernel in kernels if kernel.startswith("blocq:")}
-    unexpected = {k for k in kernels - own if "ref" in k or not re.search(cpu.onednn_kernel, k)}
-    unexpected |= {k for k in own if onednn_only or not cpu.own_kernel or not k.endswith(cpu.own_kernel)}
-    if unexpected or not kernels:
-        raise DevError(f"unexpected kernels: {sorted(unexpected)}")
-    if cpu.needs_own_kernel and not onednn_only and not own:
-        raise DevError(f"none of Blocq's own kernels is among {sorted(kernels)}")
-    return ", ".join(sorted(kernels))
-
-
-def judge(cpu: Cpu, name: str, outcome: Outcome) -> str:
-    """Returns a line that sums up a passed test."""
-    if outcome.status != 0:
-        raise DevError(f"exit status {outcome.status}\n{outcome.output}{outcome.errors}")
-    if "explain" in COMMANDS[name]:
-        return check_kernels(cpu, outcome.output, onednn_only="dnnl" in COMMANDS[name])
-    # The closing lines of `blocq check` and of GoogleTest, which also ends well if it skipped everything.
-    if not (passed := re.search(r"(?ms)^[1-9]\d* of \d+ passed|^\[ +PASSED +\] [1-9].*", outcome.output)):
-        raise DevError(f"no test passed\n{outcome.output}")
-    return " ".join(passed[0].split())
-
-
-def test(cpu: Cpu) -> list[bool]:
+def run_checks(cpu: Cpu, checks: list[Check]) -> list[bool]:
     start = time.monotonic()
-    outcomes = cpu.emulate(list(COMMANDS.values()))
+    checks = [*emulator_checks(cpu), *checks]
+    try:
+        outcomes = cpu.emulator.run([check.command for check in checks])
+    except DevError as error:
+        print(f"{cpu.name}\n  FAILED  {checks[-1].name}, or before: {error}", flush=True)
+        return [False]
     lines, results = [f"{cpu.name} ({time.monotonic() - start:.0f} s)"], []
-    for name, outcome in zip(COMMANDS, outcomes, strict=True):
+    for check, outcome in zip(checks, outcomes, strict=True):
         try:
-            lines.append(f"  ok      {name}: {judge(cpu, name, outcome)}")
+            lines.append(f"  ok      {check.name}: {check.verdict(outcome)}")
             results.append(True)
         except DevError as error:
-            lines.append(f"  FAILED  {name}: {error}")
+            lines.append(f"  FAILED  {check.name}: {error}")
             results.append(False)
     print("\n".join(lines), flush=True)
     return results
 
 
+def plan_runs(cpus: list[Cpu], seeds: range | None, tests: str) -> list[tuple[Cpu, list[Check]]]:
+    if not seeds:
+        return [(cpu, list(usual_checks(cpu))) for cpu in cpus]
+    parts = [seeds[start : start + SEEDS_PER_BOOT] for start in range(0, len(seeds), SEEDS_PER_BOOT)]
+    return [(cpu, [sweep_check(part, tests)]) for part in parts for cpu in cpus]
+
+
 def main() -> None:
-    say(f"Emulating {', '.join(cpu.name for cpu in CPUS)}")
+    parser = argparse.ArgumentParser()
+    # ./dev hands on all of its words.
+    parser.add_argument("--intel", action="store_true")
+    add_options(parser)
+    arguments = parser.parse_args()
+    cpus = [cpu for cpu in CPUS if not arguments.cpu or cpu.name in arguments.cpu]
     try:
-        with ThreadPoolExecutor(2) as pool:
-            results = [passed for results in pool.map(test, CPUS) for passed in results]
+        for cpu in cpus:
+            cpu.emulator.prepare()
     except DevError as error:
         sys.exit(f"error: {error}")
+    say(f"Emulating {', '.join(cpu.name for cpu in cpus)}")
+    runs = plan_runs(cpus, arguments.seeds, arguments.tests)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = [passed for results in pool.map(lambda run: run_checks(*run), runs) for passed in results]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     sys.exit(not all(results))
 

@@ -1,23 +1,37 @@
 """What an emulator is asked to run, and what comes back."""
 
 import shutil
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from tools.project import ROOT, DevError
 
-# Every command runs in this folder, with these variables.
+# Every command runs in this folder.
 FOLDER = ROOT / "tests"
-VARIABLES = {"BLOCQ_TEST_SHORT": "1", "OMP_NUM_THREADS": "1"}
-TIME_LIMIT_SECONDS = 1200
+TIME_LIMIT_SECONDS = 1800
 
-Command = list[str]
+
+@dataclass(frozen=True)
+class Command:
+    # The program's absolute path, then its arguments.
+    words: list[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Outcome:
     status: int
     output: str
+    # Perhaps only their end.
     errors: str
+
+
+class Emulator(Protocol):
+    def prepare(self) -> None:
+        """Fetches what is missing, or says what to install."""
+
+    def run(self, commands: list[Command]) -> list[Outcome]: ...
 
 
 def require(programs: list[str], debian_packages: str) -> None:

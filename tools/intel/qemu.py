@@ -2,21 +2,28 @@
 
 import os
 import subprocess
+from dataclasses import dataclass
 
-from tools.intel.command import FOLDER, TIME_LIMIT_SECONDS, VARIABLES, Command, Outcome, require
+from tools.intel.command import FOLDER, TIME_LIMIT_SECONDS, Command, Outcome, require
 
 
-def run(cpu: str, commands: list[Command]) -> list[Outcome]:
-    require(["qemu-x86_64"], "qemu-user")
-    outcomes = []
-    for command in commands:
-        done = subprocess.run(
-            ["qemu-x86_64", "-cpu", cpu, *command],
-            cwd=FOLDER,
-            env=os.environ | VARIABLES,
-            capture_output=True,
-            text=True,
-            timeout=TIME_LIMIT_SECONDS,
-        )
-        outcomes.append(Outcome(done.returncode, done.stdout, done.stderr))
-    return outcomes
+@dataclass(frozen=True)
+class Qemu:
+    model: str
+
+    def prepare(self) -> None:
+        require(["qemu-x86_64"], "qemu-user")
+
+    def run(self, commands: list[Command]) -> list[Outcome]:
+        outcomes = []
+        for command in commands:
+            done = subprocess.run(
+                ["qemu-x86_64", "-cpu", self.model, *command.words],
+                cwd=FOLDER,
+                env={**os.environ, **command.variables},
+                capture_output=True,
+                text=True,
+                timeout=TIME_LIMIT_SECONDS,
+            )
+            outcomes.append(Outcome(done.returncode, done.stdout, done.stderr))
+        return outcomes
