@@ -1,5 +1,6 @@
 """Times jobs in short interleaved turns, so that a noisy machine disturbs them all alike."""
 
+import math
 import random
 import statistics
 from collections.abc import Hashable, Iterable, Mapping
@@ -24,8 +25,8 @@ class Result:
     # The median of the fastest turn, which the machine's other tenants disturbed least.
     quiet_seconds: float
     # Of all calls, so that stalls show, which a median hides.
-    mean_seconds: float
-    worst_seconds: float
+    mean_seconds: float = math.nan
+    worst_seconds: float = math.nan
 
 
 def summarize(job: Job, turns: Iterable[Turn]) -> Result:
