@@ -57,11 +57,11 @@ def test_planning_and_running_inside_the_hosts_parallel_region(products, file_of
     code = """
 import ctypes
 host = ctypes.CDLL(sys.argv[3])
-session, passed = load(threads=2), []
-check(session, 96)
+warm, cold, passed = load(threads=2), load(threads=2), []
+check(warm, 96)
 host.omp_set_num_threads(7)
-host.in_region(ctypes.CFUNCTYPE(None)(lambda: passed.append([check(session, rows) for rows in (96, 128)])))
-check(session, 128)
+host.in_region(ctypes.CFUNCTYPE(None)(lambda: passed.append([check(warm, 96), check(cold, 128)])))
+check(cold, 128)
 print(len(passed), host.omp_get_max_threads())
 """
     assert run_python(CHECK + code, *products, library).stdout == "2 7\n"
