@@ -21,7 +21,8 @@ namespace {
 constexpr int kTileVectors = 2;
 constexpr int kTileRows = HWY_TARGET <= HWY_AVX3 ? 8 : HWY_TARGET == HWY_AVX2 ? 6 : 4;
 constexpr std::int64_t kPanelColumns = kTileVectors * kLanes;
-constexpr std::int64_t kPanelDepth = std::min<std::int64_t>(256, 4096 / kPanelColumns);
+/// The same for every width of vector, since it decides where a sum is cut.
+constexpr std::int64_t kPanelDepth = 128;
 /// The parts of A and C that one pass touches fit the second-level cache.
 constexpr std::int64_t kBlockRows = 240;
 constexpr std::int64_t kBlockColumns = 256;

@@ -23,8 +23,8 @@ struct Gemm {
   float beta = 0;
 };
 
-/// On the calling thread, without allocating. An element's result does not depend on m, n or its position,
-/// so callers may split rows or columns among threads as they like.
+/// On the calling thread, without allocating. An element's result does not depend on m, n, its position or
+/// the width of the vectors, so callers may split rows or columns among threads as they like.
 void gemm(const Gemm& problem);
 
 }  // namespace blocq::simd

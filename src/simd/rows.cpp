@@ -43,29 +43,48 @@ HWY_INLINE void for_each_vector(std::int64_t count, Body body) {
   if (i < count) body(Partial{i, count - i});
 }
 
-/// The sum of `term(position)` over a row. Blocks are added in float64, so that a long row loses no accuracy.
+/// Adds the upper half of the lanes to the lower, again and again.
+template <class V>
+HWY_INLINE float fold_halves(V lanes) {
+  const hn::DFromV<V> tag;
+  if constexpr (hn::MaxLanes(tag) == 1) {
+    return hn::GetLane(lanes);
+  } else {
+    const hn::Half<decltype(tag)> half;
+    return fold_halves(hn::LowerHalf(half, lanes) + hn::UpperHalf(half, lanes));
+  }
+}
+
+/// The sum of `term(position)` over a row, in the order that rows.h gives.
 template <class Term>
 HWY_INLINE float sum_of(std::int64_t count, Term term) {
-  constexpr std::int64_t kBlock = 256 * kLanes;
+  constexpr int kVectors = kPartialSums / kLanes;
   double total = 0;
   for (std::int64_t i = 0; i < count;) {
-    const std::int64_t end = std::min(count, i + kBlock);
-    Vector even = splat(0);
-    Vector odd = splat(0);
-    for (; i + 2 * kLanes <= end; i += 2 * kLanes) {
-      even += term(Whole{i});
-      odd += term(Whole{i + kLanes});
+    const std::int64_t end = std::min(count, i + kSumBlock);
+    std::array<Vector, kVectors> sums;
+    HWY_UNROLL(8)
+    for (Vector& sum : sums) sum = splat(0);
+    for (; i + kPartialSums <= end; i += kPartialSums) {
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) sums[v] += term(Whole{i + v * kLanes});
     }
-    if (i + kLanes <= end) {
-      even += term(Whole{i});
-      i += kLanes;
+    HWY_UNROLL(8)
+    for (Vector& sum : sums) {
+      if (i + kLanes <= end) {
+        sum += term(Whole{i});
+      } else if (i < end) {
+        const Partial last{i, end - i};
+        sum += last.padded(term(last), 0);
+      }
+      i = std::min(i + kLanes, end);
     }
-    if (i < end) {
-      const Partial last{i, end - i};
-      odd += last.padded(term(last), 0);
-      i = end;
+    HWY_UNROLL(3)
+    for (int half = kVectors / 2; half > 0; half /= 2) {
+      HWY_UNROLL(4)
+      for (int v = 0; v < half; ++v) sums[v] += sums[v + half];
     }
-    total += hn::ReduceSum(kFloats, even + odd);
+    total += fold_halves(sums[0]);
   }
   return static_cast<float>(total);
 }
@@ -178,7 +197,9 @@ HWY_INLINE float extreme_of(const float* input, std::int64_t count) {
     unordered = hn::Or(unordered, hn::IsNaN(x));
   });
   if (!hn::AllFalse(kFloats, unordered)) return NAN;
-  return Largest ? hn::ReduceMax(kFloats, best) : hn::ReduceMin(kFloats, best);
+  const float extreme = Largest ? hn::ReduceMax(kFloats, best) : hn::ReduceMin(kFloats, best);
+  // Which of two zeros wins a comparison depends on their lanes, so the first one stands for all.
+  return extreme == 0 ? *std::find(input, input + count, 0.0F) : extreme;
 }
 
 void reduce_each_row(Binary function, const float* input, std::int64_t rows, std::int64_t stride,

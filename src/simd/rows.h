@@ -7,6 +7,12 @@
 // Routines over one contiguous row, on the calling thread. `output` may be `input`.
 namespace blocq::simd {
 
+/// Every sum here is added in one order, whatever the width of the CPU's vectors. Within a block of kSumBlock
+/// terms, term i goes to partial sum i % kPartialSums, and the upper half of those is then added to the lower
+/// until one is left. Blocks are added in float64, so that a long row loses no accuracy.
+inline constexpr std::int64_t kPartialSums = 32;
+inline constexpr std::int64_t kSumBlock = 4096;
+
 struct SoftmaxRows {
   const float* input = nullptr;
   float* output = nullptr;

@@ -286,6 +286,68 @@ void expect_product(simd::Gemm problem, const Values& before) {
   }
 }
 
+float sum_in_the_stated_order(std::span<const float> terms) {
+  double total = 0;
+  for (std::size_t start = 0; start < terms.size(); start += 4096) {
+    std::array<float, 32> sums{};
+    for (std::size_t i = start; i < std::min(start + 4096, terms.size()); ++i) sums[i % 32] += terms[i];
+    for (std::size_t half = 16; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) sums[i] += sums[i + half];
+    }
+    total += sums[0];
+  }
+  return static_cast<float>(total);
+}
+
+TEST_P(Simd, SumsAddInTheStatedOrder) {
+  const Values values = random_values(9000);
+  for (std::int64_t count = 0; count <= std::ssize(values); count += count < 100 ? 1 : 445) {
+    ASSERT_EQ(simd::sum(values.data(), count), sum_in_the_stated_order(std::span(values).first(count)))
+        << count << " terms";
+  }
+}
+
+/// The bits of all that the routines between a model's layers make of these values.
+std::vector<std::uint32_t> bits_of_results(const Values& values, std::int64_t count) {
+  std::vector<std::uint32_t> bits;
+  Values result(3 * count);
+  const auto keep = [&] {
+    for (const float value : result) bits.push_back(std::bit_cast<std::uint32_t>(value));
+  };
+  simd::softmax({values.data(), result.data(), 3, count, 0.3F, &values[count]});
+  keep();
+  simd::layer_norm(values.data(), &values[count], &values[2 * count], 1e-5F, result.data(), count);
+  keep();
+  simd::gemm({3, 3, count, values.data(), count, values.data(), count, true, result.data(), count});
+  keep();
+  for (int kind = 0; kind <= static_cast<int>(Kind::Mish); ++kind) {
+    simd::activate({static_cast<Kind>(kind), 0.2F, 0.5F}, values.data(), result.data(), 3 * count);
+    keep();
+  }
+  Values zeros(count);
+  std::ranges::transform(zeros, values, zeros.begin(), [](float zero, float sign) { return zero * sign; });
+  for (const simd::Binary extreme : {simd::Binary::Min, simd::Binary::Max}) {
+    simd::reduce_rows(extreme, zeros.data(), 1, count, count, result.data());
+    keep();
+  }
+  return bits;
+}
+
+TEST(SimdWidths, GiveTheSameBits) {
+  if ((hwy::SupportedTargets() & HWY_AVX3_DL) == 0)
+    GTEST_SKIP() << "This CPU has one width of vector with FMA.";
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal(0, 3);
+  for (const std::int64_t count : {3, 8, 17, 31, 40, 77, 197, 384, 1500, 5000}) {
+    Values values(3 * count);
+    for (float& value : values) value = normal(random);
+    const std::vector<std::uint32_t> wide = bits_of_results(values, count);
+    hwy::DisableTargets(HWY_AVX2 - 1);
+    EXPECT_TRUE(bits_of_results(values, count) == wide) << "rows of " << count;
+    hwy::DisableTargets(0);
+  }
+}
+
 TEST_P(Simd, GemmMatchesAPlainLoop) {
   for (const auto& [m, n, k] :
        {std::array<std::int64_t, 3>{1, 1, 1}, {15, 33, 7}, {3, 300, 270}, {247, 32, 5}, {9, 5, 0}}) {
