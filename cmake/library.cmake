@@ -6,6 +6,7 @@ target_compile_definitions(blocq_highway INTERFACE
 
 # Layers that run once per model are optimized less, which halves their build time.
 blocq_add_layer(base src/base OPTIMIZE -O2 USES Threads::Threads blocq_highway)
+blocq_add_layer(cpu src/cpu OPTIMIZE -O1 DEPENDS base)
 blocq_add_layer(ir src/ir OPTIMIZE -O1 DEPENDS base)
 blocq_add_layer(layout src/layout OPTIMIZE -O2 DEPENDS base)
 blocq_add_layer(simd src/simd OPTIMIZE -O2 DEPENDS base USES blocq_highway)
@@ -17,7 +18,7 @@ blocq_add_layer(io src/io OPTIMIZE -O1 DEPENDS import USES ZLIB::ZLIB)
 blocq_add_layer(rewrite src/rewrite OPTIMIZE -O1 DEPENDS ops)
 blocq_add_layer(simplify src/simplify OPTIMIZE -O1 DEPENDS rewrite)
 blocq_add_layer(partition partition OPTIMIZE -O1 DEPENDS simplify USES nlohmann_json::nlohmann_json)
-blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS partition import io USES blocq_onednn blocq_highway ZLIB::ZLIB)
+blocq_add_layer(runtime runtime OPTIMIZE -O2 DEPENDS cpu partition import io USES blocq_onednn blocq_highway ZLIB::ZLIB)
 target_include_directories(blocq_runtime SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(runtime/info.cpp PROPERTIES COMPILE_DEFINITIONS BLOCQ_VERSION="${PROJECT_VERSION}")
 get_property(layers DIRECTORY PROPERTY BLOCQ_LAYERS)

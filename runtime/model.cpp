@@ -7,7 +7,6 @@
 #include "partition/legalize.h"
 #include "runtime/cpu.h"
 #include "runtime/feeds.h"
-#include "runtime/region/selector.h"
 
 namespace blocq {
 
@@ -22,7 +21,7 @@ std::uint64_t resolve_memory_limit(const Options& options) {
   return options.memory_limit == 0 ? usable_memory() : options.memory_limit;
 }
 
-Model::Model(Graph graph, const Options& options)
+Model::Model(Graph graph, const Options& options, const std::string& forced_candidate)
     : options(options),
       target(detect_target(options.isa)),
       threads(resolve_threads(options)),
@@ -36,12 +35,12 @@ Model::Model(Graph graph, const Options& options)
 
   std::optional<Layout> dense_layout;
   if (options.dense_layout != "auto") dense_layout = Layout::parse(options.dense_layout, kDenseAxes);
+  const Candidates candidates(target, options.int8_kernels, forced_candidate);
   // Packing comes before legalization so that both graphs share the packed weights.
-  alter_layout(portable, RuntimeSelector(target, options.int8_kernels), dense_layout);
+  alter_layout(portable, candidates, dense_layout);
   Graph legal = portable;
   legalize(legal, target);
-  program =
-      std::make_unique<const Program>(std::move(legal), target, options.int8_kernels, threads, memory_limit);
+  program = std::make_unique<const Program>(std::move(legal), target, candidates, threads, memory_limit);
 
   if (const PlanningShapes declared = planning_shapes(inputs, {}); !declared.assumed)
     program->plan(declared.shapes);

@@ -17,8 +17,9 @@ std::uint64_t resolve_memory_limit(const Options& options);
 
 /// What a Session shares among its copies.
 struct Model {
-  /// Takes a simplified graph, partitioned unless it is to run on the fallback alone.
-  Model(Graph graph, const Options& options);
+  /// Takes a simplified graph, partitioned unless it is to run on the fallback alone. Tests may force a
+  /// candidate, which leaves the layers that it does not take to the fallback.
+  Model(Graph graph, const Options& options, const std::string& forced_candidate = {});
 
   Options options;
   Target target;

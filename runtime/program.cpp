@@ -66,10 +66,11 @@ void deliver(std::vector<Tensor> results, const OutputAllocator& allocate) {
 }  // namespace
 
 struct Program::Parts {
-  Parts(Graph legal, const Target& target, Int8Kernels int8_kernels, int threads, std::uint64_t memory_limit)
+  Parts(Graph legal, const Target& target, Candidates candidates, int threads, std::uint64_t memory_limit)
       : graph(std::move(legal)),
         segmentation(segment_graph(graph)),
-        context{target, int8_kernels, threads, &weights, memory_limit},
+        candidates(std::move(candidates)),
+        context{target, &this->candidates, threads, &weights, memory_limit},
         plans(segmentation.segments.size()) {}
 
   std::shared_ptr<const Plan> plan_for(std::size_t segment, std::span<const Tensor> inputs) {
@@ -116,15 +117,17 @@ struct Program::Parts {
 
   const Graph graph;
   const Segmentation segmentation;
+  const Candidates candidates;
   WeightStore weights;
   const KernelContext context;
   std::vector<PlanCache> plans;
   Pool<Arena> arenas;
 };
 
-Program::Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads,
+Program::Program(Graph graph, const Target& target, Candidates candidates, int threads,
                  std::uint64_t memory_limit)
-    : parts_(std::make_unique<Parts>(std::move(graph), target, int8_kernels, threads, memory_limit)) {}
+    : parts_(
+          std::make_unique<Parts>(std::move(graph), target, std::move(candidates), threads, memory_limit)) {}
 
 Program::~Program() = default;
 

@@ -9,13 +9,14 @@
 #include "ir/graph.h"
 #include "partition/report.h"
 #include "partition/target.h"
+#include "runtime/region/candidates.h"
 
 namespace blocq {
 
 /// Runs a legalized graph: regions on their kernels, the rest on the fallback. Thread-safe.
 class Program {
  public:
-  Program(Graph graph, const Target& target, Int8Kernels int8_kernels, int threads,
+  Program(Graph graph, const Target& target, Candidates candidates, int threads,
           std::uint64_t memory_limit = kNoMemoryLimit);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;

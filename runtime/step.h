@@ -37,7 +37,6 @@ struct StepRequest {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   Target target;
-  Int8Kernels int8_kernels = Int8Kernels::Auto;
   int threads = 1;
   WeightStore* weights = nullptr;
 };

@@ -13,7 +13,7 @@ std::vector<Tensor> Lowering::input_tensors() const {
 }
 
 StepRequest Lowering::request() const {
-  StepRequest request{op, {}, {}, context.target, context.int8_kernels, context.threads, context.weights};
+  StepRequest request{op, {}, {}, context.target, context.threads, context.weights};
   for (const PlanTensor* input : inputs) {
     // The weight store keeps what it derives for good, so it must not see constants that each plan makes
     // anew.

@@ -7,10 +7,12 @@
 
 namespace blocq {
 
+class Candidates;
+
 /// What kernels are chosen for.
 struct KernelContext {
   Target target;
-  Int8Kernels int8_kernels = Int8Kernels::Auto;
+  const Candidates* candidates = nullptr;
   int threads = 1;
   WeightStore* weights = nullptr;
   std::uint64_t memory_limit = kNoMemoryLimit;

@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "ops/fused/contraction.h"
-#include "ops/fused/depth.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "runtime/fallback/lower.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
+#include "runtime/region/candidates.h"
 #include "runtime/region/movement.h"
-#include "runtime/region/selector.h"
 
 namespace blocq {
 namespace {
@@ -84,9 +83,9 @@ bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
 
 void lower_contraction(Lowering node, const Contraction& op) {
   while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
-  if (needs_wide_sums(op, node.inputs[kData]->type, node.inputs[kData]->shape))
-    return lower_to_fallback(node);
   if (lower_with_cut_epilogue(node, op)) return;
+  std::unique_ptr<Step> step = node.context.candidates->bind(node.request());
+  if (!step) return lower_to_fallback(node);
 
   const Order order = dynamic_cast<const FusedConv*>(&op) ? Order::ChannelsLast : Order::RowMajor;
   std::vector<BufferId> reads;
@@ -97,7 +96,7 @@ void lower_contraction(Lowering node, const Contraction& op) {
   }
   writes.reserve(node.outputs.size());
   for (PlanTensor* output : node.outputs) writes.push_back(node.builder.write(*output, order));
-  node.add_step(select_contraction_step(node.request()), std::move(reads), std::move(writes));
+  node.add_step(std::move(step), std::move(reads), std::move(writes));
 }
 
 bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) == 0; }

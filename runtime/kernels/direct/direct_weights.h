@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/kernels/layer/layer.h"
+#include "runtime/micro/gemm_block.h"
+
+namespace blocq::own {
+
+/// How a window's taps and channels are cut into runs of adjacent data.
+struct Runs {
+  /// A whole row of the window is one run where its pixels lie next to each other. That pads a first layer's
+  /// three channels once per row instead of once per tap.
+  Runs(const LayerShape& shape, Arithmetic arithmetic);
+
+  std::int64_t taps_per_run;
+  std::int64_t count;
+  std::int64_t elements;
+  std::int64_t steps;
+};
+
+/// A layer's weights as panels for multiply(), group after group.
+struct DirectWeights {
+  Tensor panels;
+  std::string layout;
+  std::int64_t panel_stride = 0;
+  std::int64_t step_stride = kPanelStepBytes;
+  std::int64_t panels_per_group = 0;
+  /// Per output, less the zero point. Empty if widened, since the data is then centred too.
+  std::vector<std::int32_t> sums;
+  /// For Arithmetic::SplitPairs, per half panel.
+  std::vector<std::vector<ExtraStep>> extra_steps;
+  std::vector<std::span<const ExtraStep>> extra_step_lists;
+  /// For Arithmetic::BoundedPairs, as in BoundedForm.
+  std::vector<std::int32_t> burst_bounds;
+  bool centred = false;
+};
+
+/// Reads the stored weight where it is if its layout allows.
+std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic);
+
+/// The extra steps that splitting outliers would add, as a share of all steps.
+double outlier_share(const Layer& layer);
+
+}  // namespace blocq::own

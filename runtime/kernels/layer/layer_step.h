@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/layer/layer.h"
+#include "runtime/kernels/requantization.h"
+#include "runtime/micro/byte_output.h"
+
+namespace blocq::own {
+
+/// What the direct, Winograd and depthwise steps share: a layer's shape, and the way from raw sums to its
+/// outputs.
+class LayerStep : public Step {
+ public:
+  std::string kernel() const final { return kernel_; }
+  std::string kernel_layout() const final { return kernel_layout_; }
+  bool set_output_stride(std::int64_t elements) final;
+
+ protected:
+  LayerStep(const Layer& layer, std::string kernel_layout);
+
+  /// For a kernel that multiplies the data as stored: the sum of each output's weights less their zero point.
+  void correct_for_data_zero_point(const Layer& layer, const std::vector<std::int32_t>& weight_sums);
+  /// For a kernel that multiplies the weights as stored. Returns whether its tiles must then bring row sums.
+  bool correct_for_weight_zero_point(const Layer& layer);
+
+  static const std::uint8_t* data(const StepArguments& arguments) {
+    return static_cast<const std::uint8_t*>(arguments.inputs[kData]);
+  }
+  static std::uint8_t data_zero_point(const StepArguments& arguments);
+  /// `centre` is what the kernel subtracts from the data, and so from its zero point.
+  SumScaling scaling(const StepArguments& arguments, std::uint8_t centre = 0) const;
+  /// Applies the epilogue and stores the result.
+  void finish(const StepArguments& arguments, const SumScaling& scaling,
+              const Tile<std::int32_t>& tile) const;
+
+  /// Whether the epilogue is simple enough for a kernel to apply it in its registers.
+  bool can_store_bytes() const { return requantization_ && !requantization_->clamps_low && widths_.empty(); }
+  bool has_residual() const { return epilogue_.operand_count() > 0; }
+  /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
+  ByteOutput byte_output(const StepArguments& arguments, const SumScaling& scaling,
+                         const Tile<std::int32_t>& tile) const;
+  void apply_table(const ByteOutput& bytes, std::int64_t rows) const;
+
+  LayerShape shape_;
+  const Microkernel& micro_;
+
+ private:
+  void finish_part(const SumScaling& scaling, const Tile<std::int32_t>& tile,
+                   const Destination& destination) const;
+
+  std::string kernel_;
+  std::string kernel_layout_;
+  Epilogue epilogue_;
+  std::optional<Requantization> requantization_;
+  bool integer_result_;
+  ColumnScales scales_;
+  std::vector<std::int32_t> offsets_;
+  std::vector<std::int32_t> row_factors_;
+  /// Of each output of a merged dense; otherwise empty.
+  std::vector<std::int64_t> widths_;
+  std::int64_t output_stride_;
+};
+
+/// How many of the request's threads this much work is worth, in cycles.
+int threads_for(const Layer& layer, double cycles);
+
+/// Threads as a grid over a result's rows and columns.
+struct ThreadGrid {
+  int row_parts = 1;
+  int column_parts = 1;
+
+  /// Picks the grid whose busiest thread costs least: `cost(rows, columns)` for its share of the units.
+  static ThreadGrid cheapest(int threads, std::int64_t row_units, std::int64_t column_units,
+                             FunctionRef<double(std::int64_t, std::int64_t)> cost);
+
+  int parts() const { return row_parts * column_parts; }
+  Range rows(int part, std::int64_t units) const { return share_of(units, part / column_parts, row_parts); }
+  Range columns(int part, std::int64_t units) const {
+    return share_of(units, part % column_parts, column_parts);
+  }
+};
+
+}  // namespace blocq::own

@@ -1,0 +1,75 @@
+#include "runtime/kernels/own_candidates.h"
+
+#include "base/dtype.h"
+#include "runtime/kernels/depthwise/depthwise.h"
+#include "runtime/kernels/depthwise/depthwise_3x3.h"
+#include "runtime/kernels/direct/direct.h"
+#include "runtime/kernels/winograd/winograd.h"
+
+namespace blocq::own {
+namespace {
+
+bool is_forward_conv_or_dense(const Contraction& op) {
+  const auto* conv = dynamic_cast<const FusedConv*>(&op);
+  return conv ? !conv->params().transposed : dynamic_cast<const FusedDense*>(&op) != nullptr;
+}
+
+class OwnCandidate final : public Candidate {
+ public:
+  OwnCandidate(const Microkernel& micro, Driver driver) : micro_(micro), driver_(std::move(driver)) {}
+
+  std::string name() const override { return kernel_name(driver_.method, micro_); }
+  std::string_view family() const override { return micro_.name; }
+  bool runs_on(const Target& target) const override {
+    return has_all(cpu_features(target.isa), micro_.needs);
+  }
+
+  std::optional<double> cycles(const StepRequest& request, double to_beat) const override {
+    if (!is_forward_conv_or_dense(dynamic_cast<const Contraction&>(*request.op)) ||
+        request.inputs[kData].type != DType::UInt8 || request.inputs[kWeight].type != DType::Int8) {
+      return std::nullopt;
+    }
+    return driver_.cycles(Layer(request, micro_, driver_.method), to_beat);
+  }
+
+  std::unique_ptr<Step> make_step(const StepRequest& request) const override {
+    return driver_.make_step(Layer(request, micro_, driver_.method));
+  }
+
+  std::optional<Layout> weight_layout(const WeightRequest& weight, const Target& /*target*/) const override {
+    if (!is_forward_conv_or_dense(weight.op) || !is_8bit(weight.type)) return std::nullopt;
+    const std::size_t rank = weight.logical_shape.size();
+    const std::string axes = rank == 2 ? std::string(kDenseAxes) : conv_axes(rank - 2);
+    const bool depthwise = rank > 2 && weight.logical_shape[1] == 1;
+    return Layout::parse(blocked_layout(rank, depthwise ? "16o" : "16o4i"), axes);
+  }
+
+ private:
+  const Microkernel& micro_;
+  Driver driver_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Candidate>> candidates_of(const Microkernel& micro) {
+  std::vector<std::unique_ptr<Candidate>> candidates;
+  const auto add = [&](Driver driver) {
+    candidates.push_back(std::make_unique<OwnCandidate>(micro, std::move(driver)));
+  };
+  if (micro.depthwise_3x3) add(depthwise_3x3_driver());
+  add(depthwise_driver());
+  if (micro.has(Arithmetic::Quads)) {
+    add(direct_driver(Arithmetic::Quads));
+  } else {
+    // Splitting comes last, since its cost takes a pass over the weights unless it has lost already.
+    for (const Arithmetic arithmetic :
+         {Arithmetic::BoundedPairs, Arithmetic::Widened, Arithmetic::SplitPairs}) {
+      if (micro.has(arithmetic)) add(direct_driver(arithmetic));
+    }
+  }
+  add(winograd_driver(2));
+  add(winograd_driver(4));
+  return candidates;
+}
+
+}  // namespace blocq::own

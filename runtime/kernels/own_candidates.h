@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/candidate.h"
+#include "runtime/micro/microkernel.h"
+
+namespace blocq::own {
+
+/// Each driver on this microkernel, in each arithmetic that suits both.
+std::vector<std::unique_ptr<Candidate>> candidates_of(const Microkernel& micro);
+
+}  // namespace blocq::own

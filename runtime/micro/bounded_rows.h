@@ -1,0 +1,98 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/micro/arithmetic.h"
+
+// The data as Arithmetic::BoundedPairs reads it.
+//
+// Most quantized activations lie near their zero point, so many products fit one 16-bit sum, and only its
+// total need be widened. By Cauchy-Schwarz, a lane's sum is at most the norm of its data times the norm of
+// its weights. The first is measured in each call and the second when packing, and each row is cut into
+// stretches within which that bound fits. So the data decides how long a product takes, but never whether it
+// is exact.
+namespace blocq::own {
+
+/// Norms are taken over a burst of steps. Each 16-bit lane then gets eight products.
+inline constexpr std::int64_t kBurstSteps = 4;
+inline constexpr std::int64_t kBurstBytes = kBurstSteps * kStepBytes;
+inline constexpr std::int64_t kBoundedTileRows = 6;
+inline constexpr std::int64_t kTileBurstBytes = kBoundedTileRows * kBurstBytes;
+
+/// The rows of a tile travel in pairs, one in each half of a vector.
+constexpr std::int64_t burst_offset(std::int64_t row) { return (row % 3 * 2 + row / 3) * kBurstBytes; }
+constexpr std::int64_t start_index(std::int64_t row) { return row % 3 + row / 3 * 4; }
+
+/// How the bursts of a stretch are summed, from the fastest way to the slowest.
+enum class Summing : std::uint8_t {
+  /// All in 16-bit lanes.
+  Whole,
+  /// Only a pair of products is known to fit, so each step is widened.
+  Pairs,
+  /// Not even that fits, so the data is cut into two digits of base 16. The low ones are summed as Whole.
+  HighDigits,
+};
+
+/// Adjacent bursts of one tile.
+struct Stretch {
+  /// For centred data, what each row's lanes start from. It cancels the 128 that is added to the weights.
+  std::array<std::int32_t, 8> starts;
+  const std::byte* data;
+  std::int64_t first_burst;
+  std::int32_t bursts;
+  Summing summing;
+};
+
+using BoundedTile = std::span<const Stretch>;
+
+/// What a layer's rows and weights are like.
+struct BoundedForm {
+  /// As in GemmBlock, but each run is whole bursts.
+  std::span<const std::int64_t> run_offsets;
+  std::int64_t bursts_per_run = 0;
+  /// For each burst, from burst_bound().
+  std::span<const std::int32_t> weight_bounds;
+  /// Whether the data becomes int8 less `centre`, and the weights uint8. If not, the centre is 0.
+  bool centred = false;
+  std::uint8_t centre = 0;
+};
+
+/// `energy` is the largest sum of squares of the weights in one lane of a burst, over all columns. For data
+/// that is not centred, and so never negative, the weights of each sign may be summed apart.
+std::int32_t burst_bound(std::int32_t energy);
+
+/// The mean of a sample. Any centre gives the same result, and this one about the smallest norms.
+std::uint8_t centre_of(std::span<const std::uint8_t> data);
+
+/// Copies one tile's rows to `data`, and writes its stretches from `next` on. Returns their end.
+using CutTile = Stretch* (*)(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
+                             std::byte* high_digits, Stretch* next);
+
+/// Copies tiles of rows into scratch memory, and cuts them into stretches.
+class BoundedRows {
+ public:
+  static std::size_t scratch_bytes(std::int64_t rows, std::int64_t bursts);
+
+  /// Holds up to `rows` rows.
+  BoundedRows(const BoundedForm& form, CutTile cut_tile, std::int64_t rows, std::byte* scratch);
+
+  /// Forgets all tiles.
+  void clear();
+  /// The tiles of `rows`, which start at row `first_row`, a multiple of a tile's. Each is made once.
+  const BoundedTile* tiles_of(std::span<const std::byte* const> rows, std::int64_t first_row);
+
+ private:
+  BoundedForm form_;
+  CutTile cut_tile_;
+  std::int64_t tile_bytes_;
+  std::span<BoundedTile> tiles_;
+  std::byte* data_;
+  std::byte* high_digits_;
+  Stretch* stretches_;
+  Stretch* next_stretch_ = nullptr;
+};
+
+}  // namespace blocq::own

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/micro/arithmetic.h"
+
+// A depthwise conv has no channels to sum over, so a step takes neighbouring pixels instead. First each
+// channel of a line gets, at every pixel, a 32-bit history: that pixel lowest, and above it the one or three
+// before it.
+namespace blocq::own {
+
+struct HistoryLine {
+  /// The first channel of the line's first real pixel. Unused if there are none.
+  const std::uint8_t* input = nullptr;
+  std::int64_t pixel_stride = 0;
+  std::int64_t channels = 0;
+  /// The line is this much padding, this many real pixels, and padding again up to `length`.
+  std::int64_t padding_before = 0;
+  std::int64_t real_pixels = 0;
+  std::int64_t length = 0;
+  std::uint8_t zero_point = 0;
+};
+
+struct DepthwiseLine {
+  /// Per step, the history that the first output pixel reads in the first vector of channels.
+  std::span<const std::int32_t* const> steps;
+  /// HistoryLine::length.
+  std::int64_t length = 0;
+  std::int64_t stride = 1;
+  std::int64_t pixels = 0;
+  std::int64_t channels = 0;
+  /// [vector of channels][step][lane].
+  const std::int32_t* weights = nullptr;
+};
+
+}  // namespace blocq::own

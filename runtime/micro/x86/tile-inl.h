@@ -1,0 +1,170 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/memory.h"
+#include "base/parallel.h"
+#include "runtime/micro/x86/one_target.h"
+
+// What the matrix products share around their inner loops.
+HWY_BEFORE_NAMESPACE();
+namespace blocq::HWY_NAMESPACE {
+
+inline constexpr std::int64_t kPrefetchesPerTurn = 2;
+/// Only with these does a tile store panels that are not full.
+inline constexpr bool kHasByteMasks = HWY_TARGET <= HWY_AVX3;
+
+/// Spreads the fetching of GemmBlock::upcoming over the turns of the inner loops.
+class Prefetcher {
+ public:
+  Prefetcher(const own::GemmBlock& block, std::int64_t tiles, std::int64_t steps_per_turn)
+      : next_(block.weights) {
+    if (block.upcoming.empty()) return;
+    const std::int64_t steps = tiles * std::ssize(block.run_offsets) * block.steps_per_run;
+    next_ = block.upcoming.data();
+    stride_ = std::min<std::int64_t>(
+        std::ssize(block.upcoming) * steps_per_turn / (steps * kPrefetchesPerTurn), kCacheLine);
+  }
+
+  HWY_INLINE void fetch(std::int64_t count) {
+    for (std::int64_t i = 0; i < count; ++i) __builtin_prefetch(next_ + i * stride_, 0, 2);
+    next_ += count * stride_;
+  }
+
+ private:
+  const std::byte* next_;
+  std::int64_t stride_ = 0;
+};
+
+HWY_INLINE I32s broadcast_step(const std::byte* data) {
+  std::int32_t four_bytes = 0;
+  std::memcpy(&four_bytes, data, sizeof four_bytes);
+  return hn::Set(kI32, four_bytes);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_columns(D tag, const std::uint8_t* from, [[maybe_unused]] std::int64_t count) {
+  return kHasByteMasks ? hn::LoadN(tag, from, count) : hn::LoadU(tag, from);
+}
+
+template <class V>
+HWY_INLINE void store_columns(V bytes, std::uint8_t* to, [[maybe_unused]] std::int64_t count) {
+  kHasByteMasks ? hn::StoreN(bytes, hn::DFromV<V>(), to, count) : hn::StoreU(bytes, hn::DFromV<V>(), to);
+}
+
+template <bool kResidual, int kRows, int kVectors>
+HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::ByteOutput& __restrict bytes,
+                            std::int64_t row, std::int64_t column) {
+  const BytePacker pack(bytes.form.output);
+  const std::int64_t columns = bytes.columns - column;
+  const std::int64_t stride = bytes.output_stride;
+  std::uint8_t* output = bytes.output + row * stride + column;
+  const auto steps = [&](int r, int v) HWY_ATTR {
+    r = std::min(r, kRows - 1);
+    const std::int64_t at = column + v * kLanes;
+    F32s y = hn::MulAdd(hn::ConvertTo(kF32, sums[r][v]), hn::Load(kF32, &bytes.scales[at]),
+                        hn::Load(kF32, &bytes.biases[at]));
+    if constexpr (kResidual) {
+      const std::uint8_t* from = bytes.residual + (row + r) * bytes.residual_stride + at;
+      y = add_residual(bytes.form, y,
+                       v + 1 < kVectors ? hn::LoadU(kQuarterU8, from)
+                                        : load_columns(kQuarterU8, from, columns - v * kLanes));
+    }
+    return hn::Min(y, hn::Set(kF32, bytes.form.highest));
+  };
+  // Four vectors are packed at a time, so a narrow tile packs several rows together.
+  if constexpr (kVectors > 2) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      const F32s third = steps(r, 2);
+      store_columns(pack(steps(r, 0), steps(r, 1), third, kVectors == 4 ? steps(r, kVectors - 1) : third),
+                    output + r * stride, columns);
+    }
+  } else if constexpr (kVectors == 2) {
+    const hn::Half<decltype(kU8)> half;
+    // All is computed before anything is stored, which might alias it, so that the rows' chains overlap.
+    F32s values[kRows + 1][2];
+    HWY_UNROLL(7)
+    for (int r = 0; r <= kRows; ++r) {
+      values[r][0] = steps(r, 0);
+      values[r][1] = steps(r, 1);
+    }
+    U8s packed[kRows];
+    HWY_UNROLL(3)
+    for (int r = 0; r < kRows; r += 2)
+      packed[r] = pack(values[r][0], values[r][1], values[r + 1][0], values[r + 1][1]);
+    HWY_UNROLL(3)
+    for (int r = 0; r < kRows; r += 2) {
+      store_columns(hn::LowerHalf(half, packed[r]), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(hn::UpperHalf(half, packed[r]), output + (r + 1) * stride, columns);
+    }
+  } else {
+    HWY_UNROLL(2)
+    for (int r = 0; r < kRows; r += 4) {
+      const U8s packed = pack(steps(r, 0), steps(r + 1, 0), steps(r + 2, 0), steps(r + 3, 0));
+      store_columns(hn::ExtractBlock<0>(packed), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(hn::ExtractBlock<1>(packed), output + (r + 1) * stride, columns);
+      if (r + 2 < kRows)
+        store_columns(hn::ExtractBlock<kLanes / 8>(packed), output + (r + 2) * stride, columns);
+      if (r + 3 < kRows)
+        store_columns(hn::ExtractBlock<kLanes / 4 - 1>(packed), output + (r + 3) * stride, columns);
+    }
+  }
+}
+
+/// What a tile's sums become. Each has code of its own: from shared code, GCC spills the sums.
+enum class Product : std::uint8_t { Sums, Bytes, BytesWithResidual };
+
+/// Calls `visit` with the block's Product as a constant.
+template <class Visit>
+void visit_product(const own::GemmBlock& block, const Visit& visit) {
+  if (!block.bytes) return visit(std::integral_constant<Product, Product::Sums>());
+  if (!block.bytes->residual) return visit(std::integral_constant<Product, Product::Bytes>());
+  visit(std::integral_constant<Product, Product::BytesWithResidual>());
+}
+
+/// Where the tiles that begin at one panel go.
+template <Product kProduct>
+class TileOutput {
+ public:
+  HWY_INLINE TileOutput(const own::GemmBlock& block, std::int64_t panel)
+      : block_(block), column_(panel * own::kPanelColumns) {}
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void start(I32s (&sums)[kRows][kVectors]) const {
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      const I32s offset = kBytes ? hn::Load(kI32, &bytes().offsets[column_ + v * kLanes]) : hn::Zero(kI32);
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) sums[r][v] = offset;
+    }
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void store(const I32s (&sums)[kRows][kVectors], std::int64_t row) const {
+    if constexpr (kBytes) {
+      store_bytes<kProduct == Product::BytesWithResidual>(sums, bytes(), row, column_);
+    } else {
+      const std::int64_t stride = block_.sums_stride;
+      std::int32_t* output = block_.sums + row * stride + column_;
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) {
+        HWY_UNROLL(4)
+        for (int v = 0; v < kVectors; ++v) hn::Store(sums[r][v], kI32, output + r * stride + v * kLanes);
+      }
+    }
+  }
+
+ private:
+  static constexpr bool kBytes = kProduct != Product::Sums;
+
+  // Hidden anew for each tile. GCC would otherwise keep its vectors in registers, and spill the sums instead.
+  HWY_INLINE const own::ByteOutput& bytes() const { return *hidden(block_.bytes); }
+
+  const own::GemmBlock& block_;
+  std::int64_t column_;
+};
+
+}  // namespace blocq::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
