@@ -19,5 +19,7 @@ find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(ZLIB REQUIRED)
+# libzip's own CMake files would ask for the development files of everything that it was built with.
+find_path(LIBZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(LIBZIP_LIBRARY zip REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)

@@ -120,6 +120,12 @@ def claiming_size(content, size):
     return content[: entry + 24] + struct.pack("<I", size) + content[entry + 28 :]
 
 
+def with_entry_field(content, offset, value):
+    """Changes 16 bits of the first member's entry in the directory."""
+    start = content.index(b"PK\1\2") + offset
+    return content[:start] + struct.pack("<H", value) + content[start + 2 :]
+
+
 BAD_FILES = {
     "is empty": b"",
     "cut short: float32 [2, 3, 4] takes 96 bytes, and there are 95": npy(ARRAY)[:-1],
@@ -137,6 +143,10 @@ BAD_FILES = {
     "array 'x0': it is damaged": npz(np.savez, x0=ARRAY).replace(ARRAY.tobytes(), (-ARRAY).tobytes()),
     "claims more bytes": claiming_size(npz(np.savez_compressed, x0=ARRAY), 2**31),
     "compressed data is damaged": claiming_size(npz(np.savez_compressed, x0=ARRAY), 100),
+    "it is encrypted": with_entry_field(npz(np.savez, x0=ARRAY), 8, 1),
+    "members are larger than it is": with_entry_field(npz(np.savez, x0=ARRAY), 20, 60000),
+    "archive is cut short or damaged": npz(np.savez, x0=ARRAY).replace(b"PK\1\2", b"PK\1\1"),
+    "two arrays named 'x0'": npz(np.savez, x0=ARRAY, x1=ARRAY).replace(b"x1.npy", b"x0.npy"),
     "compression method 12": archive({"x0.npy": npy(ARRAY)}, zipfile.ZIP_BZIP2),
     "no .npy file in it": archive({"data.pkl": b"."}),
     "holds no array": npz(np.savez),

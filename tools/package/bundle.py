@@ -12,8 +12,13 @@ from tools.environment import DEV
 from tools.libraries import loaded_libraries
 from tools.project import DevError, output_of, quietly, say
 
-# The libraries need a newer libstdc++ than many systems have. Under its own name it loads beside theirs.
-LIBSTDCXX, PRIVATE_LIBSTDCXX = "libstdc++.so.6", "libblocq-stdc++.so.6"
+# Under names of their own, these load beside the system's.
+PRIVATE_NAMES = {
+    # The libraries need a newer one than many systems have.
+    "libstdc++.so.6": "libblocq-stdc++.so.6",
+    # libzip needs it. A host that took it for the system's would look for certificates in the wrong folder.
+    "libcrypto.so.3": "libblocq-crypto.so.3",
+}
 # Every Linux has the first two, and the last comes with the TVM that loads the module.
 NOT_BUNDLED = {"libgcc_s.so.1", "libz.so.1", "libtvm_ffi.so"}
 # The newest symbol versions that a binary may ask of the system: those of manylinux_2_35 (Ubuntu 22.04).
@@ -41,7 +46,8 @@ def detach(binary: Path, libraries: Path) -> None:
     search = output_of("patchelf", "--print-rpath", binary).strip().split(":")
     kept = [folder for folder in search if folder.startswith("$ORIGIN")]
     kept.append(f"$ORIGIN/{os.path.relpath(libraries, binary.parent)}")
-    quietly("patchelf", "--replace-needed", LIBSTDCXX, PRIVATE_LIBSTDCXX, binary)
+    for name, private in PRIVATE_NAMES.items():
+        quietly("patchelf", "--replace-needed", name, private, binary)
     quietly("patchelf", "--force-rpath", "--set-rpath", ":".join(kept), binary)
 
 
@@ -92,9 +98,10 @@ def bundle(tree: Path, libraries: Path, licences: Path) -> None:
     needed = dependencies_of(binaries)
     libraries.mkdir(parents=True)
     for name, path in needed.items():
-        binaries.append(libraries / (PRIVATE_LIBSTDCXX if name == LIBSTDCXX else name))
+        binaries.append(libraries / PRIVATE_NAMES.get(name, name))
         shutil.copy(path, binaries[-1])
-    quietly("patchelf", "--set-soname", PRIVATE_LIBSTDCXX, libraries / PRIVATE_LIBSTDCXX)
+        if name in PRIVATE_NAMES:
+            quietly("patchelf", "--set-soname", PRIVATE_NAMES[name], binaries[-1])
     for binary in binaries:
         weaken_unique_symbols(binary)
         detach(binary, libraries)
