@@ -1,13 +1,12 @@
 #include "runtime/region/movement.h"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
-#include "base/dtype.h"
 #include "ir/registry.h"
 #include "runtime/fallback/lower.h"
 #include "runtime/kernels/copy_rows.h"
+#include "ir/traits.h"
 
 namespace blocq {
 namespace {
@@ -79,80 +78,19 @@ bool lower_transpose(const Lowering& node) {
   return true;
 }
 
-// Restates an operator's per-axis parameters for the axes of channels-last memory.
-class AxisMover {
- public:
-  explicit AxisMover(Lowering node)
-      : node_(std::move(node)), spec_(node_.op->spec()), rank_(node_.inputs[0]->shape.size()) {}
-
-  bool move() {
-    const Op& op = *node_.op;
-    if (op.is("DynamicQuantizeLinear")) return true;
-    if (op.is("Split")) {
-      spec_.attributes.set("axis",
-                           places_channels_last({spec_.attributes.get<std::int64_t>("axis", 0)}, rank_)[0]);
-      return true;
-    }
-    // Older opsets have these parameters as attributes, or elsewhere among the inputs.
-    if (spec_.opset < 11) return false;
-    if (op.is("Slice")) return move_axes_input(3, element_count(node_.inputs[1]->shape));
-    if (op.is("Pad")) return has(3) ? move_axes_input(3, 0) : move_per_axis_input(1);
-    if (!op.is("Resize")) return false;
-    if (const Ints* axes = spec_.attributes.find<Ints>("axes")) {
-      spec_.attributes.set("axes", places_channels_last(*axes, rank_));
-      return true;
-    }
-    return move_per_axis_input(1) && move_per_axis_input(2) && move_per_axis_input(3);
+// Runs an operator on channels-last memory, if it can restate its parameters for those axes.
+bool lower_channels_last(Lowering node) {
+  const std::optional<Restatement> restated = node.op->for_permuted_axes(
+      memory_axes(node.inputs[0]->shape.size(), Order::ChannelsLast), node.input_tensors());
+  if (!restated) return false;
+  for (const auto& [index, constant] : restated->inputs) {
+    while (node.inputs.size() <= index) node.inputs.push_back(node.builder.add_constant({}));
+    node.inputs[index] = node.builder.add_constant(constant);
   }
-
-  void lower() {
-    node_.op = make_op(spec_);
-    lower_to_portable(node_, Order::ChannelsLast);
-  }
-
- private:
-  bool has(std::size_t input) const {
-    return input < node_.inputs.size() && node_.inputs[input]->present() &&
-           element_count(node_.inputs[input]->shape) > 0;
-  }
-
-  void replace(std::size_t input, Tensor constant) {
-    while (node_.inputs.size() <= input) node_.inputs.push_back(node_.builder.add_constant({}));
-    node_.inputs[input] = node_.builder.add_constant(std::move(constant));
-  }
-
-  // An input that lists axes, and stands for the first `default_count` if left out.
-  bool move_axes_input(std::size_t input, std::int64_t default_count) {
-    Ints axes(default_count);
-    std::iota(axes.begin(), axes.end(), 0);
-    if (has(input)) {
-      if (!node_.inputs[input]->constant.defined()) return false;
-      axes = integers_of(node_.inputs[input]->constant);
-    }
-    replace(input, make_tensor({std::ssize(axes)}, places_channels_last(axes, rank_)));
-    return true;
-  }
-
-  // An input of one or more lists with an entry per axis.
-  bool move_per_axis_input(std::size_t input) {
-    if (!has(input)) return true;
-    const Tensor& lists = node_.inputs[input]->constant;
-    if (!lists.defined() || lists.size() % rank_ != 0) return false;
-    Tensor moved(lists.type(), lists.shape());
-    const Ints axes = memory_axes(rank_, Order::ChannelsLast);
-    const std::size_t size = element_size(lists.type());
-    for (std::size_t i = 0; std::cmp_less(i, lists.size()); ++i) {
-      const std::size_t from = i - i % rank_ + axes[i % rank_];
-      std::memcpy(moved.data<std::byte>() + i * size, lists.data<std::byte>() + from * size, size);
-    }
-    replace(input, std::move(moved));
-    return true;
-  }
-
-  Lowering node_;
-  OpSpec spec_;
-  std::size_t rank_;
-};
+  node.op = make_op(restated->spec);
+  lower_to_portable(node, Order::ChannelsLast);
+  return true;
+}
 
 }  // namespace
 
@@ -162,11 +100,7 @@ bool lower_movement(const Lowering& node) {
     return true;
   }
   if (node.op->is("Transpose")) return lower_transpose(node);
-  if (!node.inputs[0]->only_channels_last()) return false;
-  AxisMover mover(node);
-  if (!mover.move()) return false;
-  mover.lower();
-  return true;
+  return node.inputs[0]->only_channels_last() && lower_channels_last(node);
 }
 
 }  // namespace blocq
