@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base/dtype.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/depth.h"
 #include "partition/regions.h"
+#include "simplify/rules.h"
 
 namespace blocq {
 namespace {
@@ -13,9 +16,27 @@ bool names_contraction(std::string_view type) {
          type.ends_with("Gemm");
 }
 
+int region_of(const Node& node, const NodeFacts& facts) { return facts.unbound ? kNoRegion : node.region; }
+
+void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,
+                         LayerReport& layer) {
+  const DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
+  layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
+  if (!is_floating(data)) return;
+  if (facts.wide_sums) {
+    layer.float_reason = kWhyWideSums;
+  } else if (const std::size_t start = node.reason.find(kComputedInFloat); start != std::string::npos) {
+    layer.float_reason = node.reason.substr(start + kComputedInFloat.size());
+  } else if (reads_dequantized && !node.reason.empty()) {
+    layer.float_reason = node.reason;
+  } else {
+    layer.float_reason = "the model does not quantize its operands";
+  }
+}
+
 std::optional<WeightReport> weight_report(const Graph& graph, const Node& node, const NodeFacts& facts) {
   const bool is_dense = node.as<FusedDense>() != nullptr;
-  if (node.region == kNoRegion || (!is_dense && !node.as<FusedConv>())) return std::nullopt;
+  if (region_of(node, facts) == kNoRegion || (!is_dense && !node.as<FusedConv>())) return std::nullopt;
   const Tensor* stored = graph.constant(node.inputs[kWeight]);
   if (!stored) return std::nullopt;
   const Contraction& op = *node.as<Contraction>();
@@ -49,19 +70,26 @@ class Reporter {
       place_sources(graph_.nodes[i], facts_[i]);
       share_macs(graph_.nodes[i], facts_[i].macs);
     }
-    report_.offloaded_mac_share = offloaded_share();
+    report_.offloaded_mac_share =
+        share_where([](const LayerReport& layer) { return layer.region != kNoRegion; });
+    report_.quantized_mac_share =
+        share_where([](const LayerReport& layer) { return layer.float_reason.empty(); });
     return std::move(report_);
   }
 
  private:
   void add_layer(const Node& node, const NodeFacts& facts) {
-    LayerReport layer{node.span.name, node.op->spec().type, facts.kernel,
-                      node.region,    facts.macs,           node.span.sources};
+    LayerReport layer{node.span.name,         node.op->spec().type, facts.kernel,
+                      region_of(node, facts), facts.macs,           node.span.sources};
     for (const ValueId input : node.inputs) {
       if (input != kNoValue && producers_[input] >= 0) layer.inputs.push_back(producers_[input]);
     }
     std::ranges::sort(layer.inputs);
     layer.inputs.erase(std::unique(layer.inputs.begin(), layer.inputs.end()), layer.inputs.end());
+    if (node.op->is_contraction()) {
+      const auto dequantizes = [&](int input) { return graph_.nodes[input].op->is("DequantizeLinear"); };
+      describe_arithmetic(graph_, node, facts, std::ranges::any_of(layer.inputs, dequantizes), layer);
+    }
     if (auto weight = weight_report(graph_, node, facts)) {
       layer.weight = static_cast<int>(report_.weights.size());
       report_.weights.push_back(std::move(*weight));
@@ -85,7 +113,7 @@ class Reporter {
   /// A source that became several nodes is reported by its contraction or else, so that no work is hidden, by
   /// a part that runs on the fallback.
   void place_sources(const Node& node, const NodeFacts& facts) {
-    const bool offloaded = node.region != kNoRegion;
+    const bool offloaded = region_of(node, facts) != kNoRegion;
     const int rank = facts.folded ? 0 : node.op->is_contraction() ? 3 : offloaded ? 1 : 2;
     for (const int source : node.span.sources) {
       if (rank < ranks_[source]) continue;
@@ -97,15 +125,14 @@ class Reporter {
       }
       report.placement = offloaded ? Placement::Offloaded : Placement::Fallback;
       report.kernel = facts.kernel;
-      report.reason = reason_for(node, graph_.sources[source]);
-      report.region = node.region;
+      report.reason = facts.unbound ? why_unbound(facts) : reason_for(node, graph_.sources[source]);
+      report.region = region_of(node, facts);
     }
   }
 
   /// Merged dense layers have one width, and attention's two products nearly always one size.
   void share_macs(const Node& node, std::int64_t macs) {
     report_.total_macs += macs;
-    if (node.region != kNoRegion) offloaded_macs_ += macs;
     if (!node.op->is_contraction() || node.span.sources.empty()) return;
     std::vector<int> owners = node.span.sources;
     std::erase_if(owners, [&](int source) { return !report_.nodes[source].contraction; });
@@ -119,15 +146,16 @@ class Reporter {
   }
 
   /// Where no MACs could be counted, each contraction weighs the same.
-  double offloaded_share() const {
-    std::int64_t all = report_.total_macs;
-    std::int64_t offloaded = offloaded_macs_;
-    for (std::size_t i = 0; report_.total_macs == 0 && i < graph_.nodes.size(); ++i) {
-      if (!graph_.nodes[i].op->is_contraction()) continue;
-      ++all;
-      if (graph_.nodes[i].region != kNoRegion) ++offloaded;
+  double share_where(bool (*counts)(const LayerReport&)) const {
+    double all = 0;
+    double counted = 0;
+    for (const LayerReport& layer : report_.layers) {
+      if (layer.arithmetic.empty()) continue;
+      const double weight = report_.total_macs == 0 ? 1 : static_cast<double>(layer.macs);
+      all += weight;
+      if (counts(layer)) counted += weight;
     }
-    return all == 0 ? 0 : static_cast<double>(offloaded) / static_cast<double>(all);
+    return all == 0 ? 0 : counted / all;
   }
 
   const Graph& graph_;
@@ -135,10 +163,13 @@ class Reporter {
   Explanation report_;
   std::vector<int> ranks_;
   std::vector<int> producers_;
-  std::int64_t offloaded_macs_ = 0;
 };
 
 }  // namespace
+
+std::string why_unbound(const NodeFacts& facts) {
+  return facts.wide_sums ? std::string(kWhyWideSums) : "no kernel of the region takes it at these shapes";
+}
 
 Explanation explain_graph(const Graph& graph, std::span<const NodeFacts> facts) {
   if (facts.size() != graph.nodes.size())
@@ -157,6 +188,19 @@ void require_offload(const Graph& graph) {
       listed += str("\n  ", describe(*inner), ": it is in the body of ", describe(node));
   }
   if (!listed.empty()) fail("offloading is required, but these would run on the fallback:", listed);
+}
+
+void require_quantized(const Explanation& explanation, double share) {
+  if (!(share >= 0 && share <= 1)) fail("require_quantized is ", share, ", but must be from 0 to 1");
+  std::string listed;
+  for (const LayerReport& layer : explanation.layers) {
+    if (layer.float_reason.empty()) continue;
+    listed += str("\n  node ", quote(layer.name), " (", printable(layer.op), ", ", layer.macs, " MACs in ",
+                  layer.arithmetic, "): ", layer.float_reason);
+  }
+  if (listed.empty() || explanation.quantized_mac_share >= share) return;
+  fail("a share of ", share, " of the MACs must be quantized, but only ", explanation.quantized_mac_share,
+       " is. These run in float:", listed);
 }
 
 std::string_view to_string(Placement placement) {

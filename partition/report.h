@@ -17,7 +17,13 @@ struct NodeFacts {
   std::string kernel_layout;
   std::int64_t macs = 0;
   Shape output_shape;
+  /// Whether no kernel of its region takes the node at these shapes, so that the fallback runs it.
+  bool unbound = false;
+  /// Whether it multiplies bytes whose sums may pass int32, and so are taken in float64.
+  bool wide_sums = false;
 };
+
+std::string why_unbound(const NodeFacts& facts);
 
 /// Fills in all but the CPU, thread and input fields. `facts` and Explanation::layers have one entry per
 /// node.

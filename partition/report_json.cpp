@@ -52,7 +52,9 @@ Json json_of(const LayerReport& layer) {
           {"inputs", layer.inputs},
           {"weight", index_or_null(layer.weight)},
           {"output_type", to_string(layer.output_type)},
-          {"output_shape", layer.output_shape}};
+          {"output_shape", layer.output_shape},
+          {"arithmetic", layer.arithmetic},
+          {"float_reason", layer.float_reason}};
 }
 
 template <class T>
@@ -71,6 +73,7 @@ std::string to_json(const Explanation& explanation) {
   json["threads"] = explanation.threads;
   json["regions"] = explanation.regions;
   json["offloaded_mac_share"] = explanation.offloaded_mac_share;
+  json["quantized_mac_share"] = explanation.quantized_mac_share;
   json["total_macs"] = explanation.total_macs;
   json["inputs"] = list_of(explanation.inputs);
   json["shapes_assumed"] = explanation.shapes_assumed;

@@ -8,7 +8,9 @@
 #include "partition/partition.h"
 #include "runtime/compiled/compiled_file.h"
 #include "runtime/cpu.h"
+#include "runtime/explain.h"
 #include "runtime/model.h"
+#include "simplify/rules.h"
 #include "simplify/simplify.h"
 
 namespace blocq {
@@ -29,7 +31,8 @@ Graph graph_of(SharedBytes file, ImportOptions import_options, const Options& op
   if (!options.offload) {
     for (Node& node : graph.nodes) {
       node.region = kNoRegion;
-      node.reason = "offloading is turned off";
+      const bool says_why_float = node.reason.starts_with(kComputedInFloat);
+      node.reason = str("offloading is turned off", says_why_float ? ", and " + node.reason : "");
     }
   }
   return graph;
@@ -39,12 +42,15 @@ std::shared_ptr<const Model> load(SharedBytes file, const ImportOptions& import_
                                   const Options& options) {
   // Faults of the options are not the file's, so they are found before its name goes in front.
   if (options.dense_layout != "auto") Layout::parse(options.dense_layout, kDenseAxes);
+  require_quantized({}, options.require_quantized);
   const ThreadScope scope(resolve_threads(options));
   use_target(detect_target(options.isa));
 
   const std::string source = import_options.path ? printable(import_options.path->string()) : "model bytes";
   try {
-    return std::make_shared<const Model>(graph_of(std::move(file), import_options, options), options);
+    auto model = std::make_shared<const Model>(graph_of(std::move(file), import_options, options), options);
+    if (options.require_quantized > 0) require_quantized(explain(*model, {}), options.require_quantized);
+    return model;
   } catch (const Cancelled&) {
     throw;
   } catch (const std::bad_alloc&) {

@@ -35,7 +35,7 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
 
   std::optional<Layout> dense_layout;
   if (options.dense_layout != "auto") dense_layout = Layout::parse(options.dense_layout, kDenseAxes);
-  const Candidates candidates(target, options.int8_kernels, forced_candidate);
+  const Candidates candidates(target, options, forced_candidate);
   // Packing comes before legalization so that both graphs share the packed weights.
   alter_layout(portable, candidates, dense_layout);
   Graph legal = portable;

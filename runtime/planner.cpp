@@ -7,6 +7,7 @@
 
 #include "base/checkpoint.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/depth.h"
 #include "ops/fused/pool.h"
 #include "runtime/fallback/lower.h"
 #include "runtime/region/lower.h"
@@ -91,6 +92,8 @@ class Planner {
     const MemoryBudget weights_are_not_counted(kNoMemoryLimit);
     facts.macs = node.op->macs(inputs);
     facts.output_shape = shapes[0];
+    if (const auto* op = node.as<Contraction>())
+      facts.wide_sums = needs_wide_sums(*op, inputs[kData].type(), inputs[kData].shape());
     if (largest == 0) {
       for (PlanTensor* output : lowering.outputs) builder_.write(*output, Order::RowMajor);
       lowering.set_kernel("none: the result is empty");

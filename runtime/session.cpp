@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "runtime/compiled/compiled_file.h"
-#include "runtime/cpu.h"
+#include "runtime/explain.h"
 #include "runtime/feeds.h"
 #include "runtime/model.h"
 
@@ -32,27 +32,6 @@ std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
   };
   run_checked(model, ordered_feeds(model.inputs, feeds), allocate, profile);
   return outputs;
-}
-
-struct Planned {
-  PlanningShapes planning;
-  std::vector<NodeFacts> facts;
-};
-
-// A size of 1 need not suit the model, so the usual sides of images are tried next.
-Planned plan_to_explain(const Model& model, const InputShapes& given) {
-  for (const std::int64_t extent : {1, 224, 256, 32, 28, 64, 128, 299, 384, 512}) {
-    const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
-    try {
-      return {planning, model.program->plan(planning.shapes)};
-    } catch (const Cancelled&) {
-      throw;
-    } catch (const Error&) {
-      if (!planning.assumed) throw;
-    }
-  }
-  // Placement can be told without any sizes.
-  return {planning_shapes(model.inputs, given), std::vector<NodeFacts>(model.program->graph().nodes.size())};
 }
 
 }  // namespace
@@ -83,20 +62,7 @@ std::vector<StepProfile> Session::profile(const Feeds& feeds) const {
   return steps;
 }
 
-Explanation Session::explain(const InputShapes& shapes) const {
-  const auto [planning, facts] = plan_to_explain(*model_, shapes);
-  Explanation explanation = explain_graph(model_->program->graph(), facts);
-  explanation.cpu = cpu_name();
-  explanation.isa = isa_name(model_->target);
-  explanation.threads = model_->threads;
-  explanation.shapes_assumed = planning.assumed;
-  explanation.inputs = inputs();
-  for (std::size_t i = 0; i < inputs().size(); ++i) {
-    std::vector<Dim>& dims = explanation.inputs[i].shape.emplace();
-    for (const std::int64_t size : planning.shapes[i]) dims.push_back({size, {}});
-  }
-  return explanation;
-}
+Explanation Session::explain(const InputShapes& shapes) const { return blocq::explain(*model_, shapes); }
 
 std::vector<std::byte> Session::serialize() const {
   const ThreadScope scope(model_->threads);

@@ -88,6 +88,10 @@ class Command {
     app_->add_flag("--require-offload", options.require_offload,
                    "Fail if any conv or dense runs on the fallback")
         ->excludes(no_offload);
+    app_->add_option("--require-quantized", options.require_quantized,
+                     "Fail if a smaller share of the MACs is multiplied as integers, from 0 to 1")
+        ->check(CLI::Range(0.0, 1.0).description(""))
+        ->type_name("SHARE");
   }
 
   void takes_model() const {

@@ -52,6 +52,11 @@ struct LayerReport {
   int weight = -1;
   DType output_type = DType::Undefined;
   Shape output_shape;
+  /// The type in which it multiplies: "int8" for 8-bit integers of either sign, "float32" and so on. Empty
+  /// unless it is a conv, dense, matmul or attention.
+  std::string arithmetic;
+  /// Why that is not an integer type. Empty if it is.
+  std::string float_reason;
 };
 
 struct Explanation {
@@ -70,6 +75,8 @@ struct Explanation {
   std::vector<NodeReport> nodes;
   std::vector<WeightReport> weights;
   std::vector<LayerReport> layers;
+  /// The share of MACs that are multiplied as integers, from 0 to 1, in regions or not.
+  double quantized_mac_share = 0;
 };
 
 /// One step of a profiled call.
@@ -87,6 +94,9 @@ struct StepProfile {
 };
 
 BLOCQ_API std::string_view to_string(Placement placement);
+/// Throws an error that lists the layers that run in float, if there are any and quantized_mac_share is below
+/// `share`.
+BLOCQ_API void require_quantized(const Explanation& explanation, double share);
 /// What `blocq explain --json` prints.
 BLOCQ_API std::string to_json(const Explanation& explanation);
 

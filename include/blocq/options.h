@@ -32,6 +32,9 @@ struct Options {
   /// The bytes that one call or one folded constant may ask for, apart from weights and inputs. 0 is the
   /// cgroup's limit or the machine's memory.
   std::uint64_t memory_limit = 0;
+  /// Refuse the model if Explanation::quantized_mac_share is below this, for the shapes that explain()
+  /// assumes.
+  double require_quantized = 0;
 };
 
 /// The names that flags and Python use. The parsers throw an error that lists the choices.

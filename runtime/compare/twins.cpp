@@ -35,7 +35,7 @@ std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs i
   std::vector<Tensor> feeds;
   Graph graph = isolate(model.portable, node, inputs, feeds);
   legalize(graph, model.target);
-  const Program program(std::move(graph), model.target, Candidates(model.target, model.options.int8_kernels),
+  const Program program(std::move(graph), model.target, Candidates(model.target, model.options),
                         model.threads, model.memory_limit);
   std::vector<Tensor> results(node.outputs.size());
   program.run(feeds, [&](std::size_t index, DType type, const Shape& shape) {

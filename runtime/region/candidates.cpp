@@ -81,11 +81,12 @@ std::span<const std::unique_ptr<Candidate>> all_candidates() {
   return *list;
 }
 
-Candidates::Candidates(const Target& target, Int8Kernels int8_kernels, const std::string& forced)
-    : target_(target) {
+Candidates::Candidates(const Target& target, const Options& options, const std::string& forced)
+    : target_(target), required_(options.require_offload) {
   for (const std::unique_ptr<Candidate>& candidate : all_candidates()) {
-    const bool allowed = forced.empty() ? int8_kernels == Int8Kernels::Auto || candidate->family() == kOneDnn
-                                        : candidate->name() == forced || candidate->family() == forced;
+    const bool allowed = forced.empty()
+                             ? options.int8_kernels == Int8Kernels::Auto || candidate->family() == kOneDnn
+                             : candidate->name() == forced || candidate->family() == forced;
     if (allowed && candidate->runs_on(target)) list_.push_back(candidate.get());
   }
   if (list_.empty()) fail("no candidate called ", quote(forced), " runs on this CPU");

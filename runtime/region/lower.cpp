@@ -85,7 +85,12 @@ void lower_contraction(Lowering node, const Contraction& op) {
   while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
   if (lower_with_cut_epilogue(node, op)) return;
   std::unique_ptr<Step> step = node.context.candidates->bind(node.request());
-  if (!step) return lower_to_fallback(node);
+  if (!step) {
+    if (node.context.candidates->required())
+      fail("offloading is required, but this would run on the fallback: ", why_unbound(node.facts));
+    node.facts.unbound = true;
+    return lower_to_fallback(node);
+  }
 
   const Order order = dynamic_cast<const FusedConv*>(&op) ? Order::ChannelsLast : Order::RowMajor;
   std::vector<BufferId> reads;

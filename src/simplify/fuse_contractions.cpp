@@ -71,8 +71,7 @@ Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node) {
   const auto form = float_form(node);
   if (!form || graph.type_of(node.outputs[0]) != DType::Float32) return {};
   Outcome outcome = fuse_dequantized(graph, node, *form);
-  return outcome.reason.empty() ? std::move(outcome)
-                                : declined("it is computed in float, because ", outcome.reason);
+  return outcome.reason.empty() ? std::move(outcome) : declined(kComputedInFloat, outcome.reason);
 }
 
 Outcome fuse_float_layer(const GraphView& graph, const Node& node) {

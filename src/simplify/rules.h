@@ -33,6 +33,9 @@ Outcome recognize_activation(const GraphView& graph, const Node& node);
 Outcome recognize_layer_norm(const GraphView& graph, const Node& node);
 Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node);
 
+/// How the reason starts that a layer with some quantized operand is left in float.
+inline constexpr std::string_view kComputedInFloat = "it is computed in float, because ";
+
 /// QDQ, QOperator and integer conv, Gemm and MatMul.
 Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node);
 /// Float conv, Gemm and MatMul whose weight is a float constant.

@@ -38,10 +38,11 @@ def hostile_model(file_of):
 
 def test_text_opens_with_a_summary_and_then_the_fallback(file_of):
     path = file_of(PARTLY_OFFLOADED)
-    summary, fallback, nodes, weights = run_blocq("explain", path).stdout.split("\n\n")
+    summary, fallback, in_float, nodes, weights = run_blocq("explain", path).stdout.split("\n\n")
     assert [line.split()[0] for line in summary.splitlines()] == [
         "Model",
         "Offloaded",
+        "Quantized",
         "Nodes",
         "CPU",
         "Kernels",
@@ -56,6 +57,10 @@ def test_text_opens_with_a_summary_and_then_the_fallback(file_of):
         f"  1 x MatMul (384 MACs): {reasons['wide_product']}",
         "      wide_product",
     ]
+    assert f"{3 / 67:.1%} of them are multiplied as integers" in summary
+    assert re.fullmatch(
+        r"In float:\n  1 x FusedDense .*: the model does not quantize its operands\n +dense", in_float
+    )
     assert re.search(r"dense +MatMul +region 0", nodes)
     assert "[64, 64]" in weights
 

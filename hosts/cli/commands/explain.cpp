@@ -14,6 +14,7 @@ Report examine(const Session& session, const Arguments& arguments) {
   const Feeds given = read_inputs(session, arguments.inputs);
   const Progress progress(arguments.profile ? "Profiling" : "Planning");
   Explanation explanation = session.explain(with_shapes_of(given, arguments.shapes));
+  require_quantized(explanation, arguments.options.require_quantized);
   Profile profile;
   if (arguments.profile)
     profile = measure_steps(session, with_made_up_inputs(session, given, arguments.shapes));
@@ -29,7 +30,10 @@ std::string render(const Report& report, const Arguments& arguments) {
 }  // namespace
 
 int explain_command(const Arguments& arguments) {
-  const Session session = load_model(arguments.model, arguments.options);
+  // The share is checked for the shapes that are given, not for those that loading would assume.
+  Options options = arguments.options;
+  options.require_quantized = 0;
+  const Session session = load_model(arguments.model, options);
   refuse_to_overwrite_inputs(arguments, session, {arguments.output});
   write_text(arguments.output, render(examine(session, arguments), arguments));
   return kDone;

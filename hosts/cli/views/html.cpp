@@ -92,8 +92,10 @@ class Page {
         "'unsafe-inline'\">\n"
         "<meta name='viewport' content='width=device-width, initial-scale=1'>\n<title>",
         title, " - blocq explain</title>\n<style>\n", kStyle, "</style></head>\n<body><main><h1>", title,
-        "</h1>\n", definitions(summary_rows(report_)), graph(), fallback_table(), layer_table(),
-        folded_table(), "</main>\n", cards, "</body></html>\n");
+        "</h1>\n", definitions(summary_rows(report_)), graph(),
+        group_table("On the fallback", fallback_groups(explanation_)),
+        group_table("In float", float_groups(explanation_)), layer_table(), folded_table(), "</main>\n",
+        cards, "</body></html>\n");
   }
 
  private:
@@ -189,15 +191,15 @@ class Page {
     return concat("<a href='#layer-", node, "'>#", node, ' ', escaped(layers_[node]->name), "</a>");
   }
 
-  std::string fallback_table() const {
+  static std::string group_table(const std::string& heading, const std::vector<NodeGroup>& groups) {
     std::string rows;
-    for (const FallbackGroup& group : fallback_groups(explanation_)) {
+    for (const NodeGroup& group : groups) {
       rows += table_row({escaped(group.op), std::to_string(group.names.size()), escaped(group.reason),
                          escaped(list_of(group.names, 3))});
     }
     if (rows.empty()) return "";
-    return concat("<h2>On the fallback</h2><table>",
-                  table_row({"Operator", "Count", "Reason", "Nodes"}, "th"), rows, "</table>\n");
+    return concat("<h2>", heading, "</h2><table>", table_row({"Operator", "Count", "Reason", "Nodes"}, "th"),
+                  rows, "</table>\n");
   }
 
   std::string layer_table() const {

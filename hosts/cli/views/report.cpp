@@ -58,6 +58,21 @@ std::string time_split(const Report& report) {
   return concat(duration(total), ", ", percent(total > 0 ? offloaded / total : 0), " of it in regions");
 }
 
+// Joins groups of one node each, where they have the same operator and reason.
+std::vector<NodeGroup> merged(const std::vector<NodeGroup>& singles) {
+  std::vector<NodeGroup> groups;
+  std::map<std::pair<std::string, std::string>, std::size_t> positions;
+  for (const NodeGroup& single : singles) {
+    const auto [position, is_new] = positions.try_emplace({single.op, single.reason}, groups.size());
+    if (is_new) groups.push_back({single.op, single.reason});
+    groups[position->second].macs += single.macs;
+    groups[position->second].names.push_back(single.names[0]);
+  }
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const NodeGroup& group) { return std::pair(group.macs, group.names.size()); });
+  return groups;
+}
+
 }  // namespace
 
 std::vector<Row> summary_rows(const Report& report) {
@@ -66,6 +81,7 @@ std::vector<Row> summary_rows(const Report& report) {
       {"Offloaded",
        concat(percent(explanation.offloaded_mac_share), " of ", large_number(explanation.total_macs),
               " MACs, in ", count_of(explanation.regions, "region"))},
+      {"Quantized", concat(percent(explanation.quantized_mac_share), " of them are multiplied as integers")},
       {"Nodes", placements(explanation)},
       {"CPU", concat(printable(explanation.cpu), ", ", explanation.isa, ", ",
                      count_of(explanation.threads, "thread"))},
@@ -76,20 +92,22 @@ std::vector<Row> summary_rows(const Report& report) {
   return rows;
 }
 
-std::vector<FallbackGroup> fallback_groups(const Explanation& explanation) {
-  std::vector<FallbackGroup> groups;
-  std::map<std::pair<std::string, std::string>, std::size_t> positions;
+std::vector<NodeGroup> fallback_groups(const Explanation& explanation) {
+  std::vector<NodeGroup> nodes;
   for (const NodeReport& node : explanation.nodes) {
-    if (node.placement != Placement::Fallback) continue;
-    const auto [position, is_new] = positions.try_emplace({node.op, node.reason}, groups.size());
-    if (is_new) groups.push_back({node.op, node.reason});
-    groups[position->second].macs += node.macs;
-    groups[position->second].names.push_back(node.name);
+    if (node.placement == Placement::Fallback)
+      nodes.push_back({node.op, node.reason, node.macs, {node.name}});
   }
-  std::ranges::stable_sort(groups, std::greater(), [](const FallbackGroup& group) {
-    return std::pair(group.macs, group.names.size());
-  });
-  return groups;
+  return merged(nodes);
+}
+
+std::vector<NodeGroup> float_groups(const Explanation& explanation) {
+  std::vector<NodeGroup> layers;
+  for (const LayerReport& layer : explanation.layers) {
+    if (!layer.float_reason.empty())
+      layers.push_back({layer.op, layer.float_reason, layer.macs, {layer.name}});
+  }
+  return merged(layers);
 }
 
 std::vector<double> layer_seconds(const Report& report) {

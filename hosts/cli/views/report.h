@@ -17,8 +17,8 @@ struct Report {
   Profile profile;
 };
 
-/// Source nodes of one type that are on the fallback for one reason.
-struct FallbackGroup {
+/// Nodes of one type that are on the fallback, or in float, for one reason.
+struct NodeGroup {
   std::string op;
   std::string reason;
   std::int64_t macs = 0;
@@ -28,7 +28,8 @@ struct FallbackGroup {
 /// Pairs of a label and a printable value.
 std::vector<Row> summary_rows(const Report& report);
 /// Those with the most work first.
-std::vector<FallbackGroup> fallback_groups(const Explanation& explanation);
+std::vector<NodeGroup> fallback_groups(const Explanation& explanation);
+std::vector<NodeGroup> float_groups(const Explanation& explanation);
 /// One entry per layer.
 std::vector<double> layer_seconds(const Report& report);
 /// Whether the layer is shape arithmetic, which a call does not run.

@@ -8,11 +8,11 @@
 namespace blocq::cli {
 namespace {
 
-std::string fallback_section(const Explanation& explanation, bool all) {
-  const std::vector<FallbackGroup> groups = fallback_groups(explanation);
-  if (groups.empty()) return "\nNothing runs on the fallback.\n";
-  std::string text = "\nOn the fallback:\n";
-  for (const FallbackGroup& group : groups) {
+std::string group_section(const std::string& heading, const std::vector<NodeGroup>& groups,
+                          const std::string& if_none, bool all) {
+  if (groups.empty()) return if_none;
+  std::string text = concat('\n', heading, ":\n");
+  for (const NodeGroup& group : groups) {
     text +=
         concat("  ", group.names.size(), " x ", printable(group.op),
                group.macs > 0 ? " (" + large_number(group.macs) + " MACs)" : "", ": ",
@@ -74,7 +74,10 @@ std::string explanation_text(const Report& report, bool all) {
                                   ? node_table(explanation) + weight_table(explanation)
                                   : concat("\nAdd --all to list the ", explanation.nodes.size(),
                                            " nodes and the weights' layouts.\n");
-  return table(summary, "ll") + fallback_section(explanation, all) + details + step_table(report.profile);
+  return table(summary, "ll") +
+         group_section("On the fallback", fallback_groups(explanation), "\nNothing runs on the fallback.\n",
+                       all) +
+         group_section("In float", float_groups(explanation), "", all) + details + step_table(report.profile);
 }
 
 std::string benchmark_text(const Benchmark& benchmark) {

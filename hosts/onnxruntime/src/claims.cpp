@@ -11,12 +11,16 @@ constexpr std::int64_t kLeastWeights = 16384;
 constexpr int kUnread = -2;
 constexpr int kHost = -1;
 
+// Blocq must see a layer in order to refuse it.
+bool checks_layers(const Options& options) {
+  return options.require_offload || options.require_quantized > 0;
+}
+
 bool is_wanted(const NodeSurvey& node, const Options& options) {
   if (!node.supported) return false;
-  // The host is faster than the fallback at float layers, but may be wrong at quantized ones. With
-  // require_offload, Blocq must see such a layer in order to refuse it.
+  // The host is faster than the fallback at float layers, but may be wrong at quantized ones.
   const bool slower = node.heavy && node.placement == Placement::Fallback;
-  return !slower || node.quantized || options.require_offload;
+  return !slower || node.quantized || checks_layers(options);
 }
 
 std::vector<bool> find_constants(const std::vector<Candidate>& nodes) {
@@ -60,7 +64,7 @@ bool is_worth_taking(const std::vector<Candidate>& nodes, const std::vector<std:
   std::int64_t weights = 0;
   for (const std::size_t index : group) {
     const NodeSurvey& node = nodes[index].survey;
-    if (node.quantized || (node.heavy && options.require_offload)) return true;
+    if (node.quantized || (node.heavy && checks_layers(options))) return true;
     weights += node.weight_size;
   }
   return weights >= kLeastWeights;

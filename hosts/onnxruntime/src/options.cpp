@@ -13,14 +13,14 @@ namespace {
 /// The host puts the provider's name, in lower case, in front of each key.
 constexpr std::string_view kPrefix = "ep.blocqexecutionprovider.";
 
-template <class Count>
-Count parse_count(const std::string& text) {
-  Count count = 0;
+template <class Number>
+Number parse_number(const std::string& text, const std::string& kind) {
+  Number number = 0;
   const char* last = text.data() + text.size();
-  const auto [end, error] = std::from_chars(text.data(), last, count);
+  const auto [end, error] = std::from_chars(text.data(), last, number);
   if (error != std::errc{} || end != last || text.starts_with('-'))
-    throw Error(quote(text) + " is not a count");
-  return count;
+    throw Error(quote(text) + " is not a " + kind);
+  return number;
 }
 
 bool parse_flag(const std::string& text) {
@@ -32,7 +32,7 @@ bool parse_flag(const std::string& text) {
 void set_option(std::string_view key, const std::string& value, Settings& settings) {
   Options& options = settings.options;
   if (key == "threads") {
-    options.threads = parse_count<int>(value);
+    options.threads = parse_number<int>(value, "count");
   } else if (key == "isa") {
     options.isa = parse_isa(value);
   } else if (key == "int8_kernels") {
@@ -44,13 +44,15 @@ void set_option(std::string_view key, const std::string& value, Settings& settin
   } else if (key == "require_offload") {
     options.require_offload = parse_flag(value);
   } else if (key == "memory_limit") {
-    options.memory_limit = parse_count<std::uint64_t>(value);
+    options.memory_limit = parse_number<std::uint64_t>(value, "count");
+  } else if (key == "require_quantized") {
+    options.require_quantized = parse_number<double>(value, "share");
   } else if (key == "release_weights") {
     settings.release_weights = parse_flag(value);
   } else {
     throw Error(
         "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload, "
-        "require_offload, memory_limit and release_weights");
+        "require_offload, require_quantized, memory_limit and release_weights");
   }
 }
 

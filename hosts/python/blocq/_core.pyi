@@ -22,6 +22,7 @@ class Session:
         dense_layout: str,
         require_offload: bool,
         memory_limit: int,
+        require_quantized: float,
         /,
     ) -> None: ...
     def run(

@@ -47,6 +47,7 @@ class Session(_core.Session):
     dense_layout: "auto", or a layout such as "NC16n4c" in which to store dense weights.
     require_offload: refuse the model if any conv or dense would run on the fallback.
     memory_limit: the bytes that a call may ask for; 0 is the cgroup's limit or the machine's memory.
+    require_quantized: refuse the model if a smaller share of its MACs is multiplied as integers.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Session(_core.Session):
         dense_layout: str = "auto",
         require_offload: bool = False,
         memory_limit: int = 0,
+        require_quantized: float = 0.0,
     ) -> None:
         if (limit := _integer("memory_limit", memory_limit, bits=65)) < 0:
             raise _core.Error(f"memory_limit is {limit}, but must be a number of bytes, or 0 for the default")
@@ -70,6 +72,7 @@ class Session(_core.Session):
             str(dense_layout),
             bool(require_offload),
             limit,
+            float(require_quantized),
         )
         super().__init__(_source(path_or_bytes), *self._options)
 

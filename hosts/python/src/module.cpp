@@ -182,14 +182,15 @@ Session load(nb::handle source, const Options& options) {
 
 void construct(Session* self, nb::handle source, int threads, const std::string& isa,
                const std::string& int8_kernels, bool offload, const std::string& dense_layout,
-               bool require_offload, std::uint64_t memory_limit) {
+               bool require_offload, std::uint64_t memory_limit, double require_quantized) {
   new (self) Session(load(source, {.threads = threads,
                                    .isa = parse_isa(isa),
                                    .int8_kernels = parse_int8_kernels(int8_kernels),
                                    .offload = offload,
                                    .dense_layout = dense_layout,
                                    .require_offload = require_offload,
-                                   .memory_limit = memory_limit}));
+                                   .memory_limit = memory_limit,
+                                   .require_quantized = require_quantized}));
 }
 
 nb::bytes serialize(const Session& session) {

@@ -52,13 +52,18 @@ void set_option(Options& options, const std::string& name, const ffi::Any& value
     options.offload = value_of<bool>(name, value, "True or False");
   } else if (name == "require_offload") {
     options.require_offload = value_of<bool>(name, value, "True or False");
+  } else if (name == "require_quantized") {
+    const auto whole = value.as<std::int64_t>();
+    options.require_quantized =
+        whole ? static_cast<double>(*whole) : value_of<double>(name, value, "a number");
   } else if (name == "memory_limit") {
     const auto bytes = value_of<std::int64_t>(name, value, "an integer");
     if (bytes < 0) throw Error("option " + quote(name) + " must not be negative");
     options.memory_limit = static_cast<std::uint64_t>(bytes);
   } else {
     throw Error("unknown option " + quote(name) +
-                "; the options are threads, isa, int8_kernels, dense_layout, offload, require_offload and "
+                "; the options are threads, isa, int8_kernels, dense_layout, offload, require_offload, "
+                "require_quantized and "
                 "memory_limit");
   }
 }

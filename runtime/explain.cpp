@@ -1,0 +1,47 @@
+#include "runtime/explain.h"
+
+#include "runtime/cpu.h"
+#include "runtime/feeds.h"
+
+namespace blocq {
+namespace {
+
+struct Planned {
+  PlanningShapes planning;
+  std::vector<NodeFacts> facts;
+};
+
+// A size of 1 need not suit the model, so the usual sides of images are tried next.
+Planned plan_to_explain(const Model& model, const InputShapes& given) {
+  for (const std::int64_t extent : {1, 224, 256, 32, 28, 64, 128, 299, 384, 512}) {
+    const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
+    try {
+      return {planning, model.program->plan(planning.shapes)};
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Error&) {
+      if (!planning.assumed) throw;
+    }
+  }
+  // Placement can be told without any sizes.
+  return {planning_shapes(model.inputs, given), std::vector<NodeFacts>(model.program->graph().nodes.size())};
+}
+
+}  // namespace
+
+Explanation explain(const Model& model, const InputShapes& shapes) {
+  const auto [planning, facts] = plan_to_explain(model, shapes);
+  Explanation explanation = explain_graph(model.program->graph(), facts);
+  explanation.cpu = cpu_name();
+  explanation.isa = isa_name(model.target);
+  explanation.threads = model.threads;
+  explanation.shapes_assumed = planning.assumed;
+  explanation.inputs = model.inputs;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    std::vector<Dim>& dims = explanation.inputs[i].shape.emplace();
+    for (const std::int64_t size : planning.shapes[i]) dims.push_back({size, {}});
+  }
+  return explanation;
+}
+
+}  // namespace blocq
