@@ -14,4 +14,11 @@ std::span<const Microkernel* const> vector_microkernels() {
 #endif
 }
 
+const Microkernel& best_microkernel(CpuFeatures features) {
+  for (const Microkernel* micro : vector_microkernels()) {
+    if (has_all(features, micro->needs)) return *micro;
+  }
+  return kPortable;
+}
+
 }  // namespace blocq::own

@@ -80,5 +80,7 @@ inline constexpr std::int32_t kInverseOfNine = 954437177;
 std::span<const Microkernel* const> vector_microkernels();
 /// In plain C++, so it runs the drivers on any CPU, and states what the others compute.
 extern const Microkernel kPortable;
+/// The first of all those that runs with these features.
+const Microkernel& best_microkernel(CpuFeatures features);
 
 }  // namespace blocq::own

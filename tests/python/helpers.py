@@ -86,6 +86,13 @@ def assert_matches(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
+def slow_kernels(report):
+    """oneDNN's reference loops in an explanation, and the fallback's code for a conv, dense or matmul."""
+    products = {"portable:FusedConv", "portable:FusedDense", "portable:FusedMatMul"}
+    kernels = [layer["kernel"] for layer in report["layers"]]
+    return [kernel for kernel in kernels if "ref" in kernel or kernel in products]
+
+
 def run_blocq(*arguments, status=0, **options):
     return run_program("blocq", *arguments, status=status, **options)
 

@@ -1,10 +1,8 @@
 """Whole networks in every form that ONNX Runtime's tools write."""
 
-import json
-
 import pytest
 import zoo
-from helpers import ROOT
+from helpers import ROOT, slow_kernels
 from peer import run_peer
 
 import blocq
@@ -33,7 +31,7 @@ def test_matches_the_reference_and_is_offloaded(name, form):
 
     report = explain(name, form)
     assert report["offloaded_mac_share"] >= 0.95
-    assert not [node for node in report["nodes"] if "ref" in node["kernel"]]
+    assert slow_kernels(report) == []
     assert all(node["reason"] for node in report["nodes"])
     assert sum(node["macs"] for node in report["nodes"]) == report["total_macs"]
     assert not [node for node in report["nodes"] if "computed in float" in node["reason"]]
@@ -77,4 +75,4 @@ def test_a_real_model_is_one_region(name):
     report = blocq.Session(path).explain()
     assert report["regions"] == 1
     assert report["offloaded_mac_share"] >= 0.99
-    assert "ref" not in json.dumps([node["kernel"] for node in report["nodes"]])
+    assert slow_kernels(report) == []

@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "integration/contract.h"
 #include "integration/harness.h"
+#include "runtime/micro/microkernel.h"
 
 // Cases aimed at Blocq's own kernels, which the small random ones reach too seldom.
 namespace blocq::test {
@@ -15,12 +16,17 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
-/// Checks the contract and returns the kernel's name.
-std::string checked_kernel(const Problem& problem, int threads = 1, const char* dense_layout = "auto") {
+const own::Microkernel& microkernel() { return own::best_microkernel(cpu_features(test_options().isa)); }
+
+/// Checks the contract on this CPU's microkernel, also where oneDNN would be preferred, and returns the
+/// kernel's name.
+std::string checked_kernel(const Problem& problem, int threads = 1, const char* dense_layout = "auto",
+                           std::string_view forced = microkernel().name) {
   Options options = test_options();
   options.threads = threads;
   options.dense_layout = dense_layout;
-  const Model model(problem.graph(), options);
+  options.require_offload = true;
+  const Model model(problem.graph(), options, std::string(forced));
   const NodeFacts facts = contraction_facts(model, problem.feeds());
   EXPECT_EQ(contract_violation(problem, problem.sums(), run_guarded(model, problem.feeds())), "")
       << facts.kernel << " on " << threads << " threads, data " << to_string(problem.data_shape)
@@ -74,15 +80,10 @@ void scatter(Tensor& tensor, Random& random, std::int64_t centre, std::int64_t s
 class OwnKernels : public testing::Test {
  protected:
   void SetUp() override {
-    Random random(1);
-    DenseProblem probe = DenseProblem::sized(1, 4, 1);
-    probe.draw_operands(random, {});
-    const std::string kernel = checked_kernel(probe);
-    if (!kernel.starts_with("blocq:")) GTEST_SKIP() << "oneDNN does all arithmetic on this instruction set";
-    vnni_ = kernel.find("vnni") != std::string::npos;
+    if (&microkernel() == &own::kPortable) GTEST_SKIP() << "no vector microkernel runs below AVX2";
   }
 
-  bool vnni_ = false;
+  bool vnni_ = microkernel().has(own::Arithmetic::Quads);
 };
 
 TEST_F(OwnKernels, WinogradHoldsTheContract) {
@@ -138,7 +139,8 @@ TEST_F(OwnKernels, WinogradTakesTheDataThatItsTransformMagnifiesMost) {
     for (std::int64_t i = 0; i < problem.inputs[kData].size(); ++i) {
       data[i] = ((i % side + phase) % 4 < 2) == ((i / side + phase) % 4 < 2) ? 255 : 0;
     }
-    checked_kernel(problem);
+    const std::string winograd = str("blocq:winograd4x4:", microkernel().name);
+    EXPECT_THAT(checked_kernel(problem, 1, "auto", winograd), testing::StartsWith(winograd));
   }
 }
 

@@ -4,12 +4,16 @@
 #include <atomic>
 #include <cstdlib>
 #include <new>
+#include <random>
+#include <set>
 
 #include "base/dtype.h"
 #include "base/text.h"
 #include "import/import.h"
+#include "ops/interpreter.h"
 #include "partition/partition.h"
 #include "runtime/feeds.h"
+#include "runtime/micro/microkernel.h"
 #include "runtime/model.h"
 #include "simplify/simplify.h"
 
@@ -41,31 +45,34 @@ void operator delete(void* memory, std::size_t /*size*/) noexcept { std::free(me
 namespace blocq {
 namespace {
 
-Graph small_network() {
-  Graph graph = import_onnx_text(R"(<ir_version: 10, opset_import: ["" : 21]>
-      network (float[2, 3, 16, 16] x) => (float[2, 10] y)
-      <float s = {0.5}, uint8 z = {100}, int8 zw = {0}, int64[4] stem = {16, 3, 3, 3}, int64[4] deep = {16, 1, 3, 3},
-       int64[4] wide = {16, 16, 3, 3}, int64[2] head = {32, 10}> {
-        w1 = ConstantOfShape<value = int8[1] {1}>(stem)
-        w2 = ConstantOfShape<value = int8[1] {2}>(deep)
-        w3 = ConstantOfShape<value = int8[1] {-1}>(wide)
-        w4 = ConstantOfShape<value = int8[1] {3}>(head)
-        q = QuantizeLinear(x, s, z)
-        a = QLinearConv(q, s, z, w1, s, zw, s, z)
-        b = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(a)
-        c = QLinearConv<group = 16, pads = [1, 1, 1, 1]>(b, s, z, w2, s, zw, s, z)
-        d = QLinearConv<pads = [1, 1, 1, 1]>(c, s, z, w3, s, zw, s, z)
-        joined = Concat<axis = 1>(b, d)
-        real = DequantizeLinear(joined, s, z)
-        mean = GlobalAveragePool(real)
-        pooled = QuantizeLinear(mean, s, z)
-        flat = Flatten(pooled)
-        stored = QLinearMatMul(flat, s, z, w4, s, zw, s, z)
-        logits = DequantizeLinear(stored, s, z)
-        y = Softmax(logits)
-      })");
-  simplify(graph);
-  partition(graph);
+/// The weights are inputs, for with_random_weights() to fill in.
+constexpr const char* kSmallNetwork = R"(<ir_version: 10, opset_import: ["" : 21]>
+    network (float[2, 3, 16, 16] x, int8[16, 3, 3, 3] w1, int8[16, 1, 3, 3] w2, int8[16, 16, 3, 3] w3,
+             int8[32, 10] w4) => (float[2, 10] y)
+    <float s = {0.0625}, uint8 z = {100}, float sw = {0.001953125}, int8 zw = {0}> {
+      q = QuantizeLinear(x, s, z)
+      a = QLinearConv(q, s, z, w1, sw, zw, s, z)
+      b = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(a)
+      c = QLinearConv<group = 16, pads = [1, 1, 1, 1]>(b, s, z, w2, sw, zw, s, z)
+      d = QLinearConv<pads = [1, 1, 1, 1]>(c, s, z, w3, sw, zw, s, z)
+      joined = Concat<axis = 1>(b, d)
+      real = DequantizeLinear(joined, s, z)
+      largest = GlobalMaxPool(real)
+      pooled = QuantizeLinear(largest, s, z)
+      flat = Flatten(pooled)
+      stored = QLinearMatMul(flat, s, z, w4, sw, zw, s, z)
+      logits = DequantizeLinear(stored, s, z)
+      y = Softmax(logits)
+    })";
+
+Graph with_random_weights(Graph graph, std::mt19937& random) {
+  for (; graph.inputs.size() > 1; graph.inputs.pop_back()) {
+    Value& weight = graph.values[graph.inputs.back()];
+    Shape shape;
+    for (const Dim& dim : *weight.shape) shape.push_back(dim.size);
+    weight.constant = Tensor(DType::Int8, shape);
+    std::generate_n(weight.constant.data<std::uint8_t>(), weight.constant.size(), std::ref(random));
+  }
   return graph;
 }
 
@@ -73,13 +80,20 @@ TEST(Program, AllocatesNothingInAWarmCall) {
 #ifdef BLOCQ_SANITIZED
   GTEST_SKIP() << "allocations are not counted under a sanitizer";
 #endif
+  std::mt19937 random(1);
+  Graph graph = with_random_weights(import_onnx_text(kSmallNetwork), random);
+  Tensor x(DType::Float32, {2, 3, 16, 16});
+  std::generate_n(x.data<float>(), x.size(), [&] { return static_cast<float>(random() % 64) / 8 - 4; });
+  // The scales are powers of two, so the model as it is written leaves no room for other roundings.
+  const Tensor expected = interpret(graph, {&x, 1})[0];
+  ASSERT_GT(std::set(expected.data<float>(), expected.data<float>() + 20).size(), 15);
+  simplify(graph);
+  partition(graph);
+
   for (const int threads : {1, 2}) {
-    const Model model(small_network(), {.threads = threads});
-    const Tensor x = Tensor::zeros(DType::Float32, {2, 3, 16, 16});
-    for (const NodeFacts& facts : model.program->plan({x.shape()})) {
-      if (facts.macs > 0 && !facts.kernel.starts_with("blocq:"))
-        GTEST_SKIP() << "on this CPU a layer runs in " << facts.kernel << ", and oneDNN allocates";
-    }
+    // Only Blocq's own kernels, since oneDNN allocates.
+    const Model model(graph, {.threads = threads, .require_offload = true},
+                      std::string(own::best_microkernel(cpu_features(Isa::Native)).name));
     std::vector<float> y(20);
     const auto into_y = [&](std::size_t, DType, const Shape&) -> void* { return y.data(); };
     const OutputAllocator allocate = into_y;
@@ -91,7 +105,7 @@ TEST(Program, AllocatesNothingInAWarmCall) {
     };
     EXPECT_GT(count_call(), 0);
     EXPECT_EQ(count_call(), 0);
-    EXPECT_FLOAT_EQ(y[0], 0.1F);
+    for (std::size_t i = 0; i < y.size(); ++i) EXPECT_FLOAT_EQ(y[i], expected.data<float>()[i]);
   }
 }
 
