@@ -6,8 +6,9 @@
 #include "ops/fused/epilogue.h"
 #include "runtime/step.h"
 
-// The one vectorized epilogue, shared by every kernel that does not leave it to oneDNN's post-ops.
-// It sees a result as a matrix whose rows are pixels or tokens and whose columns are output channels.
+// The epilogue for sums in memory. Microkernels apply a Requantization in registers, with the same
+// operations. It sees a result as a matrix whose rows are pixels or tokens and whose columns are output
+// channels.
 namespace blocq {
 
 struct Requantization;
