@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import real_model
+from helpers import real_model, slow_kernels
 from peer import exact_peer
 
 import blocq
@@ -42,4 +42,4 @@ def test_is_one_region_of_fast_kernels(session):
     assert report["regions"] == 1
     assert report["offloaded_mac_share"] >= 0.99
     assert kernels
-    assert not [kernel for kernel in kernels if "ref" in kernel]
+    assert slow_kernels(report) == []

@@ -157,6 +157,7 @@ void expect_contract(const Problem& problem, Options options) {
     SCOPED_TRACE(description);
     EXPECT_EQ(contract_violation(problem, sums, run_guarded(model, feeds)), "");
     EXPECT_NE(kernel, "");
+    EXPECT_FALSE(kernel.starts_with("portable:"));
     // oneDNN has fast kernels for every layer only on x86.
     if (model.target.architecture == Target::Architecture::X86) {
       EXPECT_EQ(kernel.find("ref"), std::string::npos);
