@@ -17,6 +17,7 @@
 #endif
 
 #include "base/text.h"
+#include "cpu/features.h"
 #include "runtime/dnnl/module.h"
 
 namespace blocq {
@@ -33,44 +34,18 @@ bool system_grants_amx() {
   return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 }
 
-bool cpu_has(Isa isa) {
-  switch (isa) {
-    case Isa::Sse41:
-      return __builtin_cpu_supports("sse4.1");
-    case Isa::Avx2:
-      return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    case Isa::Avx2Vnni:
-      return cpu_has(Isa::Avx2) && __builtin_cpu_supports("avxvnni");
-    case Isa::Avx512Core:
-      return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-             __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
-    case Isa::Avx512CoreVnni:
-      return cpu_has(Isa::Avx512Core) && __builtin_cpu_supports("avx512vnni");
-    case Isa::Avx512CoreAmx:
-      // oneDNN's AMX kernels need all of these, and a hypervisor may hide any.
-      return cpu_has(Isa::Avx512CoreVnni) && cpu_has(Isa::Avx2Vnni) && __builtin_cpu_supports("avx512bf16") &&
-             __builtin_cpu_supports("avx512fp16") && __builtin_cpu_supports("amx-bf16") &&
-             __builtin_cpu_supports("amx-int8") && system_grants_amx();
-    default:
-      return false;
-  }
-}
-
-bool within_cap(Isa isa, Isa cap) {
-  if (cap == Isa::Native || cap == Isa::Avx512CoreAmx) return true;
-  // AVX-VNNI came after AVX-512 VNNI, so the plain AVX-512 caps do not include it.
-  return isa == Isa::Avx2Vnni ? cap == isa : isa <= cap;
-}
 #endif
 
 Target best_target([[maybe_unused]] std::initializer_list<Isa> caps) {
   Target target;
 #if defined(__x86_64__)
   target.architecture = Target::Architecture::X86;
+  CpuFeatures features = cpu_features(Isa::Native);
+  for (const Isa cap : caps) features &= features_of(cap);
+  if (has_all(features, kAmx) && !system_grants_amx()) features &= ~kAmx;
   for (const Isa isa :
        {Isa::Sse41, Isa::Avx2, Isa::Avx2Vnni, Isa::Avx512Core, Isa::Avx512CoreVnni, Isa::Avx512CoreAmx}) {
-    if (std::ranges::all_of(caps, [&](Isa cap) { return within_cap(isa, cap); }) && cpu_has(isa))
-      target.isa = isa;
+    if (has_all(features, features_of(isa))) target.isa = isa;
   }
 #elif defined(__aarch64__) && defined(__linux__)
   target.architecture = Target::Architecture::Arm;

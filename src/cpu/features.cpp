@@ -19,13 +19,19 @@ CpuFeatures detected() {
   }
   features |= kAvx512;
   if (__builtin_cpu_supports("avx512vnni")) features |= kAvx512Vnni;
-  if (__builtin_cpu_supports("amx-int8")) features |= kAmx;
+  // oneDNN's AMX kernels need all of these, and a hypervisor may hide any.
+  if (__builtin_cpu_supports("amx-int8") && __builtin_cpu_supports("amx-bf16") &&
+      __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512fp16")) {
+    features |= kAmx;
+  }
 #endif
   return features;
 }
 
-CpuFeatures allowed_by(Isa cap) {
-  switch (cap) {
+}  // namespace
+
+CpuFeatures features_of(Isa isa) {
+  switch (isa) {
     case Isa::Sse41:
       return kSse41;
     case Isa::Avx2:
@@ -38,12 +44,10 @@ CpuFeatures allowed_by(Isa cap) {
     case Isa::Avx512CoreVnni:
       return kSse41 | kAvx2 | kAvx512 | kAvx512Vnni;
     default:
-      return ~CpuFeatures{0};
+      return kSse41 | kAvx2 | kAvxVnni | kAvx512 | kAvx512Vnni | kAmx;
   }
 }
 
-}  // namespace
-
-CpuFeatures cpu_features(Isa cap) { return detected() & allowed_by(cap); }
+CpuFeatures cpu_features(Isa cap) { return detected() & features_of(cap); }
 
 }  // namespace blocq

@@ -24,6 +24,8 @@ enum CpuFeature : CpuFeatures {
 
 constexpr bool has_all(CpuFeatures features, CpuFeatures wanted) { return (features & wanted) == wanted; }
 
+/// What an instruction set consists of. Isa::Native has them all.
+CpuFeatures features_of(Isa isa);
 /// What this CPU has, of what the cap allows. Nothing on processors other than x86.
 CpuFeatures cpu_features(Isa cap);
 

@@ -30,6 +30,7 @@ CPUS = [
         Bochs("sapphire_rapids", grants_amx=True),
         "avx512_core_amx",
         ":avx10_1_512_amx",
+        ":avx512_vnni",
         lesser_kernel=":avx512_core_vnni",
     ),
     Cpu(
@@ -40,8 +41,14 @@ CPUS = [
         ":avx512_vnni",
     ),
     Cpu("ice-lake", Bochs("corei7_icelake_u"), "avx512_core_vnni", ":avx512_core_vnni", ":avx512_vnni"),
-    Cpu("arrow-lake", Bochs("arrow_lake"), "avx2_vnni", ":avx2_vnni"),
-    Cpu("cascade-lake", Bochs("corei7_icelake_u", NEW_IN_ICE_LAKE), "avx512_core_vnni", ":avx512_core_vnni"),
+    Cpu("arrow-lake", Bochs("arrow_lake"), "avx2_vnni", ":avx2_vnni", ":avx_vnni"),
+    Cpu(
+        "cascade-lake",
+        Bochs("corei7_icelake_u", NEW_IN_ICE_LAKE),
+        "avx512_core_vnni",
+        ":avx512_core_vnni",
+        ":avx512_vnni",
+    ),
     Cpu("haswell", Qemu("Haswell"), "avx2", ":avx2|gemm.*:jit", ":avx2"),
     Cpu("nehalem", Qemu("Nehalem"), "sse41", ":sse41|gemm.*:jit"),
 ]
