@@ -10,7 +10,7 @@
 #include "base/dtype.h"
 #include "base/parallel.h"
 #include "ops/fused/contraction.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 namespace {

@@ -15,8 +15,8 @@
 #include "blocq/session.h"
 #include "runtime/dnnl/convolution.h"
 #include "runtime/dnnl/threads.h"
-#include "runtime/feeds.h"
-#include "runtime/model.h"
+#include "runtime/session/feeds.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 namespace {

@@ -12,8 +12,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${BLO
 # Fusing a multiply and an add only where the code asks for it keeps results the same across compilers.
 add_compile_options(-ffp-contract=off -fno-math-errno)
 
-# An object library of a folder's sources. Its headers are included as "<name>/...", and are visible only to the
-# layers that depend on it, so an include against the order of the layers fails to compile.
+# An object library of a folder's sources. Its headers are included by their path, less any "src/", and are
+# visible only to the layers that depend on it, so an include against the order of the layers fails to compile.
 function(blocq_add_layer name folder)
   cmake_parse_arguments(PARSE_ARGV 2 layer "" "OPTIMIZE" "DEPENDS;USES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
@@ -21,8 +21,11 @@ function(blocq_add_layer name folder)
     list(FILTER sources EXCLUDE REGEX "/runtime/micro/x86/[^/]*$")
   endif()
   set(headers "${PROJECT_BINARY_DIR}/layers/${name}")
-  file(MAKE_DIRECTORY "${headers}")
-  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${headers}/${name}" SYMBOLIC)
+  string(REGEX REPLACE "^src/" "" prefix "${folder}")
+  set(link "${headers}/${prefix}")
+  cmake_path(GET link PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${parent}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${link}" SYMBOLIC)
   if(NOT sources)
     set(sources "${PROJECT_BINARY_DIR}/layers/empty.cpp")
     file(CONFIGURE OUTPUT "${sources}" CONTENT "")

@@ -5,7 +5,7 @@
 #include "partition/legalize.h"
 #include "runtime/compare/difference.h"
 #include "runtime/compare/saturation.h"
-#include "runtime/feeds.h"
+#include "runtime/session/feeds.h"
 
 namespace blocq {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "blocq/compare.h"
 #include "ops/interpreter.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "ops/support/shapes.h"
 #include "runtime/dnnl/threads.h"
-#include "runtime/weight_store.h"
+#include "runtime/step/weight_store.h"
 
 namespace blocq::onednn {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/parallel.h"
 #include "runtime/kernels/epilogue.h"
-#include "runtime/kernels/requantization.h"
-#include "runtime/step.h"
+#include "runtime/step/requantization.h"
+#include "runtime/step/step.h"
 
 namespace blocq::onednn {
 

@@ -5,7 +5,7 @@
 
 #include "layout/layout.h"
 #include "ops/fused/contraction.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 // The oneDNN runtime module. No other folder includes oneDNN.
 namespace blocq::onednn {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "ops/fused/contraction.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq::onednn {
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "runtime/dnnl/terms.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq::onednn {
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "partition/weight_transforms.h"
 #include "runtime/kernels/epilogue.h"
-#include "runtime/weight_store.h"
+#include "runtime/step/weight_store.h"
 
 namespace blocq::onednn {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

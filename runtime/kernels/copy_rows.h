@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

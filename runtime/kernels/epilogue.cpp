@@ -4,13 +4,13 @@
 
 #include "ops/fused/contraction.h"
 #include "runtime/kernels/real_block.h"
-#include "runtime/kernels/requantization.h"
+#include "runtime/step/requantization.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/epilogue.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/vector-inl.h"
+#include "runtime/micro/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {

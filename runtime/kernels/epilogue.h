@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/fused/epilogue.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 // The epilogue for sums in memory. Microkernels apply a Requantization in registers, with the same
 // operations. It sees a result as a matrix whose rows are pixels or tokens and whose columns are output

@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/interleave.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/vector-inl.h"
+#include "runtime/micro/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
-#include "runtime/candidate.h"
 #include "runtime/micro/microkernel.h"
+#include "runtime/step/candidate.h"
 
 namespace blocq::own {
 

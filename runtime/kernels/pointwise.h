@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/fused/pointwise.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

@@ -2,7 +2,7 @@
 
 #include "runtime/kernels/pool_window.h"
 #include "runtime/kernels/real_block.h"
-#include "runtime/kernels/volume.h"
+#include "runtime/step/volume.h"
 
 namespace blocq {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "ops/fused/pool.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

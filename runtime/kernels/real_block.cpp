@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/real_block.cpp"
 #include <hwy/foreach_target.h>
 
-#include "runtime/kernels/vector-inl.h"
+#include "runtime/micro/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/kernels/requantization.h"
+#include "runtime/step/requantization.h"
 
 namespace blocq::own {
 

@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdint>
 
-#include "runtime/kernels/volume.h"
 #include "runtime/micro/arithmetic.h"
 #include "runtime/micro/byte_output.h"
+#include "runtime/step/volume.h"
 
 // A 3 x 3 depthwise conv in registers, where lines are interleaved so that a 32-bit lane holds several taps
 // of one channel. With VNNI that is a column of four lines, which with a stride of 1 serve two lines of

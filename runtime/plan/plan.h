@@ -11,7 +11,7 @@
 #include "partition/report.h"
 #include "runtime/plan/arena.h"
 #include "runtime/plan/pool.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

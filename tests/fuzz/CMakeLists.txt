@@ -1,5 +1,5 @@
 add_library(fuzz_targets OBJECT targets.cpp)
-target_link_libraries(fuzz_targets PRIVATE blocq_runtime)
+target_link_libraries(fuzz_targets PRIVATE blocq_session)
 
 add_executable(fuzz_replay_test replay_test.cpp)
 target_link_libraries(fuzz_replay_test PRIVATE fuzz_targets blocq_internal GTest::gtest_main)

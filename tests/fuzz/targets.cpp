@@ -11,7 +11,7 @@
 #include "layout/layout.h"
 #include "ops/support/cast.h"
 #include "runtime/compiled/container.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 namespace blocq::fuzz {
 namespace {

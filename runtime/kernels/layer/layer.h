@@ -6,10 +6,10 @@
 #include <string>
 
 #include "ops/fused/contraction.h"
-#include "runtime/kernels/volume.h"
 #include "runtime/micro/microkernel.h"
-#include "runtime/step.h"
-#include "runtime/weight_store.h"
+#include "runtime/step/step.h"
+#include "runtime/step/volume.h"
+#include "runtime/step/weight_store.h"
 
 namespace blocq::own {
 

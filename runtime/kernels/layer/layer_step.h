@@ -7,8 +7,8 @@
 
 #include "runtime/kernels/epilogue.h"
 #include "runtime/kernels/layer/layer.h"
-#include "runtime/kernels/requantization.h"
 #include "runtime/micro/byte_output.h"
+#include "runtime/step/requantization.h"
 
 namespace blocq::own {
 

@@ -8,5 +8,5 @@
 #define HWY_BASELINE_TARGETS BLOCQ_VECTOR_TARGET
 #define HWY_COMPILE_ONLY_STATIC
 
-#include "runtime/kernels/vector-inl.h"
 #include "runtime/micro/microkernel.h"
+#include "runtime/micro/vector-inl.h"

@@ -4,8 +4,8 @@
 
 #include "integration/contract.h"
 #include "integration/harness.h"
-#include "runtime/cpu.h"
-#include "runtime/region/candidates.h"
+#include "runtime/plan/candidates.h"
+#include "runtime/session/cpu.h"
 
 // Every candidate that this CPU can run is forced in turn, and gets the same problems.
 namespace blocq::test {

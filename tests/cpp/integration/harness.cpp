@@ -13,7 +13,7 @@
 
 #include "base/memory.h"
 #include "integration/contract.h"
-#include "runtime/cpu.h"
+#include "runtime/session/cpu.h"
 
 namespace blocq::test {
 namespace {

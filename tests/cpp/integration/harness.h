@@ -5,7 +5,7 @@
 
 #include "base/function_ref.h"
 #include "integration/problem.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 // Environment variables of the integration tests:
 //   BLOCQ_TEST_ISA    the instruction set to cap to. All tests are skipped if the CPU lacks it.

@@ -12,9 +12,9 @@
 #include "import/import.h"
 #include "ops/interpreter.h"
 #include "partition/partition.h"
-#include "runtime/feeds.h"
 #include "runtime/micro/microkernel.h"
-#include "runtime/model.h"
+#include "runtime/session/feeds.h"
+#include "runtime/session/model.h"
 #include "simplify/simplify.h"
 
 // The sanitizers bring allocation functions of their own.

@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 #include "import/import.h"
 #include "partition/partition.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 #include "simplify/simplify.h"
 
 // What a caller may do to a call: cancel it, and give it one buffer as both input and output.

@@ -7,9 +7,9 @@
 #include "base/dtype.h"
 #include "import/import.h"
 #include "partition/partition.h"
-#include "runtime/model.h"
 #include "runtime/plan/plan_cache.h"
-#include "runtime/weight_store.h"
+#include "runtime/session/model.h"
+#include "runtime/step/weight_store.h"
 #include "simplify/simplify.h"
 
 // What overlapping calls share: the plan cache, the weight store and the pools. The thread sanitizer runs

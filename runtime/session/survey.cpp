@@ -8,7 +8,7 @@
 #include "partition/partition.h"
 #include "partition/report.h"
 #include "rewrite/graph_view.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 #include "simplify/simplify.h"
 
 namespace blocq {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "blocq/session.h"
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 

@@ -1,4 +1,4 @@
-#include "runtime/kernels/requantization.h"
+#include "runtime/step/requantization.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <span>
 
 #include "ops/fused/contraction.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 namespace {

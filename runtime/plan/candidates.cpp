@@ -1,4 +1,4 @@
-#include "runtime/region/candidates.h"
+#include "runtime/plan/candidates.h"
 
 #include <algorithm>
 #include <limits>

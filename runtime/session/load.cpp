@@ -7,9 +7,9 @@
 #include "layout/layout.h"
 #include "partition/partition.h"
 #include "runtime/compiled/compiled_file.h"
-#include "runtime/cpu.h"
-#include "runtime/explain.h"
-#include "runtime/model.h"
+#include "runtime/session/cpu.h"
+#include "runtime/session/explain.h"
+#include "runtime/session/model.h"
 #include "simplify/rules.h"
 #include "simplify/simplify.h"
 

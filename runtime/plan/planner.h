@@ -3,7 +3,7 @@
 #include <memory>
 #include <span>
 
-#include "runtime/plan/lowering.h"
+#include "runtime/plan/lower/lowering.h"
 #include "runtime/plan/segment.h"
 
 namespace blocq {

@@ -6,7 +6,7 @@
 #include "blocq/options.h"
 #include "ir/graph.h"
 #include "partition/target.h"
-#include "runtime/program.h"
+#include "runtime/plan/program.h"
 
 namespace blocq {
 

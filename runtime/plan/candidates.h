@@ -5,7 +5,7 @@
 #include <string>
 
 #include "partition/alter_layout.h"
-#include "runtime/candidate.h"
+#include "runtime/step/candidate.h"
 
 namespace blocq {
 

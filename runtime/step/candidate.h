@@ -7,7 +7,7 @@
 
 #include "layout/layout.h"
 #include "ops/fused/contraction.h"
-#include "runtime/step.h"
+#include "runtime/step/step.h"
 
 namespace blocq {
 

@@ -1,15 +1,15 @@
-#include "runtime/region/lower.h"
+#include "runtime/plan/lower/region.h"
 
 #include <algorithm>
 
 #include "ops/fused/contraction.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
-#include "runtime/fallback/lower.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
-#include "runtime/region/candidates.h"
-#include "runtime/region/movement.h"
+#include "runtime/plan/candidates.h"
+#include "runtime/plan/lower/fallback.h"
+#include "runtime/plan/lower/movement.h"
 
 namespace blocq {
 namespace {

@@ -1,8 +1,8 @@
 #include "blocq/info.h"
 
 #include "base/parallel.h"
-#include "runtime/cpu.h"
 #include "runtime/dnnl/module.h"
+#include "runtime/session/cpu.h"
 
 namespace blocq {
 

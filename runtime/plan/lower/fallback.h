@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/plan/lowering.h"
+#include "runtime/plan/lower/lowering.h"
 
 namespace blocq {
 

@@ -1,4 +1,4 @@
-#include "runtime/cpu.h"
+#include "runtime/session/cpu.h"
 
 #include <hwy/targets.h>
 

@@ -1,4 +1,4 @@
-#include "runtime/weight_store.h"
+#include "runtime/step/weight_store.h"
 
 #include <cstdint>
 

@@ -1,12 +1,12 @@
-#include "runtime/model.h"
+#include "runtime/session/model.h"
 
 #include "base/limits.h"
 #include "base/machine.h"
 #include "base/parallel.h"
 #include "partition/alter_layout.h"
 #include "partition/legalize.h"
-#include "runtime/cpu.h"
-#include "runtime/feeds.h"
+#include "runtime/session/cpu.h"
+#include "runtime/session/feeds.h"
 
 namespace blocq {
 

@@ -1,4 +1,4 @@
-#include "runtime/feeds.h"
+#include "runtime/session/feeds.h"
 
 #include <algorithm>
 #include <map>

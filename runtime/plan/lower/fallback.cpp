@@ -1,4 +1,4 @@
-#include "runtime/fallback/lower.h"
+#include "runtime/plan/lower/fallback.h"
 
 #include "runtime/fallback/portable_step.h"
 

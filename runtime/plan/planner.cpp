@@ -1,4 +1,4 @@
-#include "runtime/planner.h"
+#include "runtime/plan/planner.h"
 
 #include <algorithm>
 #include <memory_resource>
@@ -9,8 +9,8 @@
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/pool.h"
-#include "runtime/fallback/lower.h"
-#include "runtime/region/lower.h"
+#include "runtime/plan/lower/fallback.h"
+#include "runtime/plan/lower/region.h"
 
 namespace blocq {
 namespace {

@@ -6,9 +6,9 @@
 #include "base/file.h"
 #include "base/parallel.h"
 #include "runtime/compiled/compiled_file.h"
-#include "runtime/explain.h"
-#include "runtime/feeds.h"
-#include "runtime/model.h"
+#include "runtime/session/explain.h"
+#include "runtime/session/feeds.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 namespace {

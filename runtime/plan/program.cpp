@@ -1,4 +1,4 @@
-#include "runtime/program.h"
+#include "runtime/plan/program.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,8 +8,8 @@
 #include "base/parallel.h"
 #include "runtime/fallback/portable_step.h"
 #include "runtime/plan/plan_cache.h"
-#include "runtime/planner.h"
-#include "runtime/weight_store.h"
+#include "runtime/plan/planner.h"
+#include "runtime/step/weight_store.h"
 
 namespace blocq {
 namespace {

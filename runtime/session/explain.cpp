@@ -1,7 +1,7 @@
-#include "runtime/explain.h"
+#include "runtime/session/explain.h"
 
-#include "runtime/cpu.h"
-#include "runtime/feeds.h"
+#include "runtime/session/cpu.h"
+#include "runtime/session/feeds.h"
 
 namespace blocq {
 namespace {

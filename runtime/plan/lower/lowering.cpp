@@ -1,4 +1,4 @@
-#include "runtime/plan/lowering.h"
+#include "runtime/plan/lower/lowering.h"
 
 namespace blocq {
 

@@ -11,7 +11,7 @@
 #include <cstdint>
 
 #include "ir/quantization.h"
-#include "runtime/kernels/requantization.h"
+#include "runtime/step/requantization.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {

@@ -9,7 +9,7 @@
 #include "ir/graph.h"
 #include "partition/report.h"
 #include "partition/target.h"
-#include "runtime/region/candidates.h"
+#include "runtime/plan/candidates.h"
 
 namespace blocq {
 

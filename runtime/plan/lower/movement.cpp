@@ -1,12 +1,12 @@
-#include "runtime/region/movement.h"
+#include "runtime/plan/lower/movement.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "ir/registry.h"
-#include "runtime/fallback/lower.h"
-#include "runtime/kernels/copy_rows.h"
 #include "ir/traits.h"
+#include "runtime/kernels/copy_rows.h"
+#include "runtime/plan/lower/fallback.h"
 
 namespace blocq {
 namespace {
