@@ -33,6 +33,13 @@ Tensor reordered(const Tensor& plain, const Descriptor& to) {
   return bytes;
 }
 
+/// This kernel takes an image of exactly five pixels in one tile, with up to five vectors of outputs. Its
+/// weights then land in two registers that it needs for multiplying without VNNI.
+bool runs_out_of_registers(const ConvProblem& problem, const dnnl::primitive_desc& description) {
+  return problem.rows() == 5 * problem.batch && description &&
+         std::string_view(description.impl_info_str()) == "jit_int8_1x1:avx512_core";
+}
+
 }  // namespace
 
 Descriptor activation_descriptor(const Shape& dims, DType type) {
@@ -49,12 +56,14 @@ dnnl::primitive_desc Convolution::describe(const std::optional<Descriptor>& weig
     pads_end.push_back(std::max<std::int64_t>(problem.axes[i].pad_end(), 0));
   }
   const Descriptor any(weight_dims(problem), data_type(problem.weight_type()), dnnl::memory::format_tag::any);
-  return dnnl::convolution_forward::primitive_desc(
+  dnnl::primitive_desc description = dnnl::convolution_forward::primitive_desc(
       engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
       activation_descriptor(problem.data_dims(), problem.data_type), weight.value_or(any),
       has_bias ? vector_of(DType::Float32, problem.columns()) : Descriptor(),
       activation_descriptor(problem.result_dims(), result_type), problem.dims({}, &Axis::stride), dilations,
       problem.dims({}, &Axis::pad), pads_end, attributes, /*allow_empty=*/true);
+  if (runs_out_of_registers(problem, description) && !description.next_impl()) return {};
+  return description;
 }
 
 std::optional<Layout> layout_of(const Descriptor& weight, const ConvProblem& problem, const Contraction& op) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 
 #include "integration/harness.h"
 
@@ -109,6 +110,20 @@ TEST(BlockEdges, MatMulWithAPartOfATileInDepth) {
     MatMulProblem problem = MatMulProblem::sized({count, rows, depth}, {count, depth, columns});
     problem.draw_operands(random, {});
     expect_contract(problem);
+  }
+}
+
+// The fewer the pixels, the more vectors of outputs a kernel keeps in its registers.
+TEST(BlockEdges, FewPixelsWithManyOutputs) {
+  Random random(1);
+  for (std::int64_t pixels = 1; pixels <= 9; ++pixels) {
+    for (const auto& [groups, in, out] : {std::array{1, 16, 112}, {2, 8, 56}, {2, 4, 28}}) {
+      ConvProblem problem =
+          ConvProblem::square(std::int64_t{groups} * in, std::int64_t{groups} * out, 1, 1, 1, groups);
+      problem.data_shape[3] = pixels;
+      problem.draw_operands(random, {.weight = pixels % 2 == 0 ? Fill::Uniform : Fill::Moderate});
+      expect_contract(problem);
+    }
   }
 }
 
