@@ -54,6 +54,8 @@ class Edit:
 EDITS = [
     # Three of AMX's four 8-bit products read their signed bytes as unsigned.
     Edit("cpu/avx/amx.cc", r"Bit32s\(([xy]byte\[\d\])\)", r"Bit32s(Bit8s(\1))", 16),
+    # AVX-512's VPINSRB doubles a short displacement, as if it read a word.
+    Edit("cpu/decoder/ia_opcodes_evex.def", r"(EVEX_VPINSRB_.*)OP_Ew", r"\1OP_Eb", 1),
     # With AMX on, decoded code is filed under the neighbouring 128 bytes, where a write to it is missed.
     Edit("cpu/icache.h", r"line_mask > mask", "line_mask / 2 > mask", 1),
     # Linux can't manage tiles without XFD, which Bochs lacks, and so never turns them on in XCR0.
