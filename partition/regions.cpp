@@ -8,7 +8,6 @@
 #include "ir/traits.h"
 #include "ops/fused/attention.h"
 #include "ops/fused/contraction.h"
-#include "ops/fused/layer_norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 
@@ -35,7 +34,6 @@ bool rounds_inside(const Node& node) {
 
 Role role_of(const Graph& graph, const Node& node) {
   if (node.as<Contraction>() || node.as<FusedAttention>() || rounds_inside(node)) return Role::Anchor;
-  if (node.as<FusedLayerNorm>()) return Role::Companion;
   const auto is_bytes = [&](ValueId value) { return is_8bit(graph.type_of(value)); };
   if (node.as<FusedPointwise>() || node.as<FusedPool>())
     return std::ranges::any_of(node.inputs, is_bytes) || is_bytes(node.outputs[0]) ? Role::Anchor

@@ -23,10 +23,6 @@ struct MatrixView {
   }
 };
 
-inline DType stored_type(const std::optional<Quantization>& quantization) {
-  return quantization ? quantization->type : DType::Float32;
-}
-
 /// Floats that stay in the first-level cache while any epilogue passes over them, one step at a time.
 class RealBlock {
  public:

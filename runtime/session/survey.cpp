@@ -4,10 +4,10 @@
 #include "base/parallel.h"
 #include "import/import.h"
 #include "import/unsupported.h"
+#include "ir/traits.h"
 #include "ops/fused/contraction.h"
 #include "partition/partition.h"
 #include "partition/report.h"
-#include "rewrite/graph_view.h"
 #include "runtime/session/model.h"
 #include "simplify/simplify.h"
 
@@ -28,7 +28,7 @@ void mark_layers(const Graph& graph, std::vector<NodeSurvey>& nodes) {
   };
   for (const Node& node : graph.nodes) {
     if (node.op->is("DequantizeLinear")) dequantized[node.outputs[0]] = holds_bytes(node.inputs[0]);
-    if (!node.op->is_contraction() && !is_any(*node.op, {"LSTM", "GRU", "RNN"})) continue;
+    if (!node.op->is_contraction() && !node.op->traits().multiplies_weights) continue;
     for (const int source : node.span.sources) {
       nodes[source].heavy = true;
       nodes[source].quantized |= node.op->is_contraction() && holds_bytes(node.inputs[kData]);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "blocq/tensor.h"
 
@@ -17,5 +18,10 @@ struct Quantization {
   std::int32_t highest() const { return lowest() + 255; }
   bool operator==(const Quantization&) const = default;
 };
+
+/// The type of a tensor that is quantized like this, or not at all.
+inline DType stored_type(const std::optional<Quantization>& quantization) {
+  return quantization ? quantization->type : DType::Float32;
+}
 
 }  // namespace blocq

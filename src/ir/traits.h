@@ -52,6 +52,8 @@ struct Traits {
   bool ignores_order = false;
   /// The input, given or not, that holds a fill value of the data's type.
   std::optional<std::size_t> fill_input;
+  /// Whether it is no contraction, but spends its time multiplying by input 1 as one does (LSTM).
+  bool multiplies_weights = false;
 };
 
 /// What holds of a value's shape whatever the model is fed.

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 #include "base/dtype.h"
-#include "ops/fused/attention.h"
-#include "ops/fused/contraction.h"
-#include "ops/fused/layer_norm.h"
-#include "ops/fused/pointwise.h"
-#include "ops/fused/pool.h"
 #include "rewrite/graph_view.h"
 
 namespace blocq {
@@ -27,14 +22,6 @@ class NodeInputs final : public InputFacts {
   const Node& node_;
 };
 
-ShapeFacts of_contraction(const Node& node, const InputFacts& inputs) {
-  const ShapeFacts data = inputs[kData];
-  ShapeFacts result = ShapeFacts::of_matmul(data, inputs[kWeight]);
-  if (node.as<FusedConv>()) result = inputs[kWeight].rank_only();
-  if (node.as<FusedDense>()) result = {std::max<std::int64_t>(data.min_rank, 1), data.exact};
-  return inputs.broadcast_from(kFirstEpilogueOperand, result);
-}
-
 }  // namespace
 
 std::optional<Ints> constant_axes(const GraphView& graph, const Node& node) {
@@ -52,12 +39,7 @@ ShapeFacts declared_facts(const Value& value) {
 }
 
 ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t output) {
-  const NodeInputs inputs(graph, node);
-  if (node.as<Contraction>()) return of_contraction(node, inputs);
-  if (node.as<FusedPointwise>()) return inputs.broadcast_from(1, inputs[0]);
-  if (node.as<FusedAttention>()) return ShapeFacts::of_rank(4);
-  if (node.as<FusedPool>() || node.as<FusedLayerNorm>()) return inputs[0].rank_only();
-  return node.op->result_facts(inputs, output);
+  return node.op->result_facts(NodeInputs(graph, node), output);
 }
 
 }  // namespace blocq

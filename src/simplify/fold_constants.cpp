@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "base/memory_budget.h"
+#include "ir/traits.h"
 #include "simplify/constants.h"
 #include "simplify/rules.h"
 
@@ -34,6 +35,15 @@ bool is_weight(const GraphView& graph, ValueId value) {
   });
 }
 
+/// A weight that is only rearranged or converted is still known by its own name.
+bool keeps_name(const Node& node) {
+  const Traits traits = node.op->traits();
+  const bool converts = traits.elementwise == Elementwise::FirstInput ||
+                        (traits.elementwise == Elementwise::AllInputs && node.inputs.size() == 1);
+  return node.input(0) != kNoValue &&
+         (node.op->is_view() || traits.movement == Movement::Rearranges || converts);
+}
+
 Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limit, std::int64_t& added) {
   // A Loop may run for any length of time, and nothing tells how large its results are.
   if (node.op->is("DequantizeLinear") || node.op->has_dynamic_shapes()) return {};
@@ -61,11 +71,8 @@ Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limi
   if (!results) return {};
   added += growth;
   Patch patch(graph);
-  // A weight that is only rearranged or quantized is still known by its own name.
-  const bool keeps_name = !node.inputs.empty() && node.inputs[0] != kNoValue &&
-                          (node.op->is_view() || is_any(*node.op, {"QuantizeLinear", "Transpose", "Cast"}));
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-    const std::string& name = graph.name_of(keeps_name ? node.inputs[0] : node.outputs[i]);
+    const std::string& name = graph.name_of(keeps_name(node) ? node.inputs[0] : node.outputs[i]);
     patch.replace(node.outputs[i], patch.constant(name, std::move(results->at(i))));
   }
   return patch;

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "ir/traits.h"
 #include "ops/fused/spec.h"
 #include "ops/nn/channels.h"
 #include "ops/support/checks.h"
@@ -138,6 +139,10 @@ std::vector<Shape> FusedAttention::result_shapes(Inputs inputs) const {
     fail("Q ", query, ", K ", key, " and V ", value, " do not fit together");
   }
   return {{scores[0], scores[2], scores[1], value[kFeature]}};
+}
+
+ShapeFacts FusedAttention::result_facts(const InputFacts& /*inputs*/, std::size_t /*output*/) const {
+  return ShapeFacts::of_rank(4);
 }
 
 std::int64_t FusedAttention::macs(Inputs inputs) const {

@@ -22,6 +22,7 @@ class FusedAttention final : public Op {
   std::vector<Shape> result_shapes(Inputs inputs) const override;
   bool is_contraction() const override { return true; }
   std::int64_t macs(Inputs inputs) const override;
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
  private:

@@ -27,7 +27,7 @@ std::vector<DType> Contraction::result_types(InputTypes inputs) const {
   const ContractionParams& params = common();
   const DType data = type_at(inputs, kData);
   const DType weight = type_at(inputs, kWeight);
-  const bool quantized = is_8bit(data) && (is_8bit(weight) || weight == DType::Int16);
+  const bool quantized = is_8bit(data) && is_8bit(weight);
   if (!quantized && (params.integer_result || data != DType::Float32 || weight != DType::Float32)) {
     fail("it cannot multiply ", data, " data by a ", weight, " weight");
   }

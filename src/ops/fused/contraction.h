@@ -7,13 +7,13 @@
 #include "ops/fused/epilogue.h"
 #include "ops/window.h"
 
-// Conv, dense and matmul in the one form that every exporter's graphs are rewritten to:
-//
-//   sum    = sum over the reduced axes of (data - data_zero_point) * (weight - weight_zero_point), exact in
-//   int32 result = epilogue(float(sum) * (data_scale * weight_scale) + bias)
-//
+// Conv, dense and matmul in the one form that every exporter's graphs are rewritten to. The sum runs over the
+// reduced axes, and is exact in int32:
+// clang-format off
+//   sum    = sum of (data - data_zero_point) * (weight - weight_zero_point)
+//   result = epilogue(float(sum) * (data_scale * weight_scale) + bias)
+// clang-format on
 // Data and weight are both 8-bit, or both float32, in which case there are no scales or zero points.
-// A legalized weight may also be int16.
 namespace blocq {
 
 /// The node's inputs. All but the first two may be left out: a scale is then 1, a zero point or bias 0.
@@ -76,6 +76,7 @@ class FusedConv final : public Contraction {
   const ContractionParams& common() const override { return params_; }
   OpPtr with(ContractionParams common) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override;
   std::int64_t macs(Inputs inputs) const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
@@ -99,6 +100,7 @@ class FusedDense final : public Contraction {
   const ContractionParams& common() const override { return params_; }
   OpPtr with(ContractionParams common) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override;
   std::int64_t macs(Inputs inputs) const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
@@ -115,6 +117,7 @@ class FusedMatMul final : public Contraction {
   const ContractionParams& common() const override { return params_; }
   OpPtr with(ContractionParams common) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override;
   std::int64_t macs(Inputs inputs) const override;
   void run(Inputs inputs, Outputs outputs) const override;
 

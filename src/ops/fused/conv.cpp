@@ -1,3 +1,4 @@
+#include "ir/traits.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/spec.h"
 #include "ops/nn/convolution.h"
@@ -45,6 +46,10 @@ std::vector<Shape> FusedConv::result_shapes(Inputs inputs) const {
   if (data.size() > 5) fail("the input must have 1 to 3 spatial axes, but its shape is ", data);
   const Shape sums = convolution_of(params_).result_shape(data, checked_weight_shape(*this, inputs));
   return {checked_result_shape(*this, inputs, sums, sums[1])};
+}
+
+ShapeFacts FusedConv::result_facts(const InputFacts& inputs, std::size_t /*output*/) const {
+  return inputs.broadcast_from(kFirstEpilogueOperand, inputs[kWeight].rank_only());
 }
 
 std::int64_t FusedConv::macs(Inputs inputs) const {

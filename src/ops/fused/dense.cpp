@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/traits.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/spec.h"
 #include "ops/nn/channels.h"
@@ -79,6 +80,11 @@ std::vector<Shape> FusedDense::result_shapes(Inputs inputs) const {
   return shapes;
 }
 
+ShapeFacts FusedDense::result_facts(const InputFacts& inputs, std::size_t /*output*/) const {
+  const ShapeFacts data = inputs[kData];
+  return inputs.broadcast_from(kFirstEpilogueOperand, {std::max<std::int64_t>(data.min_rank, 1), data.exact});
+}
+
 std::int64_t FusedDense::macs(Inputs inputs) const {
   return saturating_multiply(inputs[kData].size(), weight_shape(inputs[kWeight].shape()).at(0));
 }
@@ -93,9 +99,7 @@ void FusedDense::run(Inputs inputs, Outputs outputs) const {
     const Weight weight = weight_of(*this, inputs);
     const Matrix left{data, 0, {depth}, {1}, data_zero.data()};
     const Matrix right = weight.matrix(depth, weight_zeros);
-    multiply({size_between(shape, 0, data.rank() - 1), shape.back(), depth,
-              exact_depth(weight.values, weight_zeros)},
-             left, right, sums);
+    multiply({size_between(shape, 0, data.rank() - 1), shape.back(), depth}, left, right, sums);
   };
   Tensor whole = outputs.size() == 1 ? outputs[0] : Tensor(outputs[0].type(), shape);
   run_contraction(*this, inputs, shape, -1, compute, whole);

@@ -1,6 +1,7 @@
 #include "ops/fused/layer_norm.h"
 
 #include "base/dtype.h"
+#include "ir/traits.h"
 #include "ops/fused/spec.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
@@ -35,6 +36,8 @@ std::vector<Shape> FusedLayerNorm::result_shapes(Inputs inputs) const {
     fail("the bias ", inputs[kBias].shape(), " does not have the scale's shape ", scale);
   return {broadcast_shapes(inputs[kData].shape(), scale)};
 }
+
+Traits FusedLayerNorm::traits() const { return {.in_regions = InRegions::AsItIs, .keeps_rank = true}; }
 
 void FusedLayerNorm::run(Inputs inputs, Outputs outputs) const {
   if (inputs[kData].shape() == outputs[0].shape()) return norm_->run(inputs, outputs);

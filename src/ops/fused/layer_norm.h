@@ -13,6 +13,7 @@ class FusedLayerNorm final : public Op {
 
   std::vector<DType> result_types(InputTypes inputs) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  Traits traits() const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
  private:

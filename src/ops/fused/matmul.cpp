@@ -1,3 +1,4 @@
+#include "ir/traits.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/spec.h"
@@ -45,6 +46,10 @@ OpPtr FusedMatMul::with(ContractionParams common) const {
 std::vector<Shape> FusedMatMul::result_shapes(Inputs inputs) const {
   const BatchedProduct product = product_of(inputs);
   return {checked_result_shape(*this, inputs, product.result, product.columns)};
+}
+
+ShapeFacts FusedMatMul::result_facts(const InputFacts& inputs, std::size_t /*output*/) const {
+  return inputs.broadcast_from(kFirstEpilogueOperand, ShapeFacts::of_matmul(inputs[kData], inputs[kWeight]));
 }
 
 std::int64_t FusedMatMul::macs(Inputs inputs) const { return product_of(inputs).macs(); }

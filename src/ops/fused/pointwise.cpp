@@ -1,5 +1,6 @@
 #include "ops/fused/pointwise.h"
 
+#include "ir/traits.h"
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/spec.h"
 #include "ops/support/checks.h"
@@ -33,6 +34,10 @@ std::vector<DType> FusedPointwise::result_types(InputTypes inputs) const {
 
 std::vector<Shape> FusedPointwise::result_shapes(Inputs inputs) const {
   return {shape_after(params_.epilogue, inputs[0].shape(), inputs, 1)};
+}
+
+ShapeFacts FusedPointwise::result_facts(const InputFacts& inputs, std::size_t /*output*/) const {
+  return inputs.broadcast_from(1, inputs[0]);
 }
 
 void FusedPointwise::run(Inputs inputs, Outputs outputs) const {

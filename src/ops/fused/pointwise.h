@@ -22,6 +22,7 @@ class FusedPointwise final : public Op {
 
   std::vector<DType> result_types(InputTypes inputs) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
  private:

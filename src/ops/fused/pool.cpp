@@ -1,5 +1,6 @@
 #include "ops/fused/pool.h"
 
+#include "ir/traits.h"
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/spec.h"
 #include "ops/nn/pooling.h"
@@ -52,6 +53,8 @@ std::vector<Shape> FusedPool::result_shapes(Inputs inputs) const {
   const Geometry window = geometry(data);
   return {image_shape(data[0], data[1], window.output)};
 }
+
+Traits FusedPool::traits() const { return {.keeps_rank = true}; }
 
 void FusedPool::run(Inputs inputs, Outputs outputs) const {
   Tensor reals = inputs[0];

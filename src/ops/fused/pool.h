@@ -31,6 +31,7 @@ class FusedPool final : public Op {
 
   std::vector<DType> result_types(InputTypes inputs) const override;
   std::vector<Shape> result_shapes(Inputs inputs) const override;
+  Traits traits() const override;
   void run(Inputs inputs, Outputs outputs) const override;
 
  private:

@@ -19,9 +19,4 @@ void write_quantization(Attributes& attributes, const std::string& prefix,
                         const std::optional<Quantization>& quantization);
 std::optional<Quantization> read_quantization(OpReader& reader, const std::string& prefix);
 
-/// The type of a tensor that is quantized like this, or not at all.
-inline DType stored_type(const std::optional<Quantization>& quantization) {
-  return quantization ? quantization->type : DType::Float32;
-}
-
 }  // namespace blocq

@@ -77,8 +77,7 @@ void BatchedProduct::run(const Tensor& a, const Tensor& a_zero_point, const Tens
   };
   // A batch that shares one B is one tall matrix, which makes fuller tiles.
   const bool tall = b.rank() <= 2 && b_zero_shape.size() == 2 && a_zeros.size() == 1;
-  multiply({tall ? rows * element_count(batch) : rows, columns, depth, exact_depth(b, b_zeros)}, left, right,
-           sums);
+  multiply({tall ? rows * element_count(batch) : rows, columns, depth}, left, right, sums);
 }
 
 }  // namespace blocq

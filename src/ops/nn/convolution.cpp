@@ -172,8 +172,7 @@ void Convolution::run(const Tensor& data, const Tensor& data_zero_point, const W
   const Ints zero_points = zero_points_of(weight.zero_point);
   const Product product{.rows = weight_shape[0] / groups,
                         .columns = element_count(resolved.output),
-                        .depth = size_between(weight_shape, 1, std::ssize(weight_shape)),
-                        .exact_depth = exact_depth(weight.values, zero_points)};
+                        .depth = size_between(weight_shape, 1, std::ssize(weight_shape))};
   const auto filters = [&](const BlockRequest& request) {
     return weight.matrix(product.depth, zero_points, request.item % groups * product.rows)(request);
   };

@@ -94,7 +94,7 @@ class TileWorker {
       : product_(product), left_(left), right_(right), sums_(sums) {
     const auto rows = static_cast<std::size_t>(std::min(product.rows, kTileRows));
     const auto columns = static_cast<std::size_t>(std::min(product.columns, kMaxBlockSide));
-    const std::size_t line_bytes = std::min(product.depth, product.exact_depth) * element_size(sums.type());
+    const std::size_t line_bytes = std::min(product.depth, kMaxBlockSide) * element_size(sums.type());
     left_buffer_ = allocate(rows * line_bytes);
     right_buffer_ = allocate(columns * line_bytes);
     if (sums.type() == DType::Int32) partial_.resize(rows * columns);
@@ -104,8 +104,8 @@ class TileWorker {
     const std::int64_t first = (item * product_.rows + rows.begin) * product_.columns + columns.begin;
     const Tile tile{rows.size(), columns.size(), sums_.data<std::byte>() + first * element_size(sums_.type()),
                     product_.columns};
-    for (std::int64_t run = 0; run * product_.exact_depth < product_.depth; ++run) {
-      const Range depth = piece(run, product_.exact_depth, product_.depth);
+    for (std::int64_t run = 0; run * kMaxBlockSide < product_.depth; ++run) {
+      const Range depth = piece(run, kMaxBlockSide, product_.depth);
       const Block left = left_({item, rows, depth, true, left_buffer_.get()});
       const Block right = right_({item, columns, depth, false, right_buffer_.get()});
       if (sums_.type() == DType::Int32) {
@@ -187,20 +187,6 @@ Matrix Weight::matrix(std::int64_t depth, const Ints& zero_points, std::int64_t 
   if (channel_offsets.empty()) return {values, first_channel * depth, {depth}, {1}, zeros, step};
   return {values, 0,   {.table = channel_offsets.data() + first_channel}, {.table = depth_offsets.data()},
           zeros,  step};
-}
-
-std::int64_t exact_depth(const Tensor& weight, const Ints& zero_points) {
-  constexpr std::int64_t kLargestExactSum = 1 << 24;
-  constexpr std::int64_t kLargestData = 255;
-  static_assert(kLargestData * kLargestData * kMaxBlockSide <= kLargestExactSum);
-  if (weight.type() != DType::Int16) return kMaxBlockSide;
-  std::int64_t largest_weight = 1;
-  std::int64_t largest_zero_point = 0;
-  for (const std::int64_t value : weight.elements<std::int16_t>())
-    largest_weight = std::max(largest_weight, std::abs(value));
-  for (const std::int64_t value : zero_points)
-    largest_zero_point = std::max(largest_zero_point, std::abs(value));
-  return std::min(kMaxBlockSide, kLargestExactSum / (kLargestData * (largest_weight + largest_zero_point)));
 }
 
 }  // namespace blocq

@@ -34,12 +34,13 @@ struct BlockRequest {
 
 using BlockReader = FunctionRef<Block(const BlockRequest&)>;
 
+// Bytes are multiplied in float32, which must add up one block's depth of their products exactly.
+static_assert(kMaxBlockSide * 255 * 255 <= 1 << 24);
+
 struct Product {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   std::int64_t depth = 0;
-  /// The most terms that float32 adds up exactly.
-  std::int64_t exact_depth = kMaxBlockSide;
 };
 
 /// Fills `sums`, seen as [items, rows, columns]: int32 for 8-bit data, else the factors' own type.
@@ -56,7 +57,7 @@ struct Offsets {
   std::int64_t operator[](std::int64_t index) const { return table ? table[index] : index * stride; }
 };
 
-/// A factor that is stored as a matrix of uint8, int8, int16, uint64, float32 or float64.
+/// A factor that is stored as a matrix of uint8, int8, uint64, float32 or float64.
 struct Matrix {
   const Tensor& values;
   std::int64_t origin = 0;
@@ -84,9 +85,6 @@ struct Weight {
   Matrix matrix(std::int64_t depth, const Ints& zero_points, std::int64_t first_channel = 0) const;
 };
 
-/// Product::exact_depth for 8-bit data times this weight.
-std::int64_t exact_depth(const Tensor& weight, const Ints& zero_points);
-
 /// Calls `visit` with the tensor's elements as one of Matrix's types.
 template <class Visit>
 void visit_factor(const Tensor& tensor, Visit visit) {
@@ -95,8 +93,6 @@ void visit_factor(const Tensor& tensor, Visit visit) {
       return visit(tensor.data<std::uint8_t>());
     case DType::Int8:
       return visit(tensor.data<std::int8_t>());
-    case DType::Int16:
-      return visit(tensor.data<std::int16_t>());
     case DType::UInt64:
       return visit(tensor.data<std::uint64_t>());
     case DType::Float64:

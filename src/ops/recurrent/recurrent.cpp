@@ -1,3 +1,4 @@
+#include "ir/traits.h"
 #include "ops/recurrent/sweep.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
@@ -77,6 +78,8 @@ class Recurrent final : public Op {
     run_in_float(computing_type(inputs[kSequence].type()), inputs, outputs,
                  [&](Inputs converted, Outputs results) { sweep(params_, converted, results); });
   }
+
+  Traits traits() const override { return {.multiplies_weights = true}; }
 
  private:
   RecurrentParams params_;

@@ -95,14 +95,6 @@ TEST(FusedDense, RefusesAWeightThatIsNotStoredAsItsPackingSays) {
   EXPECT_THAT([&] { op.evaluate(inputs); }, ThrowsMessage<Error>(HasSubstr("[3, 10, 8]")));
 }
 
-TEST(FusedDense, SumsTheWidestInt16WeightsExactly) {
-  std::vector<Tensor> inputs(kFirstEpilogueOperand);
-  inputs[kData] = make_tensor({1, 101}, std::vector<std::uint8_t>(101, 255));
-  inputs[kWeight] = make_tensor({1, 101}, std::vector<std::int16_t>(101, 32767));
-  inputs[kWeightZeroPoint] = make_scalar<std::int16_t>(-32768);
-  EXPECT_EQ(integer_at(FusedDense({{.integer_result = true}}).evaluate(inputs)[0]), 101 * 255 * 65535);
-}
-
 TEST(FusedPointwise, BroadcastsEitherWay) {
   const FusedPointwise op({kBytes, {{Combine{}}, Quantization{DType::UInt8, 1, 10}}});
   const Tensor result = op.evaluate(
