@@ -6,17 +6,6 @@
 namespace blocq {
 namespace {
 
-std::vector<int> count_uses(const Graph& graph) {
-  std::vector<int> uses(graph.values.size());
-  for (const ValueId id : graph.outputs) ++uses[id];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) ++uses[id];
-    }
-  }
-  return uses;
-}
-
 std::optional<Layout> wanted_layout(const Node& node, const Tensor& weight, const KernelSelector& selector,
                                     const std::optional<Layout>& dense_layout) {
   const bool dense = node.as<FusedDense>() != nullptr;

@@ -9,8 +9,8 @@
 #include "base/dtype.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "partition/byte_shift.h"
 #include "partition/signedness.h"
-#include "partition/weight_transforms.h"
 
 namespace blocq {
 namespace {
@@ -169,11 +169,7 @@ class Legalizer {
       append_converter(value, entry->second, reader);
       return entry->second;
     }
-    Tensor result = shift_by_128(*constant);
-    // The padding must stay zero.
-    if (packing && result.size() != element_count(packing->logical_shape))
-      result = pack(crop(unpack(result, *packing), packing->logical_shape), packing->layout);
-    return entry->second = graph_.add_constant(graph_.values[value].name, std::move(result));
+    return entry->second = graph_.add_constant(graph_.values[value].name, shift_by_128(*constant, packing));
   }
 
   ValueId add_twin(ValueId value) {
@@ -217,10 +213,6 @@ class Legalizer {
 
 }  // namespace
 
-void legalize(Graph& graph, const Target& target) {
-  // Arm's dot product takes two operands of one type, and oneDNN's weights are always signed.
-  const bool same_type = target.architecture == Target::Architecture::Arm && arm_has_fast_int8(target);
-  Legalizer(graph, same_type ? DType::Int8 : DType::UInt8).run();
-}
+void legalize(Graph& graph, const KernelSelector& selector) { Legalizer(graph, selector.data_type()).run(); }
 
 }  // namespace blocq

@@ -7,8 +7,8 @@ namespace blocq {
 /// Matches patterns in a simplified graph into fused ops, merges those into the largest acyclic regions, and
 /// gives every node outside them a reason. The result does not depend on the CPU or on input shapes.
 ///
-/// Besides fused ops, a region may hold ONNX operators that run on their portable kernels: views, Transpose,
-/// Concat, Split, Slice, Pad, Resize, Softmax, LayerNormalization and DynamicQuantizeLinear.
+/// A region also spans the operators between its fused ops that state InRegions::AsItIs, so that their data
+/// keeps its type and its order in memory.
 void partition(Graph& graph);
 
 }  // namespace blocq

@@ -159,13 +159,15 @@ std::vector<QuantizedLayer> quantized_layers(const Graph& graph) {
 
 std::vector<QuantizationError> rank_quantization_errors(const Session& session, const Session& float_model,
                                                         const Feeds& feeds) {
-  std::vector<QuantizedLayer> unpaired = quantized_layers(session.model().portable);
+  const Graph quantized_graph = session.model().portable_with_weights();
+  const Graph float_graph = float_model.model().portable_with_weights();
+  std::vector<QuantizedLayer> unpaired = quantized_layers(quantized_graph);
   if (unpaired.empty()) fail("the model has no quantized conv or dense with constant weights to rank");
   std::vector<QuantizationError> errors;
-  run_twins(float_model.model(), feeds,
+  run_twins(float_model.model(), float_graph, feeds,
             [&](const Node& node, Inputs inputs, const std::vector<Tensor>& /*results*/) {
               if (inputs[kData].type() != DType::Float32) return;
-              for (const Layer& exact : layers_of(float_model.model().portable, node)) {
+              for (const Layer& exact : layers_of(float_graph, node)) {
                 const auto distance = [&](const QuantizedLayer& layer) {
                   return layer.distance_to(exact.weight);
                 };

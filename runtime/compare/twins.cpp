@@ -34,9 +34,9 @@ Graph isolate(const Graph& graph, const Node& node, Inputs inputs, std::vector<T
 std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs inputs, std::string& kernel) {
   std::vector<Tensor> feeds;
   Graph graph = isolate(model.portable, node, inputs, feeds);
-  legalize(graph, model.target);
-  const Program program(std::move(graph), model.target, Candidates(model.target, model.options),
-                        model.threads, model.memory_limit);
+  const Candidates candidates(model.target, model.options, model.portable);
+  legalize(graph, candidates);
+  const Program program(std::move(graph), model.target, candidates, model.threads, model.memory_limit);
   std::vector<Tensor> results(node.outputs.size());
   program.run(feeds, [&](std::size_t index, DType type, const Shape& shape) {
     return (results[index] = Tensor(type, shape)).data();
@@ -54,22 +54,26 @@ std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs i
 
 }  // namespace
 
-void run_twins(const Model& model, const Feeds& feeds, NodeObserver observe) {
+void run_twins(const Model& model, const Graph& graph, const Feeds& feeds, NodeObserver observe) {
   const std::vector<Tensor> inputs = ordered_feeds(model.inputs, feeds);
   check_inputs(model.inputs, inputs);
   const ThreadScope scope(model.threads);
   const MemoryBudget budget(model.memory_limit);
-  interpret(model.portable, inputs, observe);
+  interpret(graph, inputs, observe);
 }
 
 std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds) {
   std::vector<LayerComparison> layers;
-  run_twins(model, feeds, [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
-    if (node.region == kNoRegion) return;
-    LayerComparison& layer = layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
-    measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel), layer);
-    if (const auto* op = node.as<Contraction>()) layer.saturating_pairs = count_saturating_pairs(*op, inputs);
-  });
+  run_twins(model, model.portable_with_weights(), feeds,
+            [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
+              if (node.region == kNoRegion) return;
+              LayerComparison& layer =
+                  layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
+              measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel),
+                                 layer);
+              if (const auto* op = node.as<Contraction>())
+                layer.saturating_pairs = count_saturating_pairs(*op, inputs);
+            });
   return layers;
 }
 

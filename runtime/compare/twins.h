@@ -6,8 +6,8 @@
 
 namespace blocq {
 
-/// Checks the feeds, and runs the model's graph as it was before legalization on the portable kernels.
-void run_twins(const Model& model, const Feeds& feeds, NodeObserver observe);
+/// Checks the feeds, and runs `graph`, which is the model's portable_with_weights(), on the portable kernels.
+void run_twins(const Model& model, const Graph& graph, const Feeds& feeds, NodeObserver observe);
 
 std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds);
 

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <map>
 
 #include "base/dtype.h"
 #include "base/limits.h"
+#include "base/memory.h"
 #include "ir/registry.h"
 #include "runtime/compiled/attribute_kind.h"
 #include "runtime/compiled/compiled_file.h"
@@ -88,9 +90,24 @@ class Reader {
     const std::span<const std::byte> bytes = elements_.subspan(between(0, std::ssize(elements_)));
     if (element_count(shape) * element_size(element) > bytes.size())
       fail("a constant of shape ", shape, " runs past the end");
-    const Tensor view = Tensor::view(element, std::move(shape), bytes.data(), owner_);
+    const std::shared_ptr<const void> owner =
+        owner_of(bytes.first(element_count(shape) * element_size(element)));
+    const Tensor view = Tensor::view(element, std::move(shape), bytes.data(), owner);
     check_elements(view);
-    return owner_ && reinterpret_cast<std::uintptr_t>(bytes.data()) % kAlignment == 0 ? view : view.clone();
+    return owner ? view : view.clone();
+  }
+
+  /// Null if the elements must be copied. Each run has an owner of its own, so that a weight's pages are
+  /// freed once a kernel has replaced it.
+  std::shared_ptr<const void> owner_of(std::span<const std::byte> bytes) {
+    if (!owner_ || bytes.empty() || reinterpret_cast<std::uintptr_t>(bytes.data()) % kAlignment != 0)
+      return nullptr;
+    const std::byte* end = bytes.data() + bytes.size();
+    const auto next = runs_.upper_bound(bytes.data());
+    // Equal constants share a run. Blocq writes no other overlap.
+    if (next != runs_.end() && next->second.start < end)
+      return next->second.start == bytes.data() && next->first == end ? next->second.owner : nullptr;
+    return runs_.emplace(end, Run{bytes.data(), own_pages(bytes, owner_)}).first->second.owner;
   }
 
   Dim dim() { return {between(-1, INT64_MAX), text()}; }
@@ -160,9 +177,16 @@ class Reader {
     return result;
   }
 
+  struct Run {
+    const std::byte* start;
+    std::shared_ptr<const void> owner;
+  };
+
   std::span<const std::byte> rest_;
   std::span<const std::byte> elements_;
   std::shared_ptr<const void> owner_;
+  /// By where they end.
+  std::map<const std::byte*, Run> runs_;
   int depth_ = 0;
 };
 

@@ -5,11 +5,8 @@
 #include <cctype>
 #include <cstdlib>
 
-#include "base/parallel.h"
 #include "base/text.h"
-#include "runtime/dnnl/convolution.h"
-#include "runtime/dnnl/steps.h"
-#include "runtime/dnnl/threads.h"
+#include "runtime/dnnl/primitive.h"
 
 namespace blocq::onednn {
 namespace {
@@ -39,10 +36,6 @@ constexpr std::array<std::pair<std::string_view, Isa>, 12> kCapNames = {{
     {"avx10_2", Isa::Avx512CoreVnni},
     {"avx10_2_512", Isa::Avx512CoreVnni},
 }};
-
-/// Sizes at which to ask oneDNN for a layout before the real ones are known.
-constexpr std::int64_t kTypicalPixels = 14;
-constexpr std::int64_t kTypicalRows = 128;
 
 }  // namespace
 
@@ -84,45 +77,6 @@ void use_target(const Target& target) {
   if (effective == target.isa) return;
   fail("oneDNN already runs with instruction set ", to_string(effective),
        " in this process, and cannot change to ", to_string(target.isa));
-}
-
-Layout weight_layout(const Contraction& op, DType weight_type, const Shape& logical_shape,
-                     const Target& target) {
-  const bool dense = dynamic_cast<const FusedDense*>(&op) != nullptr;
-  Layout plain = Layout::plain(dense ? std::string(kDenseAxes) : conv_axes(logical_shape.size() - 2));
-  ConvProblem problem =
-      problem_of(op, weight_type == DType::Float32 ? DType::Float32 : DType::UInt8, logical_shape);
-  // These kernels read a form of their own, which is quickest to derive from the plain one.
-  if (problem.groups != 1 || problem.transposed || (problem.quantized() && !has_fast_int8(target)))
-    return plain;
-
-  use_target(target);
-  const Concurrency concurrency(thread_count());
-  for (std::size_t i = 3 - problem.rank; i < 3; ++i) {
-    Axis& axis = problem.axes[i];
-    axis.input = axis.output = dense ? kTypicalRows : kTypicalPixels;
-    axis.pad = axis.kernel / 2;
-  }
-  const dnnl::primitive_desc description = Convolution{problem, problem.data_type}.describe();
-  if (!is_direct(description)) return plain;
-  return layout_of(description.weights_desc(), problem, op).value_or(plain);
-}
-
-std::unique_ptr<Step> make_contraction_step(const StepRequest& request) {
-  const DType data = request.inputs[kData].type;
-  const DType weight = request.inputs[kWeight].type;
-  const bool signed_data_saturates =
-      data == DType::Int8 && request.target.architecture == Target::Architecture::X86;
-  if (data != DType::Float32 && (weight != DType::Int8 || signed_data_saturates))
-    fail("oneDNN cannot multiply ", data, " by ", weight, " exactly");
-
-  // A primitive is made for the number of threads that will run it.
-  const ThreadScope threads(request.threads);
-  const Concurrency concurrency(request.threads);
-  if (dynamic_cast<const FusedMatMul*>(request.op.get())) return make_matmul_step(request);
-  Terms terms(request);
-  std::unique_ptr<Step> step = try_post_op_step(request, terms);
-  return step ? std::move(step) : make_summed_step(request, terms);
 }
 
 }  // namespace blocq::onednn

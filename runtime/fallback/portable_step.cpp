@@ -32,7 +32,21 @@ class PortableStep final : public Step {
   Tensors tensors_;
 };
 
+class FallbackCandidate final : public Candidate {
+ public:
+  std::string name() const override { return "portable"; }
+  std::optional<double> cycles(const StepRequest& /*request*/, double /*to_beat*/) const override {
+    return 0;
+  }
+  std::unique_ptr<Step> make_step(const StepRequest& request) const override {
+    return make_portable_step(request.op, outlines_of(request.inputs), outlines_of(request.outputs),
+                              portable_kernel_name(*request.op));
+  }
+};
+
 }  // namespace
+
+std::unique_ptr<Candidate> fallback_candidate() { return std::make_unique<FallbackCandidate>(); }
 
 std::string portable_kernel_name(const Op& op) { return str("portable:", op.spec().type); }
 

@@ -9,7 +9,7 @@
 namespace blocq::own {
 namespace {
 
-bool is_forward_conv_or_dense(const Contraction& op) {
+bool is_forward_conv_or_dense(const Op& op) {
   const auto* conv = dynamic_cast<const FusedConv*>(&op);
   return conv ? !conv->params().transposed : dynamic_cast<const FusedDense*>(&op) != nullptr;
 }
@@ -19,13 +19,15 @@ class OwnCandidate final : public Candidate {
   OwnCandidate(const Microkernel& micro, Driver driver) : micro_(micro), driver_(std::move(driver)) {}
 
   std::string name() const override { return kernel_name(driver_.method, micro_); }
-  std::string_view family() const override { return micro_.name; }
+  std::string family() const override { return std::string(micro_.name); }
   bool runs_on(const Target& target) const override {
-    return has_all(cpu_features(target.isa), micro_.needs);
+    return micro_.needs == 0 || (target.architecture == Target::Architecture::X86 &&
+                                 has_all(cpu_features(target.isa), micro_.needs));
   }
+  std::optional<DType> data_type(const Target& /*target*/) const override { return DType::UInt8; }
 
   std::optional<double> cycles(const StepRequest& request, double to_beat) const override {
-    if (!is_forward_conv_or_dense(dynamic_cast<const Contraction&>(*request.op)) ||
+    if (!is_forward_conv_or_dense(*request.op) || !has_constant_weight(request) ||
         request.inputs[kData].type != DType::UInt8 || request.inputs[kWeight].type != DType::Int8) {
       return std::nullopt;
     }
@@ -34,6 +36,10 @@ class OwnCandidate final : public Candidate {
 
   std::unique_ptr<Step> make_step(const StepRequest& request) const override {
     return driver_.make_step(Layer(request, micro_, driver_.method));
+  }
+
+  void pack(const StepRequest& request) const override {
+    if (driver_.pack) driver_.pack(Layer(request, micro_, driver_.method));
   }
 
   std::optional<Layout> weight_layout(const WeightRequest& weight, const Target& /*target*/) const override {

@@ -4,73 +4,55 @@
 #include <limits>
 
 #include "base/dtype.h"
-#include "ops/fused/depth.h"
-#include "runtime/dnnl/module.h"
+#include "runtime/dnnl/candidate.h"
+#include "runtime/fallback/portable_step.h"
+#include "runtime/kernels/attention.h"
+#include "runtime/kernels/float_product.h"
 #include "runtime/kernels/own_candidates.h"
 
 namespace blocq {
 namespace {
-
-constexpr std::string_view kOneDnn = "dnnl";
-
-/// Whether a weight fills AMX's tiles, which hold 16 outputs by 64 terms, well enough to beat VNNI.
-bool fills_tiles(const Contraction& op, const Shape& weight) {
-  const auto* conv = dynamic_cast<const FusedConv*>(&op);
-  if (!conv && !dynamic_cast<const FusedDense*>(&op)) return true;
-  const std::int64_t group_outputs = weight[0] / (conv ? conv->params().groups : 1);
-  return group_outputs >= 16 && weight[1] >= 16 && element_count(weight) / weight[0] >= 64;
-}
-
-class OneDnnCandidate final : public Candidate {
- public:
-  enum class Layers : bool { All, LargeOnAmx };
-
-  explicit OneDnnCandidate(Layers layers) : only_large_(layers == Layers::LargeOnAmx) {}
-
-  std::string name() const override { return str(kOneDnn, only_large_ ? ":large" : ":any"); }
-  std::string_view family() const override { return kOneDnn; }
-  bool runs_on(const Target& target) const override {
-    return !only_large_ || target.isa == Isa::Avx512CoreAmx;
-  }
-
-  std::optional<double> cycles(const StepRequest& request, double /*to_beat*/) const override {
-    const auto& op = dynamic_cast<const Contraction&>(*request.op);
-    const Operand& data = request.inputs[kData];
-    if (needs_wide_sums(op, data.type, data.shape) ||
-        !takes(op, op.weight_shape(request.inputs[kWeight].shape)))
-      return std::nullopt;
-    // oneDNN chooses among its own kernels.
-    return 0;
-  }
-
-  std::unique_ptr<Step> make_step(const StepRequest& request) const override {
-    return onednn::make_contraction_step(request);
-  }
-
-  std::optional<Layout> weight_layout(const WeightRequest& weight, const Target& target) const override {
-    if (!takes(weight.op, weight.logical_shape)) return std::nullopt;
-    return onednn::weight_layout(weight.op, weight.type, weight.logical_shape, target);
-  }
-
- private:
-  bool takes(const Contraction& op, const Shape& weight) const {
-    return !only_large_ || fills_tiles(op, weight);
-  }
-
-  bool only_large_;
-};
 
 std::vector<std::unique_ptr<Candidate>> make_list() {
   std::vector<std::unique_ptr<Candidate>> list;
   const auto add_own = [&](const own::Microkernel& micro) {
     std::ranges::move(own::candidates_of(micro), std::back_inserter(list));
   };
-  list.push_back(std::make_unique<OneDnnCandidate>(OneDnnCandidate::Layers::LargeOnAmx));
+  list.push_back(own::attention_candidate());
+  list.push_back(own::float_product_candidate());
+  list.push_back(onednn::candidate_for_large_layers());
   for (const own::Microkernel* micro : own::vector_microkernels()) add_own(*micro);
-  list.push_back(std::make_unique<OneDnnCandidate>(OneDnnCandidate::Layers::All));
+  list.push_back(onednn::candidate_for_any_layer());
   // oneDNN leaves nothing that these take, so they run only when forced.
   add_own(own::kPortable);
+  list.push_back(fallback_candidate());
   return list;
+}
+
+/// Whether the model multiplies bytes, and leaves no float conv or dense to oneDNN, whose sums follow the
+/// CPU.
+bool promises_same_bits(const Graph& model) {
+  bool quantized = false;
+  for (const Node& node : model.nodes) {
+    if (node.region == kNoRegion || !node.as<Contraction>()) continue;
+    const bool bytes = is_8bit(model.type_of(node.inputs[kData]));
+    if (!bytes && !node.as<FusedMatMul>()) return false;
+    quantized |= bytes;
+  }
+  return quantized;
+}
+
+const Candidate& cheapest(const std::vector<const Candidate*>& list, const StepRequest& request) {
+  const Candidate* best = nullptr;
+  double fewest = std::numeric_limits<double>::infinity();
+  for (const Candidate* candidate : list) {
+    if (best && candidate->family() != best->family()) break;
+    const std::optional<double> cycles = candidate->cycles(request, fewest);
+    if (!cycles || *cycles >= fewest) continue;
+    best = candidate;
+    fewest = *cycles;
+  }
+  return best ? *best : *list.back();
 }
 
 }  // namespace
@@ -81,32 +63,39 @@ std::span<const std::unique_ptr<Candidate>> all_candidates() {
   return *list;
 }
 
-Candidates::Candidates(const Target& target, const Options& options, const std::string& forced)
+Candidates::Candidates(const Target& target, const Options& options, const Graph& model,
+                       const std::string& forced)
     : target_(target), required_(options.require_offload) {
+  const auto allowed = [&](const Candidate& candidate) {
+    if (!forced.empty()) return candidate.name() == forced || candidate.family() == forced;
+    if (candidate.name() == own::kFloatProduct) return promises_same_bits(model);
+    return options.int8_kernels == Int8Kernels::Auto || candidate.family() == onednn::kFamily ||
+           !candidate.data_type(target);
+  };
   for (const std::unique_ptr<Candidate>& candidate : all_candidates()) {
-    const bool allowed = forced.empty()
-                             ? options.int8_kernels == Int8Kernels::Auto || candidate->family() == kOneDnn
-                             : candidate->name() == forced || candidate->family() == forced;
-    if (allowed && candidate->runs_on(target)) list_.push_back(candidate.get());
+    if (candidate->runs_on(target) && allowed(*candidate)) list_.push_back(candidate.get());
   }
   if (list_.empty()) fail("no candidate called ", quote(forced), " runs on this CPU");
+  if (const Candidate* fallback = all_candidates().back().get(); list_.back() != fallback)
+    list_.push_back(fallback);
 }
 
-std::unique_ptr<Step> Candidates::bind(const StepRequest& request) const {
+Binding Candidates::bind(const StepRequest& request) const {
   for (std::vector<const Candidate*> left = list_;;) {
-    const Candidate* best = nullptr;
-    double fewest = std::numeric_limits<double>::infinity();
-    for (const Candidate* candidate : left) {
-      if (best && candidate->family() != best->family()) break;
-      const std::optional<double> cycles = candidate->cycles(request, fewest);
-      if (!cycles || *cycles >= fewest) continue;
-      best = candidate;
-      fewest = *cycles;
-    }
-    if (!best) return nullptr;
-    if (std::unique_ptr<Step> step = best->make_step(request)) return step;
+    const Candidate* best = &cheapest(left, request);
+    if (std::unique_ptr<Step> step = best->make_step(request)) return {std::move(step), best == list_.back()};
     std::erase(left, best);
   }
+}
+
+void Candidates::pack(const StepRequest& request) const { cheapest(list_, request).pack(request); }
+
+// A value may feed several layers, so all candidates for one CPU must agree.
+DType Candidates::data_type() const {
+  for (const Candidate* candidate : list_) {
+    if (const std::optional<DType> type = candidate->data_type(target_)) return *type;
+  }
+  return DType::UInt8;
 }
 
 Layout Candidates::weight_layout(const Contraction& op, DType weight_type, const Shape& logical_shape) const {

@@ -8,8 +8,8 @@
 
 #include "base/memory_budget.h"
 #include "blocq/session.h"
-#include "partition/report.h"
 #include "runtime/plan/arena.h"
+#include "runtime/plan/node_facts.h"
 #include "runtime/plan/pool.h"
 #include "runtime/step/step.h"
 

@@ -21,8 +21,10 @@ constexpr std::int64_t kLargestOptionalFold = 1024;
 
 class Planner {
  public:
-  Planner(const Graph& graph, const Segmentation& segmentation, const KernelContext& context)
+  Planner(const Graph& graph, const PackedWeights& weights, const Segmentation& segmentation,
+          const KernelContext& context)
       : graph_(graph),
+        weights_(weights),
         segmentation_(segmentation),
         context_(context),
         builder_(context.threads, context.memory_limit) {}
@@ -63,10 +65,17 @@ class Planner {
 
   void plan_node(std::size_t index, NodeFacts& facts) {
     const Node& node = graph_.nodes[index];
-    Lowering lowering{builder_, context_, node.op, tensors_of(node.inputs), {}, facts};
-    const std::vector<Tensor> inputs = lowering.input_tensors();
+    Lowering lowering{builder_, context_, node.op, tensors_of(node.inputs), {}, facts, weights_[index].get()};
+    if (lowering.weight) {
+      PlanTensor*& weight = lowering.inputs[kWeight];
+      weight = builder_.add_tensor(weight->type, weight->shape);
+    }
+    std::vector<Tensor> inputs = lowering.input_tensors();
     facts.planned = true;
-    if (segmentation_.shapes_need[index]) return fold(node, inputs, facts);
+    if (segmentation_.shapes_need[index]) {
+      if (lowering.weight) inputs[kWeight] = lowering.weight->stored();
+      return fold(node, inputs, facts);
+    }
 
     const std::vector<Shape> shapes = node.op->result_shapes(inputs);
     std::int64_t largest = 0;
@@ -115,6 +124,7 @@ class Planner {
   }
 
   const Graph& graph_;
+  const PackedWeights& weights_;
   const Segmentation& segmentation_;
   const KernelContext& context_;
   PlanBuilder builder_;
@@ -125,9 +135,10 @@ class Planner {
 
 }  // namespace
 
-std::unique_ptr<Plan> make_plan(const Graph& graph, const Segmentation& segmentation, const Segment& segment,
+std::unique_ptr<Plan> make_plan(const Graph& graph, const PackedWeights& weights,
+                                const Segmentation& segmentation, const Segment& segment,
                                 std::span<const Tensor> inputs, const KernelContext& context) {
-  return Planner(graph, segmentation, context).plan(segment, inputs);
+  return Planner(graph, weights, segmentation, context).plan(segment, inputs);
 }
 
 }  // namespace blocq

@@ -5,12 +5,14 @@
 
 #include "runtime/plan/lower/lowering.h"
 #include "runtime/plan/segment.h"
+#include "runtime/plan/weights.h"
 
 namespace blocq {
 
 /// Finds every shape of a segment from those of its inputs, computes its shape arithmetic, and lowers the
 /// other nodes to steps. It reads no elements of `inputs`.
-std::unique_ptr<Plan> make_plan(const Graph& graph, const Segmentation& segmentation, const Segment& segment,
+std::unique_ptr<Plan> make_plan(const Graph& graph, const PackedWeights& weights,
+                                const Segmentation& segmentation, const Segment& segment,
                                 std::span<const Tensor> inputs, const KernelContext& context);
 
 }  // namespace blocq

@@ -7,9 +7,9 @@
 #include "base/checkpoint.h"
 #include "base/parallel.h"
 #include "runtime/fallback/portable_step.h"
+#include "runtime/plan/early_packing.h"
 #include "runtime/plan/plan_cache.h"
 #include "runtime/plan/planner.h"
-#include "runtime/step/weight_store.h"
 
 namespace blocq {
 namespace {
@@ -67,15 +67,16 @@ void deliver(std::vector<Tensor> results, const OutputAllocator& allocate) {
 
 struct Program::Parts {
   Parts(Graph legal, const Target& target, Candidates candidates, int threads, std::uint64_t memory_limit)
-      : graph(std::move(legal)),
+      : weights(take_weights(legal)),
+        graph(std::move(legal)),
         segmentation(segment_graph(graph)),
         candidates(std::move(candidates)),
-        context{target, &this->candidates, threads, &weights, memory_limit},
+        context{target, &this->candidates, threads, memory_limit},
         plans(segmentation.segments.size()) {}
 
   std::shared_ptr<const Plan> plan_for(std::size_t segment, std::span<const Tensor> inputs) {
     return plans[segment].get(inputs, [&]() -> std::shared_ptr<const Plan> {
-      return make_plan(graph, segmentation, segmentation.segments[segment], inputs, context);
+      return make_plan(graph, weights, segmentation, segmentation.segments[segment], inputs, context);
     });
   }
 
@@ -115,10 +116,10 @@ struct Program::Parts {
     deliver(tensors.gather(graph.outputs), allocate);
   }
 
+  const PackedWeights weights;
   const Graph graph;
   const Segmentation segmentation;
   const Candidates candidates;
-  WeightStore weights;
   const KernelContext context;
   std::vector<PlanCache> plans;
   Pool<Arena> arenas;
@@ -132,6 +133,17 @@ Program::Program(Graph graph, const Target& target, Candidates candidates, int t
 Program::~Program() = default;
 
 const Graph& Program::graph() const { return parts_->graph; }
+
+const PackedWeights& Program::weights() const { return parts_->weights; }
+
+void Program::pack_unplanned(std::span<const NodeFacts> facts) const {
+  for (std::size_t i = 0; i < facts.size(); ++i) {
+    if (facts[i].planned || !parts_->weights[i]) continue;
+    checkpoint();
+    const Node& node = graph().nodes[i];
+    blaming(node, [&] { pack_early(graph(), node, *parts_->weights[i], parts_->context); });
+  }
+}
 
 void Program::run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
                   std::vector<StepProfile>* profile) const {

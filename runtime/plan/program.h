@@ -7,9 +7,10 @@
 #include "base/memory_budget.h"
 #include "blocq/session.h"
 #include "ir/graph.h"
-#include "partition/report.h"
-#include "partition/target.h"
 #include "runtime/plan/candidates.h"
+#include "runtime/plan/node_facts.h"
+#include "runtime/plan/weights.h"
+#include "runtime/step/target.h"
 
 namespace blocq {
 
@@ -22,13 +23,17 @@ class Program {
   Program& operator=(const Program&) = delete;
   ~Program();
 
+  /// Without the elements of weights().
   const Graph& graph() const;
+  const PackedWeights& weights() const;
 
   /// The caller has checked the inputs' types. Appends to `profile` if that is not null.
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
            std::vector<StepProfile>* profile = nullptr) const;
   /// Plans for these input shapes as far as data allows, and returns one entry per node.
   std::vector<NodeFacts> plan(const std::vector<Shape>& input_shapes) const;
+  /// Gives the weights of the nodes that have no plan the forms that their likely kernels read.
+  void pack_unplanned(std::span<const NodeFacts> facts) const;
 
  private:
   struct Parts;

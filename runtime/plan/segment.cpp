@@ -73,17 +73,10 @@ void connect(const Graph& graph, std::vector<Segment>& segments) {
 }  // namespace
 
 Segmentation segment_graph(const Graph& graph) {
-  Segmentation result{cut_at_dynamic_nodes(graph), std::vector<bool>(graph.nodes.size()),
-                      std::vector<int>(graph.values.size())};
+  Segmentation result{cut_at_dynamic_nodes(graph), std::vector<bool>(graph.nodes.size()), count_uses(graph)};
   std::vector<bool> value_needed(graph.values.size());
   for (const Segment& segment : result.segments) {
     if (!segment.dynamic) mark_needed_for_shapes(graph, segment, value_needed, result.shapes_need);
-  }
-  for (const ValueId id : graph.outputs) ++result.uses[id];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) ++result.uses[id];
-    }
   }
   if (result.whole()) {
     result.segments[0].inputs = graph.inputs;

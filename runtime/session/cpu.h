@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "partition/target.h"
+#include "runtime/step/target.h"
 
 namespace blocq {
 

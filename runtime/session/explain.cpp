@@ -1,5 +1,6 @@
 #include "runtime/session/explain.h"
 
+#include "runtime/report/report.h"
 #include "runtime/session/cpu.h"
 #include "runtime/session/feeds.h"
 

@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "partition/alter_layout.h"
 #include "partition/legalize.h"
+#include "runtime/report/report.h"
 #include "runtime/session/cpu.h"
 #include "runtime/session/feeds.h"
 
@@ -35,15 +36,24 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
 
   std::optional<Layout> dense_layout;
   if (options.dense_layout != "auto") dense_layout = Layout::parse(options.dense_layout, kDenseAxes);
-  const Candidates candidates(target, options, forced_candidate);
-  // Packing comes before legalization so that both graphs share the packed weights.
+  const Candidates candidates(target, options, portable, forced_candidate);
+  // Packing comes before legalization so that both graphs describe the same packed weights.
   alter_layout(portable, candidates, dense_layout);
   Graph legal = portable;
-  legalize(legal, target);
+  take_weights(portable);
+  legalize(legal, candidates);
   program = std::make_unique<const Program>(std::move(legal), target, candidates, threads, memory_limit);
 
-  if (const PlanningShapes declared = planning_shapes(inputs, {}); !declared.assumed)
-    program->plan(declared.shapes);
+  const PlanningShapes declared = planning_shapes(inputs, {});
+  program->pack_unplanned(declared.assumed ? std::vector<NodeFacts>(program->graph().nodes.size())
+                                           : program->plan(declared.shapes));
+}
+
+Graph Model::portable_with_weights() const {
+  const ThreadScope scope(threads);
+  Graph graph = portable;
+  put_back_weights(graph, program->weights());
+  return graph;
 }
 
 }  // namespace blocq

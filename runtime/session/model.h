@@ -5,8 +5,8 @@
 
 #include "blocq/options.h"
 #include "ir/graph.h"
-#include "partition/target.h"
 #include "runtime/plan/program.h"
+#include "runtime/step/target.h"
 
 namespace blocq {
 
@@ -21,13 +21,15 @@ struct Model {
   /// candidate, which leaves the layers that it does not take to the fallback.
   Model(Graph graph, const Options& options, const std::string& forced_candidate = {});
 
+  /// What a compiled file stores. Weights that kernels have replaced by their own forms are rebuilt.
+  Graph portable_with_weights() const;
+
   Options options;
   Target target;
   int threads = 1;
   std::uint64_t memory_limit = 0;
   std::vector<ValueInfo> inputs;
-  /// The graph before legalization, which is what a compiled file stores. It shares its weights with the
-  /// program.
+  /// The graph before legalization, with placeholders for the weights that the program holds.
   Graph portable;
   std::unique_ptr<const Program> program;
 };

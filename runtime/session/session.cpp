@@ -66,7 +66,7 @@ Explanation Session::explain(const InputShapes& shapes) const { return blocq::ex
 
 std::vector<std::byte> Session::serialize() const {
   const ThreadScope scope(model_->threads);
-  return write_compiled(model_->portable);
+  return write_compiled(model_->portable_with_weights());
 }
 
 void Session::save(const std::filesystem::path& path) const {

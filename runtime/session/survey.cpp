@@ -7,7 +7,7 @@
 #include "ir/traits.h"
 #include "ops/fused/contraction.h"
 #include "partition/partition.h"
-#include "partition/report.h"
+#include "runtime/report/report.h"
 #include "runtime/session/model.h"
 #include "simplify/simplify.h"
 

@@ -18,7 +18,7 @@ struct WeightRequest {
   const Shape& logical_shape;
 };
 
-/// One way to compute a conv, dense or matmul exactly. Its answers depend on the request alone, never on
+/// One way to compute a conv, dense, matmul or attention. Its answers depend on the request alone, never on
 /// timing.
 class Candidate {
  public:
@@ -27,16 +27,24 @@ class Candidate {
   /// By which a test forces it, such as "blocq:direct:avx2".
   virtual std::string name() const = 0;
   /// Candidates of one family compete by cost. Families take turns in the order of the list.
-  virtual std::string_view family() const = 0;
-  virtual bool runs_on(const Target& target) const = 0;
+  virtual std::string family() const { return name(); }
+  virtual bool runs_on(const Target& /*target*/) const { return true; }
+  /// The type of 8-bit data that it needs. Empty if it multiplies only floats, or takes either.
+  virtual std::optional<DType> data_type(const Target& /*target*/) const { return std::nullopt; }
+  /// The layout that it reads, or derives its own form from. Empty if it takes no such layer.
+  virtual std::optional<Layout> weight_layout(const WeightRequest& /*weight*/,
+                                              const Target& /*target*/) const {
+    return std::nullopt;
+  }
 
-  /// On one thread. Empty if it does not take the layer. Where the answer is above `to_beat` in any case, it
-  /// need not be exact.
+  /// On one thread. Empty if it does not take the layer. It need not be exact in a family of one, or where it
+  /// is above `to_beat` in any case.
   virtual std::optional<double> cycles(const StepRequest& request, double to_beat) const = 0;
   /// For a layer that it takes. Null if the weights, once packed, do not prove it exact.
   virtual std::unique_ptr<Step> make_step(const StepRequest& request) const = 0;
-  /// The layout that it reads, or derives its own form from. Empty if it takes no such layer.
-  virtual std::optional<Layout> weight_layout(const WeightRequest& weight, const Target& target) const = 0;
+  /// Derives the form of the weight that make_step() would, if that serves data of any size. The request has
+  /// no outputs.
+  virtual void pack(const StepRequest& /*request*/) const {}
 };
 
 }  // namespace blocq

@@ -65,19 +65,21 @@ std::optional<Requantization> form_of(const Epilogue& epilogue) {
   return result;
 }
 
-}  // namespace
-
-std::optional<Requantization> Requantization::of(const StepRequest& request) {
-  const auto form = form_of(dynamic_cast<const Contraction&>(*request.op).common().epilogue);
-  return form && can_fold(request, form->multiplier) ? form : std::nullopt;
-}
-
+/// Whether a contraction's scales and bias stay finite when each is multiplied by `multiplier` beforehand. If
+/// not, their sum could have the wrong sign, or none. A value that comes at run time may be any finite one.
 bool can_fold(const StepRequest& request, float multiplier) {
   const double scale =
       largest_magnitude(request.inputs[kDataScale], 1) * largest_magnitude(request.inputs[kWeightScale], 1);
   // Half leaves room for the roundings on the way.
   return multiplier == 1 ||
          std::max(scale, largest_magnitude(request.inputs[kBias], 0)) * multiplier <= kLargestFloat / 2;
+}
+
+}  // namespace
+
+std::optional<Requantization> Requantization::of(const StepRequest& request) {
+  const auto form = form_of(dynamic_cast<const Contraction&>(*request.op).common().epilogue);
+  return form && can_fold(request, form->multiplier) ? form : std::nullopt;
 }
 
 }  // namespace blocq

@@ -33,8 +33,4 @@ struct Requantization {
   static std::optional<Requantization> of(const StepRequest& request);
 };
 
-/// Whether a contraction's scales and bias stay finite when each is multiplied by `multiplier` beforehand. If
-/// not, their sum could have the wrong sign, or none. A value that comes at run time may be any finite one.
-bool can_fold(const StepRequest& request, float multiplier);
-
 }  // namespace blocq

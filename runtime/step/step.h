@@ -7,11 +7,11 @@
 
 #include "blocq/options.h"
 #include "ir/graph.h"
-#include "partition/target.h"
+#include "runtime/step/target.h"
 
 namespace blocq {
 
-class WeightStore;
+class PackedWeight;
 
 /// A step's input or output as it is when the plan is made.
 struct Operand {
@@ -24,21 +24,30 @@ struct Operand {
 
   bool present() const { return type != DType::Undefined; }
   std::size_t byte_size() const { return element_count(shape) * element_size(type); }
+  /// Without elements, as Op::result_shapes() takes it.
+  Tensor outline() const { return present() ? placeholder(type, shape) : Tensor(); }
 };
+
+inline std::vector<Tensor> outlines_of(const std::vector<Operand>& operands) {
+  std::vector<Tensor> outlines;
+  outlines.reserve(operands.size());
+  for (const Operand& operand : operands) outlines.push_back(operand.outline());
+  return outlines;
+}
 
 /// One node on concrete shapes, for a kernel to build a step from. No output is empty.
 ///
 /// The data, result and epilogue operands of a conv or pool are channels-last in memory; all else is
 /// row-major. A contraction has at least kFirstEpilogueOperand inputs, its reduction is not empty, and its
-/// epilogue operands have the result's shape. A conv's or dense's weight, weight scale, weight zero point and
-/// bias are constants of the model.
+/// epilogue operands have the result's shape.
 struct StepRequest {
   OpPtr op;
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   Target target;
   int threads = 1;
-  WeightStore* weights = nullptr;
+  /// Of a conv or dense, whose steps get the weight from here and not as an input.
+  PackedWeight* weight = nullptr;
 };
 
 /// What a step changes while it runs, such as oneDNN's memory objects. Overlapping calls each have their own.
@@ -66,7 +75,7 @@ struct StepArguments {
   }
 };
 
-/// A kernel bound to shapes and weights. It is immutable, and run() allocates nothing.
+/// A kernel bound to shapes and weights. It is immutable, and run() takes its memory from the arguments.
 class Step {
  public:
   virtual ~Step() = default;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "base/parallel.h"
@@ -15,6 +14,7 @@ struct WindowAxis {
   std::int64_t kernel = 1;
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
+  /// A negative one skips input.
   std::int64_t pad_begin = 0;
   std::int64_t pad_end = 0;
 
@@ -22,6 +22,8 @@ struct WindowAxis {
   std::int64_t start(std::int64_t position) const { return position * stride - pad_begin; }
   /// The input and padding that the windows cover.
   std::int64_t extent() const { return (output - 1) * stride + (kernel - 1) * dilation + 1; }
+  /// How far the last window passes the input; negative if it ends before.
+  std::int64_t overhang() const { return extent() - pad_begin - input; }
   /// The taps of an output that fall within [low, high).
   Range taps_within(std::int64_t position, std::int64_t low, std::int64_t high) const {
     const auto taps_before = [&](std::int64_t bound) {
@@ -41,12 +43,16 @@ struct Volume {
 
   Volume() = default;
   explicit Volume(const Geometry& geometry) {
-    const std::array<WindowAxis*, 3> axes = {&depth, &height, &width};
     for (std::size_t i = 0; i < geometry.rank(); ++i) {
-      *axes.at(axes.size() - geometry.rank() + i) = {
-          geometry.input[i],     geometry.output[i],     geometry.kernel[i],  geometry.strides[i],
-          geometry.dilations[i], geometry.pads_begin[i], geometry.pads_end[i]};
+      (*this)[3 - geometry.rank() + i] = {geometry.input[i],   geometry.output[i],    geometry.kernel[i],
+                                          geometry.strides[i], geometry.dilations[i], geometry.pads_begin[i],
+                                          geometry.pads_end[i]};
     }
+  }
+
+  WindowAxis& operator[](std::size_t axis) { return axis == 0 ? depth : axis == 1 ? height : width; }
+  const WindowAxis& operator[](std::size_t axis) const {
+    return axis == 0 ? depth : axis == 1 ? height : width;
   }
 
   /// Whether the window is 1-D or 2-D.

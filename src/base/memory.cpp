@@ -1,6 +1,7 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <cstdlib>
 
@@ -25,6 +26,15 @@ std::shared_ptr<std::byte> allocate(std::size_t bytes) {
 #endif
   return {static_cast<std::byte*>(memory),
           [charge = std::move(charge)](std::byte* block) { std::free(block); }};
+}
+
+std::shared_ptr<const void> own_pages(std::span<const std::byte> part, std::shared_ptr<const void> whole) {
+  return {part.data(), [part, whole = std::move(whole)](const void* /*start*/) {
+            static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+            void* first = const_cast<std::byte*>(part.data());
+            std::size_t size = part.size();
+            if (std::align(page, page, first, size)) madvise(first, size / page * page, MADV_DONTNEED);
+          }};
 }
 
 }  // namespace blocq

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 
 namespace blocq {
 
@@ -10,6 +11,10 @@ inline constexpr std::size_t kCacheLine = 64;
 /// Memory aligned to a cache line and not initialized. Throws an Error that gives the size if there is none,
 /// or if the thread's MemoryBudget has no room.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
+
+/// An owner for a part of an allocation that nothing else reads. When it goes, the part's whole pages return
+/// to the system, however long `whole` lives.
+std::shared_ptr<const void> own_pages(std::span<const std::byte> part, std::shared_ptr<const void> whole);
 
 template <class T>
 constexpr T divide_up(T value, std::type_identity_t<T> divisor) {

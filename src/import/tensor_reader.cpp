@@ -1,8 +1,5 @@
 #include "import/tensor_reader.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -98,14 +95,6 @@ std::uint64_t parse_size(const onnx::StringStringEntryProto& entry) {
   return size;
 }
 
-// Gives the whole pages within `bytes` back to the system. They stay addressable, and read as zeros.
-void release_pages(Bytes bytes) {
-  static const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  void* first = const_cast<std::byte*>(bytes.data());
-  std::size_t size = bytes.size();
-  if (std::align(page, page, first, size)) madvise(first, size / page * page, MADV_DONTNEED);
-}
-
 }  // namespace
 
 DType supported_dtype(std::int32_t onnx_type) {
@@ -151,8 +140,7 @@ Tensor TensorReader::read(const onnx::TensorProto& proto) {
 
 Tensor TensorReader::take_from_file(Bytes bytes, DType type, const Shape& shape) {
   if (!owner_ || bytes.size() < kSmallestKeptInPlace) return from_bytes(bytes, type, shape);
-  const std::shared_ptr<const void> pages(bytes.data(),
-                                          [bytes, file = owner_](const void*) { release_pages(bytes); });
+  const std::shared_ptr<const void> pages = own_pages(bytes, owner_);
   const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % element_size(type) == 0;
   if (!aligned || is_4bit(type) || type == DType::Bool) return from_bytes(bytes, type, shape);
   check_stored(type, shape, bytes.size(), stored_size(type, shape), "bytes of data");

@@ -62,6 +62,17 @@ void blaming(const Node& node, FunctionRef<void()> action) {
   }
 }
 
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.values.size());
+  for (const ValueId id : graph.outputs) ++uses[id];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue) ++uses[id];
+    }
+  }
+  return uses;
+}
+
 void remove_unused(Graph& graph) {
   std::vector<bool> used(graph.values.size());
   for (const ValueId id : graph.outputs) used[id] = true;

@@ -79,6 +79,9 @@ std::string describe(const Node& node);
 /// Runs `action`, and puts describe(node) in front of any error, lack of memory included.
 void blaming(const Node& node, FunctionRef<void()> action);
 
+/// For each value, how many inputs of nodes and outputs of the graph name it.
+std::vector<int> count_uses(const Graph& graph);
+
 /// Checks order, single definition and types, and throws an error that names the node or value.
 void verify(const Graph& graph);
 /// Drops nodes that no output needs and values that nothing uses, which renumbers the values.

@@ -276,9 +276,11 @@ Driver direct_driver(Arithmetic arithmetic) {
     if (arithmetic != Arithmetic::SplitPairs || without_outliers >= to_beat) return without_outliers;
     return direct_cycles(layer, arithmetic, outlier_share(layer));
   };
-  return {std::string(method_name(arithmetic)), cycles, [=](const Layer& layer) {
+  return {std::string(method_name(arithmetic)), cycles,
+          [=](const Layer& layer) {
             return std::make_unique<DirectStep>(layer, arithmetic, direct_weights(layer, arithmetic));
-          }};
+          },
+          [=](const Layer& layer) { direct_weights(layer, arithmetic); }};
 }
 
 }  // namespace blocq::own

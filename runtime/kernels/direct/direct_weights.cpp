@@ -40,14 +40,14 @@ DirectWeights panels_of(const Layer& layer, Arithmetic arithmetic) {
   DirectWeights weights{.layout = layer.blocked_layout(widened ? "16o2i" : "16o4i"),
                         .panel_stride = runs.count * runs.steps * kPanelStepBytes,
                         .panels_per_group = divide_up(layer.group_outputs(), kPanelColumns)};
-  const std::optional<Packing>& packing = layer.op.common().packing;
+  const std::optional<Packing>& packing = layer.weight().packing();
   const std::string stored_layout = packing && !widened ? packing->layout.text() : "";
   const bool same_padding = (runs.taps_per_run == 1 || layer.group_inputs() % kStepBytes == 0) &&
                             (layer.groups == 1 || layer.group_outputs() % kPanelColumns == 0);
   if (same_padding && stored_layout == weights.layout) {
-    weights.panels = layer.stored_weight();
+    weights.panels = layer.weight().stored();
   } else if (stored_layout == "CN16n4c") {
-    weights.panels = layer.stored_weight();
+    weights.panels = layer.weight().stored();
     weights.layout = stored_layout;
     weights.panel_stride = kPanelStepBytes;
     weights.step_stride = weights.panels_per_group * kPanelStepBytes;
@@ -55,7 +55,7 @@ DirectWeights panels_of(const Layer& layer, Arithmetic arithmetic) {
     weights.panels = pack(as_matrix<std::int16_t>(layer, layer.centred_weight(), runs),
                           Layout::parse("NC16n2c", kDenseAxes));
   } else {
-    const Tensor logical = layer.op.logical_weight(layer.stored_weight());
+    const Tensor logical = layer.weight().logical();
     weights.panels = pack(as_matrix<std::int8_t>(layer, logical, runs), Layout::parse("NC16n4c", kDenseAxes));
   }
   return weights;
@@ -189,6 +189,42 @@ DirectWeights bound_bursts(const Layer& layer, DirectWeights weights) {
   return weights;
 }
 
+// The reverse of all the above, for one output.
+void read_filter(const LayerShape& shape, Arithmetic arithmetic, const DirectWeights& weights,
+                 std::int64_t output, std::int32_t zero_point, std::int8_t* filter) {
+  const Runs runs(shape, arithmetic);
+  const std::int64_t column = output % shape.group_outputs() % kPanelColumns;
+  const std::int64_t panel = output / shape.group_outputs() * weights.panels_per_group +
+                             output % shape.group_outputs() / kPanelColumns;
+  const std::byte* first =
+      weights.panels.data<std::byte>() + panel * weights.panel_stride + column * kStepBytes;
+  const auto weight_at = [&](std::int64_t run, std::int64_t element) {
+    const std::int64_t byte = element * element_bytes(arithmetic);
+    const std::byte* place =
+        first + (run * runs.steps + byte / kStepBytes) * weights.step_stride + byte % kStepBytes;
+    // Of a widened weight, the low byte is enough.
+    const int change = arithmetic == Arithmetic::Widened ? zero_point : weights.centred ? 128 : 0;
+    return static_cast<std::int8_t>(std::to_integer<int>(*place) + change);
+  };
+  const std::int64_t inputs = shape.group_inputs();
+  const std::int64_t taps = shape.volume.taps();
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    const std::int64_t run = tap / runs.taps_per_run;
+    const std::int64_t start = tap % runs.taps_per_run * inputs;
+    for (std::int64_t input = 0; input < inputs; ++input)
+      filter[input * taps + tap] = weight_at(run, start + input);
+  }
+  if (arithmetic != Arithmetic::SplitPairs) return;
+  for (const ExtraStep& extra : weights.extra_steps[2 * panel + column / kHalfPanelColumns]) {
+    for (std::int64_t pair = 0; pair < 2; ++pair) {
+      const std::int64_t element = extra.step * kStepBytes + 2 * pair + 1;
+      if (const std::int16_t outlier = extra.weights[column % kHalfPanelColumns * 2 + pair]; outlier != 0)
+        filter[element % inputs * taps + extra.run * runs.taps_per_run + element / inputs] =
+            static_cast<std::int8_t>(outlier);
+    }
+  }
+}
+
 }  // namespace
 
 Runs::Runs(const LayerShape& shape, Arithmetic arithmetic)
@@ -201,24 +237,26 @@ std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmet
   const std::string form =
       str("direct ", static_cast<int>(arithmetic), ' ', Runs(layer, arithmetic).taps_per_run,
           arithmetic == Arithmetic::BoundedPairs && layer.has_data_zero_point() ? " centred" : "");
-  return layer.derived<DirectWeights>(form, [&] {
-    if (arithmetic == Arithmetic::SplitPairs)
-      return split_outliers(layer, *direct_weights(layer, Arithmetic::Quads));
-    if (arithmetic == Arithmetic::BoundedPairs)
-      return bound_bursts(layer, *direct_weights(layer, Arithmetic::Quads));
+  std::shared_ptr<const DirectWeights> derived = layer.derived<DirectWeights>(form, [&] {
     DirectWeights weights = panels_of(layer, arithmetic);
-    if (arithmetic == Arithmetic::Quads) weights.sums = sums_of(layer, weights);
+    if (arithmetic != Arithmetic::Widened) weights.sums = sums_of(layer, weights);
+    if (arithmetic == Arithmetic::SplitPairs) return split_outliers(layer, std::move(weights));
+    if (arithmetic == Arithmetic::BoundedPairs) return bound_bursts(layer, std::move(weights));
     return weights;
   });
+  layer.hand_over([shape = static_cast<const LayerShape&>(layer), arithmetic, derived](auto... where) {
+    read_filter(shape, arithmetic, *derived, where...);
+  });
+  return derived;
 }
 
 double outlier_share(const Layer& layer) {
   const Runs runs(layer, Arithmetic::SplitPairs);
   return *layer.derived<double>(str("outliers ", runs.taps_per_run), [&] {
-    const std::shared_ptr<const DirectWeights> weights = direct_weights(layer, Arithmetic::Quads);
-    std::vector<std::int64_t> counts(layer.groups * weights->panels_per_group);
+    const DirectWeights weights = panels_of(layer, Arithmetic::Quads);
+    std::vector<std::int64_t> counts(layer.groups * weights.panels_per_group);
     for_each_step(
-        layer, *weights, [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* step_weights) {
+        layer, weights, [&](std::int64_t panel, std::int64_t /*step*/, const std::int8_t* step_weights) {
           counts[panel] += int{has_outlier(step_weights)} + int{has_outlier(step_weights + kHalfStepBytes)};
         });
     double total = 0;

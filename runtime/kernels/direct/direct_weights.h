@@ -39,7 +39,7 @@ struct DirectWeights {
   bool centred = false;
 };
 
-/// Reads the stored weight where it is if its layout allows.
+/// Reads the stored weight where it is if its layout and the arithmetic allow, and otherwise replaces it.
 std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic);
 
 /// The extra steps that splitting outliers would add, as a share of all steps.

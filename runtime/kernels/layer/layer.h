@@ -5,28 +5,11 @@
 #include <optional>
 #include <string>
 
-#include "ops/fused/contraction.h"
 #include "runtime/micro/microkernel.h"
-#include "runtime/step/step.h"
-#include "runtime/step/volume.h"
-#include "runtime/step/weight_store.h"
+#include "runtime/step/layer_shape.h"
+#include "runtime/step/packed_weight.h"
 
 namespace blocq::own {
-
-/// The sizes of a conv, or of a dense layer seen as a conv over a batch of single pixels.
-struct LayerShape {
-  Volume volume;
-  std::int64_t batch = 1;
-  std::int64_t groups = 1;
-  /// Of all groups.
-  std::int64_t inputs = 0;
-  std::int64_t outputs = 0;
-
-  std::int64_t group_inputs() const { return inputs / groups; }
-  std::int64_t group_outputs() const { return outputs / groups; }
-  bool is_depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
-  std::int64_t rows() const { return batch * volume.output_pixels(); }
-};
 
 /// A legalized conv or dense, uint8 data by int8 weights, while its step is chosen and built.
 struct Layer : LayerShape {
@@ -39,7 +22,7 @@ struct Layer : LayerShape {
   std::string_view method;
 
   bool has_data_zero_point() const { return request.inputs[kDataZeroPoint].present(); }
-  const Tensor& stored_weight() const { return request.inputs[kWeight].constant; }
+  PackedWeight& weight() const { return *request.weight; }
   const Tensor& weight_zero_point() const { return request.inputs[kWeightZeroPoint].constant; }
   std::int32_t weight_zero_point(std::int64_t output) const;
   /// [outputs, inputs of a group, taps] as int16, with the zero points subtracted.
@@ -51,9 +34,13 @@ struct Layer : LayerShape {
   /// A form of the weight, derived once for all plans.
   template <class T, class Make>
   std::shared_ptr<const T> derived(const std::string& form, const Make& make) const {
-    return request.weights->get<T>({&stored_weight(), &weight_zero_point()}, str("own ", groups, ' ', form),
-                                   make);
+    return weight().form<T>(weight_zero_point(), str("own ", groups, ' ', form), make);
   }
+
+  /// Writes one output's weights as the model has them, [inputs of a group, taps], given its zero point.
+  using FilterReader = std::function<void(std::int64_t output, std::int32_t zero_point, std::int8_t* filter)>;
+  /// PackedWeight::hand_over() to a form that `read` keeps alive.
+  void hand_over(FilterReader read) const;
 };
 
 /// The portable loops around a microkernel that make it a kernel for some layers. Its functions are
@@ -63,6 +50,8 @@ struct Driver {
   std::string method;
   std::function<std::optional<double>(const Layer&, double to_beat)> cycles;
   std::function<std::unique_ptr<Step>(const Layer&)> make_step;
+  /// Empty unless its form of the weight serves data of any size.
+  std::function<void(const Layer&)> pack;
 };
 
 inline std::string kernel_name(std::string_view method, const Microkernel& micro) {

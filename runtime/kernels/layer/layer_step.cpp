@@ -13,19 +13,8 @@ LayerStep::LayerStep(const Layer& layer, std::string kernel_layout)
       micro_(layer.micro),
       kernel_(kernel_name(layer.method, layer.micro)),
       kernel_layout_(std::move(kernel_layout)),
-      epilogue_(layer.op.common().epilogue),
-      requantization_(Requantization::of(layer.request)),
-      integer_result_(layer.op.common().integer_result),
-      scales_(layer.request, layer.outputs),
-      output_stride_(layer.outputs) {
-  if (layer.request.outputs.size() == 1) return;
-  for (const Operand& output : layer.request.outputs) widths_.push_back(output.shape.back());
-}
-
-bool LayerStep::set_output_stride(std::int64_t elements) {
-  output_stride_ = elements;
-  return true;
-}
+      finisher_(layer.request, layer.outputs),
+      scales_(layer.request, layer.outputs) {}
 
 void LayerStep::correct_for_data_zero_point(const Layer& layer,
                                             const std::vector<std::int32_t>& weight_sums) {
@@ -55,44 +44,15 @@ SumScaling LayerStep::scaling(const StepArguments& arguments, std::uint8_t centr
   return scaling;
 }
 
-void LayerStep::finish(const StepArguments& arguments, const SumScaling& scaling,
-                       const Tile<std::int32_t>& tile) const {
-  if (widths_.empty()) {
-    return finish_part(
-        scaling, tile,
-        {arguments.outputs[0], output_stride_, 0, arguments.inputs + kFirstEpilogueOperand, shape_.outputs});
-  }
-  std::int64_t first = 0;
-  for (std::size_t output = 0; output < widths_.size(); first += widths_[output++]) {
-    Tile<std::int32_t> part = tile;
-    part.first_column = std::max(tile.first_column, first);
-    part.columns = std::min(tile.first_column + tile.columns, first + widths_[output]) - part.first_column;
-    if (part.columns <= 0) continue;
-    part.values += part.first_column - tile.first_column;
-    finish_part(scaling, part, {arguments.outputs[output], widths_[output], first});
-  }
-}
-
-void LayerStep::finish_part(const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                            const Destination& destination) const {
-  if (requantization_) {
-    requantize_sums(*requantization_, epilogue_.table, scaling, tile, destination);
-  } else if (integer_result_) {
-    store_sums(scaling, tile, destination);
-  } else {
-    finish_sums(epilogue_, scaling, tile, destination);
-  }
-}
-
 ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScaling& scaling,
                                   const Tile<std::int32_t>& tile) const {
-  const Requantization form = requantization_.value_or(Requantization());
+  const Requantization form = finisher_.requantization().value_or(Requantization());
   ByteOutput bytes;
   bytes.form = form;
   bytes.columns = tile.columns;
-  bytes.output_stride = output_stride_;
-  bytes.output =
-      static_cast<std::uint8_t*>(arguments.outputs[0]) + tile.first_row * output_stride_ + tile.first_column;
+  bytes.output_stride = finisher_.output_stride();
+  bytes.output = static_cast<std::uint8_t*>(arguments.outputs[0]) + tile.first_row * bytes.output_stride +
+                 tile.first_column;
   if (form.has_residual) {
     bytes.residual_stride = shape_.outputs;
     bytes.residual = static_cast<const std::uint8_t*>(arguments.inputs[kFirstEpilogueOperand]) +
@@ -112,7 +72,8 @@ ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScali
 }
 
 void LayerStep::apply_table(const ByteOutput& bytes, std::int64_t rows) const {
-  if (epilogue_.table) look_up_rows(*epilogue_.table, bytes.output, bytes.output_stride, rows, bytes.columns);
+  if (const std::optional<LookupTable>& table = finisher_.epilogue().table)
+    look_up_rows(*table, bytes.output, bytes.output_stride, rows, bytes.columns);
 }
 
 int threads_for(const Layer& layer, double cycles) {

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/finisher.h"
 #include "runtime/kernels/layer/layer.h"
 #include "runtime/micro/byte_output.h"
-#include "runtime/step/requantization.h"
 
 namespace blocq::own {
 
@@ -18,7 +16,7 @@ class LayerStep : public Step {
  public:
   std::string kernel() const final { return kernel_; }
   std::string kernel_layout() const final { return kernel_layout_; }
-  bool set_output_stride(std::int64_t elements) final;
+  bool set_output_stride(std::int64_t elements) final { return finisher_.set_output_stride(elements); }
 
  protected:
   LayerStep(const Layer& layer, std::string kernel_layout);
@@ -36,11 +34,16 @@ class LayerStep : public Step {
   SumScaling scaling(const StepArguments& arguments, std::uint8_t centre = 0) const;
   /// Applies the epilogue and stores the result.
   void finish(const StepArguments& arguments, const SumScaling& scaling,
-              const Tile<std::int32_t>& tile) const;
+              const Tile<std::int32_t>& tile) const {
+    finisher_.finish(arguments, scaling, tile);
+  }
 
   /// Whether the epilogue is simple enough for a kernel to apply it in its registers.
-  bool can_store_bytes() const { return requantization_ && !requantization_->clamps_low && widths_.empty(); }
-  bool has_residual() const { return epilogue_.operand_count() > 0; }
+  bool can_store_bytes() const {
+    const std::optional<Requantization>& form = finisher_.requantization();
+    return form && !form->clamps_low && finisher_.has_one_output();
+  }
+  bool has_residual() const { return finisher_.epilogue().operand_count() > 0; }
   /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
   ByteOutput byte_output(const StepArguments& arguments, const SumScaling& scaling,
                          const Tile<std::int32_t>& tile) const;
@@ -50,20 +53,12 @@ class LayerStep : public Step {
   const Microkernel& micro_;
 
  private:
-  void finish_part(const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                   const Destination& destination) const;
-
   std::string kernel_;
   std::string kernel_layout_;
-  Epilogue epilogue_;
-  std::optional<Requantization> requantization_;
-  bool integer_result_;
+  Finisher finisher_;
   ColumnScales scales_;
   std::vector<std::int32_t> offsets_;
   std::vector<std::int32_t> row_factors_;
-  /// Of each output of a merged dense; otherwise empty.
-  std::vector<std::int64_t> widths_;
-  std::int64_t output_stride_;
 };
 
 /// How many of the request's threads this much work is worth, in cycles.

@@ -111,11 +111,49 @@ WinogradWeights transform_weights(const Layer& layer, int tile) {
   return fits ? std::move(weights) : WinogradWeights();
 }
 
+/// A tap along one axis is (point `plus` - point `minus`) / divisor, where -1 names no point.
+struct TapFromPoints {
+  int plus;
+  int minus;
+  int divisor;
+};
+constexpr std::array<TapFromPoints, 3> kFromTilesOf2 = {{{0, -1, 2}, {1, 2, 2}, {3, -1, 2}}};
+constexpr std::array<TapFromPoints, 3> kFromTilesOf4 = {{{0, -1, 6}, {2, 1, 8}, {5, -1, 6}}};
+
+// The reverse of transform_weights(), for one output.
+void read_filter(const Tensor& panels, int tile, std::int64_t output, std::int32_t zero_point,
+                 std::int8_t* filter) {
+  const std::int64_t points = panels.shape()[1];
+  const std::int64_t steps = panels.shape()[3];
+  const std::int64_t panel = output / kPanelColumns;
+  const std::int16_t* first =
+      panels.data<std::int16_t>() + output % kPanelColumns * 2 +
+      (panel / kBlockPanels * points * kBlockPanels + panel % kBlockPanels) * steps * kStepWeights;
+  const std::array<TapFromPoints, 3>& taps = tile == 2 ? kFromTilesOf2 : kFromTilesOf4;
+  for (std::int64_t input = 0; input < 2 * steps; ++input) {
+    const auto point = [&](std::int64_t y, std::int64_t x) {
+      return y < 0 || x < 0 ? 0
+                            : first[((y * (tile + 2) + x) * kBlockPanels * steps + input / 2) * kStepWeights +
+                                    input % 2];
+    };
+    for (const TapFromPoints& y : taps) {
+      for (const TapFromPoints& x : taps) {
+        const int scaled =
+            point(y.plus, x.plus) - point(y.plus, x.minus) - point(y.minus, x.plus) + point(y.minus, x.minus);
+        *filter++ = static_cast<std::int8_t>(scaled / (y.divisor * x.divisor) + zero_point);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::shared_ptr<const WinogradWeights> winograd_weights(const Layer& layer, int tile) {
-  return layer.derived<WinogradWeights>(str("winograd ", tile),
-                                        [&] { return transform_weights(layer, tile); });
+  auto weights =
+      layer.derived<WinogradWeights>(str("winograd ", tile), [&] { return transform_weights(layer, tile); });
+  if (weights->panels.defined())
+    layer.hand_over([panels = weights->panels, tile](auto... where) { read_filter(panels, tile, where...); });
+  return weights;
 }
 
 }  // namespace blocq::own

@@ -15,16 +15,17 @@ void lower_to_portable(const Lowering& node, Order order) {
   std::vector<Tensor> outputs;
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
-  for (PlanTensor* input : node.inputs) {
+  for (const PlanTensor* input : node.inputs) {
     const Order input_order = inputs.empty() ? order : Order::RowMajor;
+    reads.push_back(node.read(inputs.size(), input_order));
     inputs.push_back(input->present() ? placeholder(input->type, memory_shape(input->shape, input_order))
                                       : Tensor());
-    reads.push_back(node.builder.read(*input, input_order));
   }
   for (PlanTensor* output : node.outputs) {
     outputs.push_back(placeholder(output->type, memory_shape(output->shape, order)));
     writes.push_back(node.builder.write(*output, order));
   }
+  node.facts.on_fallback = true;
   node.add_step(
       make_portable_step(node.op, std::move(inputs), std::move(outputs), portable_kernel_name(*node.op)),
       std::move(reads), std::move(writes));

@@ -1,5 +1,8 @@
 #include "runtime/plan/lower/lowering.h"
 
+#include "ops/fused/contraction.h"
+#include "runtime/step/packed_weight.h"
+
 namespace blocq {
 
 std::vector<Tensor> Lowering::input_tensors() const {
@@ -13,14 +16,19 @@ std::vector<Tensor> Lowering::input_tensors() const {
 }
 
 StepRequest Lowering::request() const {
-  StepRequest request{op, {}, {}, context.target, context.threads, context.weights};
+  StepRequest request{op, {}, {}, context.target, context.threads, weight};
   for (const PlanTensor* input : inputs) {
-    // The weight store keeps what it derives for good, so it must not see constants that each plan makes
+    // A weight keeps its forms for good, so it must not see constants that each plan makes
     // anew.
     request.inputs.push_back({input->type, input->shape, input->folded ? Tensor() : input->constant});
   }
   for (const PlanTensor* output : outputs) request.outputs.push_back({output->type, output->shape, {}});
   return request;
+}
+
+BufferId Lowering::read(std::size_t input, Order order) const {
+  return builder.read(weight && input == kWeight ? *builder.add_constant(weight->stored()) : *inputs[input],
+                      order);
 }
 
 void Lowering::add_step(std::unique_ptr<Step> step, Order order) const {

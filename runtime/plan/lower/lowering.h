@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "partition/report.h"
 #include "runtime/plan/builder.h"
+#include "runtime/plan/node_facts.h"
 
 namespace blocq {
 
@@ -14,7 +14,6 @@ struct KernelContext {
   Target target;
   const Candidates* candidates = nullptr;
   int threads = 1;
-  WeightStore* weights = nullptr;
   std::uint64_t memory_limit = kNoMemoryLimit;
 };
 
@@ -27,10 +26,14 @@ struct Lowering {
   std::vector<PlanTensor*> outputs;
   /// The first step that is added tells the node's kernel.
   NodeFacts& facts;
+  /// Of a conv or dense in a region, whose weight input then has no elements.
+  PackedWeight* weight = nullptr;
 
   /// The inputs as Op::result_shapes() takes them.
   std::vector<Tensor> input_tensors() const;
   StepRequest request() const;
+  /// As PlanBuilder::read(), but also for the weight.
+  BufferId read(std::size_t input, Order order) const;
   /// Adds a step that reads and writes every tensor in one order.
   void add_step(std::unique_ptr<Step> step, Order order) const;
   void add_step(std::unique_ptr<Step> step, std::vector<BufferId> reads, std::vector<BufferId> writes) const;

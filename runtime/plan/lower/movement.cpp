@@ -94,6 +94,8 @@ bool lower_channels_last(Lowering node) {
 
 }  // namespace
 
+bool moves_in_region(const Op& op) { return op.is_view() || op.is("Concat") || op.is("Transpose"); }
+
 bool lower_movement(const Lowering& node) {
   if (node.op->is("Concat")) {
     lower_concat(node);

@@ -8,4 +8,7 @@ namespace blocq {
 /// memory, or moves nothing at all. Returns false if it has no better way than the fallback's.
 bool lower_movement(const Lowering& node);
 
+/// Whether a region may do the operator's work by placing tensors, without its portable kernel.
+bool moves_in_region(const Op& op);
+
 }  // namespace blocq

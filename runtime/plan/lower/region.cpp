@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/fused/contraction.h"
+#include "ops/fused/depth.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "runtime/kernels/pointwise.h"
@@ -74,34 +75,42 @@ bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   std::vector<PlanTensor*> tail_inputs = {between};
   tail_inputs.insert(tail_inputs.end(), operand, node.inputs.end());
 
-  lower_in_region(
-      {node.builder, node.context, op.with(head), {node.inputs.begin(), operand}, {between}, node.facts});
+  lower_in_region({node.builder,
+                   node.context,
+                   op.with(head),
+                   {node.inputs.begin(), operand},
+                   {between},
+                   node.facts,
+                   node.weight});
   lower_in_region({node.builder, node.context, std::make_shared<FusedPointwise>(tail), tail_inputs,
                    node.outputs, node.facts});
   return true;
 }
 
-void lower_contraction(Lowering node, const Contraction& op) {
-  while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
-  if (lower_with_cut_epilogue(node, op)) return;
-  std::unique_ptr<Step> step = node.context.candidates->bind(node.request());
-  if (!step) {
-    if (node.context.candidates->required())
-      fail("offloading is required, but this would run on the fallback: ", why_unbound(node.facts));
-    node.facts.unbound = true;
-    return lower_to_fallback(node);
-  }
+void lower_to_candidate(const Lowering& node) {
+  Binding binding = node.context.candidates->bind(node.request());
+  node.facts.on_fallback = binding.on_fallback;
+  if (binding.on_fallback && node.context.candidates->required())
+    fail("offloading is required, but this would run on the fallback: ",
+         why_on_fallback(*node.op, node.facts));
 
-  const Order order = dynamic_cast<const FusedConv*>(&op) ? Order::ChannelsLast : Order::RowMajor;
+  const bool channels_last = !binding.on_fallback && dynamic_cast<const FusedConv*>(node.op.get()) != nullptr;
+  const Order order = channels_last ? Order::ChannelsLast : Order::RowMajor;
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     const bool activation = i == kData || i >= kFirstEpilogueOperand;
-    reads.push_back(node.builder.read(*node.inputs[i], activation ? order : Order::RowMajor));
+    const bool held_by_step = i == kWeight && node.weight != nullptr && !binding.on_fallback;
+    reads.push_back(held_by_step ? kNoBuffer : node.read(i, activation ? order : Order::RowMajor));
   }
   writes.reserve(node.outputs.size());
   for (PlanTensor* output : node.outputs) writes.push_back(node.builder.write(*output, order));
-  node.add_step(std::move(step), std::move(reads), std::move(writes));
+  node.add_step(std::move(binding.step), std::move(reads), std::move(writes));
+}
+
+void lower_contraction(Lowering node, const Contraction& op) {
+  while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
+  if (!lower_with_cut_epilogue(node, op)) lower_to_candidate(node);
 }
 
 bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) == 0; }
@@ -113,12 +122,24 @@ void lower_in_region(const Lowering& node) {
   if (is_empty(node.inputs[0]) || std::ranges::any_of(node.outputs, is_empty)) return lower_to_fallback(node);
   if (const auto* contraction = dynamic_cast<const Contraction*>(op))
     return lower_contraction(node, *contraction);
+  if (op->is_contraction()) return lower_to_candidate(node);
   if (const auto* pointwise = dynamic_cast<const FusedPointwise*>(op))
     return lower_pointwise(node, *pointwise);
   if (const auto* pool = dynamic_cast<const FusedPool*>(op)) {
     return node.add_step(make_pool_step(*pool, node.inputs[0]->shape), Order::ChannelsLast);
   }
   if (!lower_movement(node)) lower_to_fallback(node);
+}
+
+bool has_region_kernel(const Op& op) {
+  return op.is_contraction() || dynamic_cast<const FusedPointwise*>(&op) != nullptr ||
+         dynamic_cast<const FusedPool*>(&op) != nullptr || moves_in_region(op);
+}
+
+std::string why_on_fallback(const Op& op, const NodeFacts& facts) {
+  if (facts.wide_sums) return std::string(kWhyWideSums);
+  if (op.is_contraction()) return "no kernel of the region takes it at these shapes";
+  return str("the fallback's kernel for ", printable(op.spec().type), " runs between the region's steps");
 }
 
 }  // namespace blocq

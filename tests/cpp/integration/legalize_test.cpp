@@ -11,7 +11,7 @@
 #include "ops/fused/pool.h"
 #include "ops/interpreter.h"
 #include "partition/alter_layout.h"
-#include "partition/weight_transforms.h"
+#include "runtime/plan/candidates.h"
 
 namespace blocq::test {
 namespace {
@@ -22,6 +22,7 @@ constexpr Target kArmDot{Target::Architecture::Arm, Isa::Native, true};
 
 /// Blocks that leave padding on nearly every shape.
 struct OddBlocks final : KernelSelector {
+  DType data_type() const override { return DType::UInt8; }
   Layout weight_layout(const Contraction& /*op*/, DType /*type*/, const Shape& shape) const override {
     if (shape.size() == 2) return Layout::parse("CN5n3c", kDenseAxes);
     const std::string axes = conv_axes(shape.size() - 2);
@@ -30,7 +31,7 @@ struct OddBlocks final : KernelSelector {
 };
 
 Graph legalized(Graph graph, const Target& target) {
-  legalize(graph, target);
+  legalize(graph, Candidates(target, {}, graph));
   verify(graph);
   const DType data_type = target.dot_product ? DType::Int8 : DType::UInt8;
   for (const Node& node : graph.nodes) {
@@ -197,42 +198,6 @@ TEST(AlterLayout, PacksASharedWeightOnceAndLeavesARightOneAlone) {
   EXPECT_EQ(weight().data(), packed.data());
   alter_layout(graph, OddBlocks(), Layout::plain(kDenseAxes));
   EXPECT_EQ(integers_of(weight()), integers_of(problem.inputs[kWeight]));
-}
-
-TEST(WeightTransforms, KeepSumsOnThePortableKernels) {
-  for_each_seed(12, [](Random& random) {
-    DenseProblem problem = DenseProblem::sized(3, random.between(1, 200), random.between(1, 20));
-    problem.common.integer_result = true;
-    problem.draw_operands(random, {.weight = random.pick({Fill::Uniform, Fill::Extremes}),
-                                   .data_zero_point = true,
-                                   .weight_zero_point = OperandRecipe::ZeroPoint::PerChannel});
-    const auto run = [&](const Tensor& weight, const Tensor& zero_point) {
-      DenseProblem transformed = problem;
-      transformed.inputs[kWeight] = weight;
-      transformed.inputs[kWeightZeroPoint] = zero_point;
-      return interpret(transformed.graph(), transformed.feeds());
-    };
-    const Tensor& zero_point = problem.inputs[kWeightZeroPoint];
-    EXPECT_EQ(contract_violation(problem, problem.sums(),
-                                 run(widen_weight(problem.inputs[kWeight], zero_point), {})),
-              "");
-
-    const SplitWeight parts = split_weight(problem.inputs[kWeight]);
-    std::vector<Tensor> total = run(parts.low, zero_point);
-    const Tensor high = parts.high.defined() ? parts.high : Tensor::zeros(DType::Int8, problem.weight_shape);
-    const Tensor rest = run(high, {})[0];
-    for (std::int64_t i = 0; i < rest.size(); ++i)
-      total[0].data<std::int32_t>()[i] += rest.data<std::int32_t>()[i];
-    EXPECT_EQ(contract_violation(problem, problem.sums(), total), "");
-    for (const Tensor& part : {parts.low, high}) {
-      EXPECT_TRUE(std::ranges::all_of(integers_of(part), [](std::int64_t w) { return std::abs(w) <= 64; }));
-    }
-  });
-}
-
-TEST(WeightTransforms, SplitOnlyPast64) {
-  EXPECT_FALSE(split_weight(make_tensor<std::int8_t>({2}, {-64, 64})).high.defined());
-  EXPECT_TRUE(split_weight(make_tensor<std::int8_t>({2}, {-64, 65})).high.defined());
 }
 
 }  // namespace

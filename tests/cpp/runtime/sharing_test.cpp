@@ -9,10 +9,10 @@
 #include "partition/partition.h"
 #include "runtime/plan/plan_cache.h"
 #include "runtime/session/model.h"
-#include "runtime/step/weight_store.h"
+#include "runtime/step/packed_weight.h"
 #include "simplify/simplify.h"
 
-// What overlapping calls share: the plan cache, the weight store and the pools. The thread sanitizer runs
+// What overlapping calls share: the plan cache, the weights' forms and the pools. The thread sanitizer runs
 // these too.
 namespace blocq {
 namespace {
@@ -64,21 +64,40 @@ TEST(PlanCache, DropsTheLeastRecentlyUsed) {
   EXPECT_EQ(ask(2), 1);
 }
 
-TEST(WeightStore, DerivesEachFormOnceAndForgetsFailures) {
-  WeightStore store;
-  const Tensor weight = make_scalar(1.0F);
-  EXPECT_THROW(store.get<int>({&weight}, "0", []() -> int { fail("no memory"); }), Error);
+TEST(PackedWeight, DerivesEachFormOnceAndForgetsFailures) {
+  PackedWeight weight(make_scalar(1.0F), std::nullopt);
+  EXPECT_THROW(weight.form<int>({}, "0", []() -> int { fail("no memory"); }), Error);
   std::atomic<int> made = 0;
   on_threads(8, [&](int thread) {
     const int form = thread % 2;
-    EXPECT_EQ(*store.get<int>({&weight}, str(form),
-                              [&] {
-                                ++made;
-                                return form;
-                              }),
+    EXPECT_EQ(*weight.form<int>({}, str(form),
+                                [&] {
+                                  ++made;
+                                  return form;
+                                }),
               form);
   });
   EXPECT_EQ(made, 2);
+}
+
+TEST(PackedWeight, IsRebuiltOnlyWhenNothingReadsItAnyMore) {
+  const auto make = [] { return make_tensor<std::int8_t>({1, 3}, {1, 2, 3}); };
+  const Packing packing{Layout::parse("NC2c", kDenseAxes), {1, 3}};
+  PackedWeight weight(pack(make(), packing.layout), packing);
+  std::atomic<int> rebuilt = 0;
+  Tensor reader = weight.stored();
+  weight.hand_over([&] {
+    ++rebuilt;
+    return make();
+  });
+  EXPECT_EQ(weight.stored().data(), reader.data());
+  EXPECT_EQ(rebuilt, 0);
+  reader = {};
+  on_threads(4, [&](int /*thread*/) {
+    EXPECT_EQ(integers_of(weight.stored()), (Ints{1, 2, 3, 0}));
+    EXPECT_EQ(integers_of(weight.logical()), (Ints{1, 2, 3}));
+  });
+  EXPECT_GT(rebuilt, 0);
 }
 
 TEST(Pool, LendsAnObjectToOneCallerAtATime) {

@@ -1,0 +1,167 @@
+#include "runtime/dnnl/conv/convolution.h"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "ops/support/shapes.h"
+#include "runtime/dnnl/threads.h"
+#include "runtime/step/packed_weight.h"
+
+namespace blocq::onednn {
+namespace {
+
+Shape weight_dims(const ConvProblem& problem) {
+  Shape leading = {problem.group_outputs(), problem.group_inputs()};
+  if (problem.groups > 1) leading.insert(leading.begin(), problem.groups);
+  return problem.dims(std::move(leading), &WindowAxis::kernel);
+}
+
+Descriptor plain_like(const Descriptor& blocked) {
+  const Shape dims = blocked.get_dims();
+  const PerAxis strides = strides_of(dims);
+  return {dims, blocked.get_data_type(), Shape(strides.begin(), strides.begin() + std::ssize(dims))};
+}
+
+void reorder(const Descriptor& from, const Tensor& input, const Descriptor& to, Tensor& output) {
+  const Concurrency concurrency(thread_count());
+  dnnl::memory source(from, engine(), const_cast<void*>(input.data()));
+  dnnl::memory destination(to, engine(), output.data());
+  dnnl::stream stream = make_stream();
+  create_primitive(dnnl::reorder::primitive_desc(source, destination))
+      .execute(stream, {{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, destination}});
+  stream.wait();
+}
+
+/// False if the layout is opaque, or if a buffer of corrections follows the elements.
+bool holds_only_elements(const Descriptor& descriptor) {
+  return descriptor.get_format_kind() == dnnl::memory::format_kind::blocked &&
+         descriptor.get_size() == element_count(descriptor.get_padded_dims()) *
+                                      dnnl::memory::data_type_size(descriptor.get_data_type());
+}
+
+/// This kernel takes an image of exactly five pixels in one tile, with up to five vectors of outputs. Its
+/// weights then land in two registers that it needs for multiplying without VNNI.
+bool runs_out_of_registers(const ConvProblem& problem, const dnnl::primitive_desc& description) {
+  return problem.rows() == 5 * problem.batch && description &&
+         std::string_view(description.impl_info_str()) == "jit_int8_1x1:avx512_core";
+}
+
+}  // namespace
+
+Descriptor activation_descriptor(const Shape& dims, DType type) {
+  using Tag = dnnl::memory::format_tag;
+  constexpr std::array kTags = {Tag::nwc, Tag::nhwc, Tag::ndhwc};
+  return {dims, data_type(type), kTags.at(dims.size() - 3)};
+}
+
+dnnl::primitive_desc Convolution::describe(const std::optional<Descriptor>& weight) const {
+  Shape dilations;
+  Shape pads_end;
+  for (std::size_t i = 3 - problem.rank; i < 3; ++i) {
+    dilations.push_back(problem.volume[i].dilation - 1);
+    pads_end.push_back(std::max<std::int64_t>(problem.volume[i].overhang(), 0));
+  }
+  const Descriptor any(weight_dims(problem), data_type(problem.weight_type()), dnnl::memory::format_tag::any);
+  dnnl::primitive_desc description = dnnl::convolution_forward::primitive_desc(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
+      activation_descriptor(problem.data_dims(), problem.data_type), weight.value_or(any),
+      has_bias ? vector_of(DType::Float32, problem.outputs) : Descriptor(),
+      activation_descriptor(problem.result_dims(), result_type), problem.dims({}, &WindowAxis::stride),
+      dilations, problem.dims({}, &WindowAxis::pad_begin), pads_end, attributes, /*allow_empty=*/true);
+  if (runs_out_of_registers(problem, description) && !description.next_impl()) return {};
+  return description;
+}
+
+std::optional<Layout> layout_of(const Descriptor& weight, const ConvProblem& problem, const Contraction& op) {
+  if (weight.get_format_kind() != dnnl::memory::format_kind::blocked) return std::nullopt;
+  // A dense weight's one spatial axis has size 1, and is left out.
+  const std::string axes = dynamic_cast<const FusedDense*>(&op)
+                               ? std::string(kDenseAxes)
+                               : str(problem.groups > 1 ? "G" : "", conv_axes(problem.rank));
+  const Shape strides = weight.get_strides();
+  const Shape block_sizes = weight.get_inner_blks();
+  const Shape block_axes = weight.get_inner_idxs();
+  Shape outer = weight.get_padded_dims();
+  std::string blocks;
+  for (std::size_t i = 0; i < block_sizes.size(); ++i) {
+    if (block_axes[i] >= std::ssize(axes)) return std::nullopt;
+    outer[block_axes[i]] /= block_sizes[i];
+    blocks += str(block_sizes[i], static_cast<char>(std::tolower(axes[block_axes[i]])));
+  }
+  // An axis of size 1 has the stride of the one that it follows.
+  std::vector<std::size_t> order(axes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return std::pair(strides[i], outer[i] > 1); });
+  std::string text;
+  for (const std::size_t axis : order) text += axes[axis];
+  return Layout::parse(text + blocks, axes);
+}
+
+WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convolution,
+                           dnnl::primitive_desc best, std::string form)
+    : request_(request),
+      problem_(convolution.problem),
+      description_(std::move(best)),
+      form_(std::move(form)) {
+  const Tensor& zero_point = request.inputs[kWeightZeroPoint].constant;
+  const Descriptor wanted = description_.weights_desc();
+  const auto first =
+      request.weight->form<Descriptor>(zero_point, str("dnnl", form_, " first ", wanted.get_dims()),
+                                       [&] { return description_.weights_desc(); });
+  if (*first == wanted || reads_stored_weight(wanted) || request.weight->has_form(zero_point, key(wanted, 0)))
+    return;
+  const dnnl::primitive_desc other = convolution.describe(*first);
+  if (other && std::string_view(other.impl_info_str()) == description_.impl_info_str()) description_ = other;
+}
+
+std::string WeightBinder::layout_text() const {
+  const std::optional<Layout> layout =
+      layout_of(description_.weights_desc(), problem_, contraction_of(request_));
+  return layout ? layout->text() : "opaque";
+}
+
+Tensor WeightBinder::weight(std::size_t index, FunctionRef<Tensor()> plain) const {
+  const Descriptor descriptor = description_.weights_desc();
+  PackedWeight& weight = *request_.weight;
+  if (reads_stored_weight(descriptor)) return weight.stored();
+  Tensor bytes =
+      *weight.form<Tensor>(request_.inputs[kWeightZeroPoint].constant, key(descriptor, index), [&] {
+        Tensor reordered(DType::UInt8, {static_cast<std::int64_t>(descriptor.get_size())});
+        reorder(plain_like(descriptor), plain(), descriptor, reordered);
+        return reordered;
+      });
+  if (form_.empty() && holds_only_elements(descriptor)) {
+    weight.hand_over([bytes, descriptor, type = problem_.weight_type(),
+                      shape = contraction_of(request_).weight_shape(request_.inputs[kWeight].shape)] {
+      Tensor logical(type, shape);
+      reorder(descriptor, bytes, plain_like(descriptor), logical);
+      return logical;
+    });
+  }
+  return bytes;
+}
+
+bool WeightBinder::reads_stored_weight(const Descriptor& descriptor) const {
+  const Contraction& op = contraction_of(request_);
+  const std::optional<Packing>& packing = request_.weight->packing();
+  if (!form_.empty() || !packing || !holds_only_elements(descriptor)) return false;
+  const std::optional<Layout> layout = layout_of(descriptor, problem_, op);
+  const Shape& shape = packing->logical_shape;
+  if (!layout || layout->axes() != packing->layout.axes()) return false;
+  if (layout->padded_shape(shape) != packing->layout.padded_shape(shape)) return false;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (layout->offsets(shape, axis) != packing->layout.offsets(shape, axis)) return false;
+  }
+  return true;
+}
+
+std::string WeightBinder::key(const Descriptor& descriptor, std::size_t index) const {
+  const std::vector<std::uint8_t> blob = Descriptor(descriptor).get_blob();
+  return str("dnnl", form_, ' ', index, ' ', std::string(blob.begin(), blob.end()));
+}
+
+}  // namespace blocq::onednn

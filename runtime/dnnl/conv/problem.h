@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/step/layer_shape.h"
+
+namespace blocq::onednn {
+
+/// A channels-last convolution as oneDNN sees it. A dense layer is a 1-D one over its rows. The padding at
+/// the end of an axis is its overhang().
+struct ConvProblem : LayerShape {
+  DType data_type = DType::Float32;
+  /// It has the last this many axes of the volume.
+  std::size_t rank = 1;
+  bool transposed = false;
+
+  bool quantized() const { return data_type != DType::Float32; }
+  DType weight_type() const { return quantized() ? DType::Int8 : DType::Float32; }
+  DType sum_type() const { return quantized() ? DType::Int32 : DType::Float32; }
+  Shape data_dims() const { return dims({batch, inputs}, &WindowAxis::input); }
+  Shape result_dims() const { return dims({batch, outputs}, &WindowAxis::output); }
+  /// `leading`, then one field of each spatial axis.
+  Shape dims(Shape leading, std::int64_t WindowAxis::* field) const;
+};
+
+/// Both for a FusedConv or FusedDense.
+ConvProblem problem_of(const StepRequest& request);
+ConvProblem typical_problem(const Contraction& op, DType data_type, const Shape& weight_shape);
+
+}  // namespace blocq::onednn

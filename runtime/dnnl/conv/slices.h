@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/parallel.h"
+#include "runtime/dnnl/conv/problem.h"
+#include "runtime/dnnl/sums.h"
+
+// Restates a convolution as a sum of forward ones that oneDNN computes exactly.
+namespace blocq::onednn {
+
+/// Evenly spaced taps of a kernel's axis.
+struct Taps {
+  std::int64_t first = 0;
+  std::int64_t step = 1;
+  std::int64_t count = 1;
+};
+
+/// A box of the reduced axes.
+struct Slice {
+  /// Within each group.
+  Range channels;
+  std::array<Taps, 3> taps;
+};
+
+/// One slice for a forward convolution. For a transposed one, one for each set of taps that reach the same
+/// output pixels, which is a forward convolution with no multiplications by zero.
+std::vector<Slice> phases_of(const ConvProblem& problem);
+
+/// Cuts the slices to one tap in depth each, which makes each a batch of 2-D convolutions.
+std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices);
+
+/// Halves the slices until each of the int8 weights keeps to kExactWeightSum within each.
+std::vector<Slice> cut_for_exact_sums(const ConvProblem& problem, std::vector<Slice> slices,
+                                      const std::vector<Tensor>& weights);
+
+/// A slice as a forward convolution, and the pixels of the whole result that it adds to.
+struct Piece {
+  /// An output size is 0 if the slice reaches no pixel.
+  ConvProblem problem;
+  std::int64_t first_channel = 0;
+  std::array<std::int64_t, 3> first_pixel{};
+  std::array<std::int64_t, 3> pixel_step{1, 1, 1};
+};
+Piece piece_of(const ConvProblem& problem, const Slice& slice);
+
+/// A slice of a logical weight, as its piece reads it, with each group zero-padded to the given channels.
+Tensor slice_weight(const Tensor& weight, const ConvProblem& problem, const Slice& slice,
+                    std::int64_t in_channels, std::int64_t out_channels);
+
+}  // namespace blocq::onednn

@@ -1,0 +1,167 @@
+#include "runtime/dnnl/conv/staging.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/memory.h"
+#include "simd/elementwise.h"
+
+namespace blocq::onednn {
+namespace {
+
+constexpr std::int64_t kGrainBytes = 1 << 15;
+
+/// Wraps on overflow, which is why it counts in unsigned.
+void add_contribution(const std::int32_t* __restrict values, const Contribution& contribution,
+                      std::int64_t first_column, std::int32_t* __restrict sums, std::int64_t count) {
+  if (contribution.sign == 1 && contribution.factor == 0) return add_integers(values, sums, count);
+  const auto sign = static_cast<std::uint32_t>(contribution.sign);
+  const auto factor = static_cast<std::uint32_t>(contribution.factor);
+  const std::int32_t* __restrict offsets = contribution.offsets + first_column;
+  for (std::int64_t i = 0; i < count; ++i) {
+    sums[i] = static_cast<std::int32_t>(sums[i] + sign * values[i] + factor * offsets[i]);
+  }
+}
+
+void halve(const std::uint8_t* __restrict data, std::uint8_t* __restrict lower,
+           std::uint8_t* __restrict upper, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    lower[i] = data[i] / 2;
+    upper[i] = data[i] - lower[i];
+  }
+}
+
+std::int64_t sampling_step(const WindowAxis& axis) { return axis.kernel == 1 ? axis.stride : 1; }
+
+/// The input index that a staged one holds. Outside the input for padding.
+std::int64_t source_of(const WindowAxis& axis, std::int64_t staged) {
+  return staged * sampling_step(axis) - axis.pad_begin;
+}
+
+/// Stages one line of pixels.
+struct LineCopy {
+  WindowAxis width;
+  std::int64_t pixels;
+  std::int64_t groups;
+  /// The bytes of a group in the data, that are copied, and in the staged line.
+  std::int64_t group_from;
+  std::int64_t group_bytes;
+  std::int64_t group_to;
+
+  void operator()(const std::byte* from, std::byte* to) const {
+    const bool contiguous = sampling_step(width) == 1 && group_from == group_bytes && group_to == group_bytes;
+    for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const std::int64_t x = source_of(width, pixel);
+      if (x < 0 || x >= width.input) continue;
+      const std::byte* source = from + x * groups * group_from;
+      std::byte* place = to + pixel * groups * group_to;
+      if (contiguous) {
+        std::memcpy(place, source, std::min(pixels - pixel, width.input - x) * groups * group_bytes);
+        return;
+      }
+      for (std::int64_t i = 0; i < groups; ++i)
+        std::memcpy(place + i * group_to, source + i * group_from, group_bytes);
+    }
+  }
+};
+
+}  // namespace
+
+bool runs_in_place(const ConvProblem& problem, bool has_zero_point) {
+  const bool odd_bytes = problem.quantized() && problem.group_inputs() % 16 != 0;
+  const Volume& volume = problem.volume;
+  return std::ranges::all_of(std::array{volume.depth, volume.height, volume.width},
+                             [&](const WindowAxis& axis) {
+                               const std::int64_t span = (axis.kernel - 1) * axis.dilation;
+                               const bool may_pad = !has_zero_point && problem.rank < 3 && axis.input > span;
+                               const std::int64_t most = may_pad ? span : 0;
+                               const bool crops = axis.pad_begin < 0 || axis.overhang() <= -axis.stride;
+                               return !crops && axis.pad_begin <= most && axis.overhang() <= most &&
+                                      !(odd_bytes && sampling_step(axis) > 1);
+                             });
+}
+
+ConvProblem staged_problem(ConvProblem problem, std::int64_t channel_multiple) {
+  problem.inputs = problem.groups * round_up(problem.group_inputs(), channel_multiple);
+  problem.outputs = problem.groups * round_up(problem.group_outputs(), channel_multiple);
+  for (std::size_t i = 0; i < 3; ++i) {
+    WindowAxis& axis = problem.volume[i];
+    if (axis.kernel == 1 || axis.output == 1) axis.stride = 1;
+    axis.input = axis.extent();
+    axis.pad_begin = 0;
+  }
+  return problem;
+}
+
+void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,
+                 std::uint8_t fill, void* staged) {
+  const auto size = static_cast<std::int64_t>(element_size(whole.data_type));
+  const Volume& axes = piece.problem.volume;
+  const LineCopy copy{axes[2],
+                      kernel.volume[2].input,
+                      whole.groups,
+                      whole.group_inputs() * size,
+                      piece.problem.group_inputs() * size,
+                      kernel.group_inputs() * size};
+  const std::int64_t line_bytes = copy.pixels * copy.groups * copy.group_to;
+  const auto stage_line = [&](std::int64_t line) {
+    std::byte* to = static_cast<std::byte*>(staged) + line * line_bytes;
+    std::memset(to, fill, line_bytes);
+    const std::int64_t plane = line / kernel.volume[1].input;
+    const std::int64_t y = source_of(axes[1], line % kernel.volume[1].input);
+    const std::int64_t z = source_of(axes[0], plane % kernel.volume[0].input);
+    if (y < 0 || y >= axes[1].input || z < 0 || z >= axes[0].input) return;
+    const std::int64_t pixel =
+        ((plane / kernel.volume[0].input * axes[0].input + z) * axes[1].input + y) * axes[2].input;
+    copy(static_cast<const std::byte*>(data) + pixel * copy.groups * copy.group_from +
+             piece.first_channel * size,
+         to);
+  };
+  parallel_for(whole.batch * kernel.volume[0].input * kernel.volume[1].input, kGrainBytes / line_bytes,
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t line = begin; line < end; ++line) stage_line(line);
+               });
+}
+
+void split_data(const void* data, std::int64_t count, std::uint8_t* halves) {
+  parallel_for(count, kGrainBytes, [&](std::int64_t begin, std::int64_t end) {
+    halve(static_cast<const std::uint8_t*>(data) + begin, halves + begin, halves + count + begin,
+          end - begin);
+  });
+}
+
+void accumulate(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* result,
+                const Contribution& contribution, void* sums) {
+  // Groups without padding between them are one run.
+  const std::int64_t runs = kernel.group_outputs() == whole.group_outputs() ? 1 : whole.groups;
+  const std::int64_t length = whole.outputs / runs;
+  const std::int64_t kernel_length = kernel.outputs / runs;
+  const auto whole_row = [&](std::int64_t row) {
+    std::int64_t place = 0;
+    std::int64_t stride = 1;
+    for (std::size_t i = 3; i-- > 0; stride *= whole.volume[i].output) {
+      place += (piece.first_pixel[i] + row % kernel.volume[i].output * piece.pixel_step[i]) * stride;
+      row /= kernel.volume[i].output;
+    }
+    return place + row * stride;
+  };
+  parallel_for(kernel.rows(), kGrainBytes / (4 * whole.outputs), [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t row = begin; row < end; ++row) {
+      const std::int64_t start = (whole.transposed ? whole_row(row) : row) * whole.outputs;
+      for (std::int64_t run = 0; run < runs; ++run) {
+        const std::int64_t from = row * kernel.outputs + run * kernel_length;
+        const std::int64_t to = start + run * length;
+        if (whole.quantized()) {
+          add_contribution(static_cast<const std::int32_t*>(result) + from, contribution, run * length,
+                           static_cast<std::int32_t*>(sums) + to, length);
+        } else {
+          float* total = static_cast<float*>(sums) + to;
+          simd::binary(simd::Binary::Add, total, 1, static_cast<const float*>(result) + from, 1, total,
+                       length);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace blocq::onednn

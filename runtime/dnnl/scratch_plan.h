@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "base/memory.h"
+#include "runtime/step/step.h"
+
+namespace blocq::onednn {
+
+/// Hands out the parts of a step's scratch, each aligned to a cache line.
+class ScratchPlan {
+ public:
+  /// Both return the part's offset.
+  std::size_t reserve(DType type, const Shape& shape, std::int64_t slack = 0) {
+    return reserve_bytes((element_count(shape) + slack) * element_size(type));
+  }
+  std::size_t reserve_bytes(std::size_t bytes) {
+    return std::exchange(size_, size_ + round_up(bytes, kCacheLine));
+  }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::size_t size_ = 0;
+};
+
+template <class T>
+T* scratch_at(const StepArguments& arguments, std::size_t offset) {
+  return reinterpret_cast<T*>(arguments.scratch + offset);
+}
+
+}  // namespace blocq::onednn

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "blocq/tensor.h"
+
+namespace blocq {
+
+/// What planning found out about one node. All empty where shapes are unknown until run.
+struct NodeFacts {
+  bool planned = false;
+  /// Shape arithmetic that was computed when the plan was made.
+  bool folded = false;
+  std::string kernel;
+  std::string kernel_layout;
+  std::int64_t macs = 0;
+  Shape output_shape;
+  /// Whether it runs the operator's portable kernel, as a node of a region may too.
+  bool on_fallback = false;
+  /// Whether it multiplies bytes whose sums may pass int32, and so are taken in float64.
+  bool wide_sums = false;
+};
+
+}  // namespace blocq

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/fused/contraction.h"
+#include "runtime/step/step.h"
+#include "runtime/step/volume.h"
+
+namespace blocq {
+
+/// Sizes of data at which to ask for a kernel before the real ones are known: a conv's side, a dense's rows.
+inline constexpr std::int64_t kTypicalPixels = 14;
+inline constexpr std::int64_t kTypicalRows = 128;
+
+/// The sizes of a conv, or of a dense layer seen as a conv over a batch of single pixels.
+struct LayerShape {
+  Volume volume;
+  std::int64_t batch = 1;
+  std::int64_t groups = 1;
+  /// Of all groups.
+  std::int64_t inputs = 0;
+  std::int64_t outputs = 0;
+
+  /// For a FusedConv or FusedDense.
+  static LayerShape of(const StepRequest& request);
+
+  std::int64_t group_inputs() const { return inputs / groups; }
+  std::int64_t group_outputs() const { return outputs / groups; }
+  bool is_depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
+  /// Of the result seen as a matrix, whose columns are the outputs.
+  std::int64_t rows() const { return batch * volume.output_pixels(); }
+};
+
+/// Whether a conv's or dense's weight, with its scale, zero point and bias, is the model's own. The importer
+/// makes no other, but a compiled file could hold one.
+bool has_constant_weight(const StepRequest& request);
+
+inline const Contraction& contraction_of(const StepRequest& request) {
+  return dynamic_cast<const Contraction&>(*request.op);
+}
+
+}  // namespace blocq
