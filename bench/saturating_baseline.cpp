@@ -35,8 +35,7 @@ class Layer {
     for (const int argument : {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS, DNNL_ARG_DST}) {
       add_argument(argument, description.query_md(dnnl::query::exec_arg_md, argument));
     }
-    add_argument(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS,
-                 onednn::vector_of(DType::Float32, problem.columns()));
+    add_argument(DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS, onednn::vector_of(DType::Float32, problem.outputs));
   }
 
   const std::string& kernel() const { return kernel_; }

@@ -19,7 +19,9 @@ std::optional<Layout> wanted_layout(const Node& node, const Tensor& weight, cons
 
 }  // namespace
 
-void alter_layout(Graph& graph, const KernelSelector& selector, const std::optional<Layout>& dense_layout) {
+void alter_layout(Graph& graph, const KernelSelector& selector, const std::optional<Layout>& dense_layout,
+                  std::uint64_t memory_limit) {
+  std::uint64_t padding_bytes = 0;
   std::vector<int> uses = count_uses(graph);
   std::map<std::pair<ValueId, std::string>, ValueId> packed;
   for (Node& node : graph.nodes) {
@@ -39,6 +41,9 @@ void alter_layout(Graph& graph, const KernelSelector& selector, const std::optio
           packed.try_emplace({source, str(from, params.packing->logical_shape, layout->text())});
       if (is_new) {
         const Tensor logical = op.logical_weight(weight);
+        padding_bytes += (element_count(layout->padded_shape(logical.shape())) - logical.size()) *
+                         element_size(logical.type());
+        require_within_memory_limit(padding_bytes, memory_limit);
         const bool plain = *layout == Layout::plain(layout->axes());
         entry->second =
             graph.add_constant(graph.values[source].name, plain ? logical : pack(logical, *layout));

@@ -98,7 +98,7 @@ def dispatch(words: list[str]) -> None:
         build(PRODUCTS)
         run_module("tools.package")
     elif arguments.intel:
-        build("blocq_cli", "integration_test")
+        build(PRODUCTS, "integration_test")
         run_module("tools.intel", *words[1:])
     elif arguments.cpu or arguments.seeds:
         raise DevError("--cpu and --seeds need --intel")

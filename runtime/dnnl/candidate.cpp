@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "ops/fused/depth.h"
 #include "runtime/dnnl/conv/convolution.h"
+#include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/matmul/matmul_step.h"
 #include "runtime/dnnl/module.h"
@@ -11,6 +12,9 @@
 
 namespace blocq::onednn {
 namespace {
+
+/// Each piece of a convolution is a primitive, which takes time and some kilobytes to make.
+constexpr std::int64_t kMostPieces = 4096;
 
 bool is_matmul(const Op& op) { return dynamic_cast<const FusedMatMul*>(&op) != nullptr; }
 
@@ -68,6 +72,8 @@ class OneDnnCandidate final : public Candidate {
         data.type == DType::Float32 || (data.type == data_type(request.target) && weight.type == DType::Int8);
     if (!legal || needs_wide_sums(*op, data.type, data.shape) || !takes(*op, op->weight_shape(weight.shape)))
       return std::nullopt;
+    if (!is_matmul(*op) && count_pieces(problem_of(request), request.target) > kMostPieces)
+      return std::nullopt;
     // oneDNN chooses among its own kernels.
     return 0;
   }
@@ -78,6 +84,11 @@ class OneDnnCandidate final : public Candidate {
     const Concurrency concurrency(request.threads);
     if (is_matmul(*request.op)) return make_matmul_step(request);
     Terms terms(request);
+    if (const ConvProblem& problem = terms.problem(); !problem.transposed && !runs_in_place(problem, false)) {
+      require_within_memory_limit(
+          element_count(staged_problem(problem, 1).data_dims()) * element_size(problem.data_type),
+          request.memory_limit);
+    }
     std::unique_ptr<Step> step =
         terms.problem().quantized() ? try_strip_step(request, terms) : try_post_op_step(request);
     return step ? std::move(step) : make_summed_step(request, terms);

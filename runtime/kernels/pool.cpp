@@ -15,16 +15,12 @@ struct Reach {
   std::int64_t counted = 0;
 };
 
-std::vector<Reach> reaches_along(const WindowAxis& axis, bool count_padding) {
-  std::vector<Reach> reaches;
-  for (std::int64_t position = 0; position < axis.output; ++position) {
-    const Range taps = axis.taps_within(position, 0, axis.input);
-    const Range counted =
-        count_padding ? axis.taps_within(position, -axis.pad_begin, axis.input + axis.pad_end) : taps;
-    reaches.push_back({taps.size() > 0 ? axis.start(position) + taps.begin * axis.dilation : 0, taps.size(),
-                       counted.size()});
-  }
-  return reaches;
+Reach reach_of(const WindowAxis& axis, std::int64_t position, bool count_padding) {
+  const Range taps = axis.taps_within(position, 0, axis.input);
+  const Range counted =
+      count_padding ? axis.taps_within(position, -axis.pad_begin, axis.input + axis.pad_end) : taps;
+  return {taps.size() > 0 ? axis.start(position) + taps.begin * axis.dilation : 0, taps.size(),
+          counted.size()};
 }
 
 class PoolStep final : public Step {
@@ -35,9 +31,6 @@ class PoolStep final : public Step {
         batch_(data[0]),
         channels_(data[1]),
         output_stride_(channels_),
-        depths_(reaches_along(volume_.depth, params_.count_include_pad)),
-        heights_(reaches_along(volume_.height, params_.count_include_pad)),
-        widths_(reaches_along(volume_.width, params_.count_include_pad)),
         keeps_bytes_(params_.kind == PoolParams::Kind::Max && params_.input &&
                      params_.epilogue == Epilogue{.output = params_.input}) {}
 
@@ -68,8 +61,10 @@ class PoolStep final : public Step {
 
  private:
   void pool_line(const StepArguments& arguments, std::int64_t line, Range channels) const {
-    const Reach& height = heights_[line % volume_.height.output];
-    const Reach& depth = depths_[line / volume_.height.output % volume_.depth.output];
+    const bool count_padding = params_.count_include_pad;
+    const Reach height = reach_of(volume_.height, line % volume_.height.output, count_padding);
+    const Reach depth =
+        reach_of(volume_.depth, line / volume_.height.output % volume_.depth.output, count_padding);
     const std::int64_t image = line / volume_.height.output / volume_.depth.output;
     const std::int64_t row_step = volume_.width.input * channels_;
     const std::int64_t first_pixel =
@@ -79,7 +74,7 @@ class PoolStep final : public Step {
                                 volume_.height.dilation * row_step, volume_.width.dilation * channels_}};
     const auto window_at = [&](std::int64_t x, std::int64_t channel,
                                std::int64_t count) -> const PoolWindow& {
-      const Reach& width = widths_[x];
+      const Reach width = reach_of(volume_.width, x, count_padding);
       window.first = MatrixView{arguments.inputs[0], channels_}
                          .from(first_pixel + width.first, channel, stored_type(params_.input))
                          .data;
@@ -119,9 +114,6 @@ class PoolStep final : public Step {
   std::int64_t batch_;
   std::int64_t channels_;
   std::int64_t output_stride_;
-  std::vector<Reach> depths_;
-  std::vector<Reach> heights_;
-  std::vector<Reach> widths_;
   bool keeps_bytes_;
 };
 

@@ -73,7 +73,7 @@ void Plan::run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
   std::byte* memory = nullptr;
   blaming_largest(call.graph, [&] {
     // The arena counts alike in the call that allocates it and in those that find it.
-    call.budget.set_borrowed(arena_bytes);
+    call.budget.borrow(arena_bytes);
     const MemoryBudget counted_already(kNoMemoryLimit);
     memory = call.arena.reserve(arena_bytes);
   });

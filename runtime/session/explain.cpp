@@ -14,16 +14,21 @@ struct Planned {
 
 // A size of 1 need not suit the model, so the usual sides of images are tried next.
 Planned plan_to_explain(const Model& model, const InputShapes& given) {
+  std::exception_ptr too_large;
   for (const std::int64_t extent : {1, 224, 256, 32, 28, 64, 128, 299, 384, 512}) {
     const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
     try {
       return {planning, model.program->plan(planning.shapes)};
     } catch (const Cancelled&) {
       throw;
+    } catch (const OverMemoryLimit&) {
+      if (!planning.assumed) throw;
+      if (!too_large) too_large = std::current_exception();
     } catch (const Error&) {
       if (!planning.assumed) throw;
     }
   }
+  if (too_large) std::rethrow_exception(too_large);
   // Placement can be told without any sizes.
   return {planning_shapes(model.inputs, given), std::vector<NodeFacts>(model.program->graph().nodes.size())};
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/parallel.h"
+#include "base/rethrow.h"
 #include "blocq/session.h"
 #include "import/import.h"
 #include "layout/layout.h"
@@ -23,9 +24,10 @@ Graph graph_of(SharedBytes file, ImportOptions import_options, const Options& op
     graph = read_compiled(file);
   } else {
     import_options.owner = std::move(file.owner);
+    import_options.memory_limit = resolve_memory_limit(options);
     graph = import_onnx(file.bytes, import_options);
     import_options.owner.reset();
-    simplify(graph, resolve_memory_limit(options));
+    simplify(graph, import_options.memory_limit);
     if (options.offload) partition(graph);
   }
   if (!options.offload) {
@@ -51,12 +53,10 @@ std::shared_ptr<const Model> load(SharedBytes file, const ImportOptions& import_
     auto model = std::make_shared<const Model>(graph_of(std::move(file), import_options, options), options);
     if (options.require_quantized > 0) require_quantized(explain(*model, {}), options.require_quantized);
     return model;
-  } catch (const Cancelled&) {
-    throw;
   } catch (const std::bad_alloc&) {
     fail(source, ": out of memory while loading");
-  } catch (const std::exception& error) {
-    fail(source, ": ", error.what());
+  } catch (const std::exception&) {
+    rethrow_in(source);
   }
 }
 

@@ -38,7 +38,7 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
   if (options.dense_layout != "auto") dense_layout = Layout::parse(options.dense_layout, kDenseAxes);
   const Candidates candidates(target, options, portable, forced_candidate);
   // Packing comes before legalization so that both graphs describe the same packed weights.
-  alter_layout(portable, candidates, dense_layout);
+  alter_layout(portable, candidates, dense_layout, memory_limit);
   Graph legal = portable;
   take_weights(portable);
   legalize(legal, candidates);

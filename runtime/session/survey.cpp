@@ -42,11 +42,12 @@ void mark_layers(const Graph& graph, std::vector<NodeSurvey>& nodes) {
 
 std::vector<NodeSurvey> survey(std::span<const std::byte> onnx, const Options& options) {
   const ThreadScope scope(resolve_threads(options));
-  Graph graph = import_onnx(onnx, {.keep_unsupported = true});
+  const std::uint64_t memory_limit = resolve_memory_limit(options);
+  Graph graph = import_onnx(onnx, {.keep_unsupported = true, .memory_limit = memory_limit});
   std::vector<NodeSurvey> nodes(graph.sources.size());
   // Before the passes, which drop a node that no output needs.
   mark_unsupported(graph, nodes);
-  simplify(graph, resolve_memory_limit(options));
+  simplify(graph, memory_limit);
   if (options.offload) partition(graph);
   mark_layers(graph, nodes);
   Explanation explanation = explain_graph(graph, std::vector<NodeFacts>(graph.nodes.size()));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/memory_budget.h"
 #include "blocq/options.h"
 #include "ir/graph.h"
 #include "runtime/step/target.h"
@@ -48,6 +49,8 @@ struct StepRequest {
   int threads = 1;
   /// Of a conv or dense, whose steps get the weight from here and not as an input.
   PackedWeight* weight = nullptr;
+  /// For a kernel that would take long to make before the plan could refuse its scratch.
+  std::uint64_t memory_limit = kNoMemoryLimit;
 };
 
 /// What a step changes while it runs, such as oneDNN's memory objects. Overlapping calls each have their own.

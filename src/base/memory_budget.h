@@ -4,11 +4,20 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <mutex>
+
+#include "blocq/error.h"
 
 // How Options::memory_limit is kept where sizes depend on data, so that no plan can know them beforehand.
 namespace blocq {
 
 inline constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_t>::max();
+
+/// Told apart from other errors by code that tries something and goes on if it fails.
+class OverMemoryLimit : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Throws an error that gives both numbers if `bytes` is past `limit`.
 void require_within_memory_limit(std::uint64_t bytes, std::uint64_t limit);
@@ -23,8 +32,13 @@ class MemoryBudget {
   MemoryBudget& operator=(const MemoryBudget&) = delete;
   ~MemoryBudget();
 
-  /// Counts memory that the call holds without having allocated it, in place of the last such number.
-  void set_borrowed(std::uint64_t bytes);
+  /// Counts a block that the call holds without having allocated it, in place of any smaller one.
+  void borrow(std::uint64_t bytes);
+
+  /// Null if the thread has none.
+  static MemoryBudget* of_this_thread();
+  /// Lets a worker's charges count against its caller's budget, until it is given null.
+  static void share(MemoryBudget* budget);
 
  private:
   friend class MemoryCharge;
@@ -33,14 +47,16 @@ class MemoryBudget {
   std::uint64_t borrowed_ = 0;
   /// Shared with the charges, which may outlive the call. It is made by the first.
   std::shared_ptr<std::atomic<std::uint64_t>> charged_;
+  std::once_flag first_charge_;
   MemoryBudget* outer_;
 };
 
 /// Bytes that count against the thread's budget, if it has one, for as long as this lives. allocate() makes
-/// one for each block.
+/// one for each block, and an operator for each table that may be as large as a tensor.
 class MemoryCharge {
  public:
   MemoryCharge() = default;
+  explicit MemoryCharge(std::uint64_t bytes) { add(bytes); }
   MemoryCharge(MemoryCharge&&) noexcept = default;
   MemoryCharge& operator=(MemoryCharge&&) = delete;
   ~MemoryCharge();

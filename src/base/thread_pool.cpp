@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "base/machine.h"
+#include "base/memory_budget.h"
 #include "base/parallel.h"
 #include "base/worker.h"
 
@@ -105,7 +106,12 @@ void Team::run(int parts, FunctionRef<void(int)> body) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
   };
-  const Worker::Task task = do_share;
+  const auto do_share_on_worker = [&, budget = MemoryBudget::of_this_thread()](int member) noexcept {
+    MemoryBudget::share(budget);
+    do_share(member);
+    MemoryBudget::share(nullptr);
+  };
+  const Worker::Task task = do_share_on_worker;
   const auto for_each_worker = [&](const auto& visit) {
     Worker* worker = first_worker_;
     for (int member = 1; member < members; ++member, worker = worker->next) visit(*worker, member);

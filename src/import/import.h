@@ -7,6 +7,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/memory_budget.h"
 #include "ir/graph.h"
 
 namespace blocq {
@@ -20,6 +21,8 @@ struct ImportOptions {
   /// Hands the bytes over, if they came from read_file(): large constants then stay where they are, and each
   /// gives its pages back when it is dropped. The caller must not read the bytes afterwards.
   std::shared_ptr<const void> owner;
+  /// For all sparse tensors together, once they are dense.
+  std::uint64_t memory_limit = kNoMemoryLimit;
 };
 
 /// Reads an ONNX model into a verified graph that does not refer to `bytes`, unless they are handed over.

@@ -171,8 +171,10 @@ Tensor TensorReader::read(const onnx::SparseTensorProto& proto) {
   if (indices.size() != values.size() * std::ssize(bounds))
     fail("its ", values.size(), " sparse values do not fit indices of shape ", indices.shape());
 
-  Tensor dense = Tensor::zeros(values.type(), shape);
   const std::size_t size = element_size(values.type());
+  expanded_bytes_ += element_count(shape) * size;
+  require_within_memory_limit(expanded_bytes_, memory_limit_);
+  Tensor dense = Tensor::zeros(values.type(), shape);
   std::int64_t next = 0;
   for (std::int64_t i = 0; i < values.size(); ++i) {
     std::int64_t place = 0;

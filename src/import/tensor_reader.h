@@ -16,7 +16,10 @@ ValueInfo read_value_info(const onnx::ValueInfoProto& proto);
 class TensorReader {
  public:
   TensorReader(RawData raw, const ImportOptions& options)
-      : raw_(std::move(raw)), owner_(options.owner), external_(options.path) {}
+      : raw_(std::move(raw)),
+        owner_(options.owner),
+        external_(options.path),
+        memory_limit_(options.memory_limit) {}
 
   /// A tensor whose raw_data was left in the file can be read only once.
   Tensor read(const onnx::TensorProto& proto);
@@ -29,6 +32,8 @@ class TensorReader {
   RawData raw_;
   std::shared_ptr<const void> owner_;
   ExternalData external_;
+  std::uint64_t memory_limit_;
+  std::uint64_t expanded_bytes_ = 0;
 };
 
 }  // namespace blocq

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include "base/rethrow.h"
 #include "ir/registry.h"
 
 namespace blocq {
@@ -53,12 +54,8 @@ std::string describe(const Node& node) {
 void blaming(const Node& node, FunctionRef<void()> action) {
   try {
     action();
-  } catch (const Cancelled&) {
-    throw;
-  } catch (const std::bad_alloc&) {
-    fail(describe(node), ": out of memory");
-  } catch (const std::exception& error) {
-    fail(describe(node), ": ", error.what());
+  } catch (const std::exception&) {
+    rethrow_in(describe(node));
   }
 }
 

@@ -20,8 +20,8 @@ struct AttributePrinter {
   std::string operator()(const std::string& value) const { return quote(value); }
   std::string operator()(const Subgraph& value) const { return str("{\n", print(*value, options), '}'); }
   std::string operator()(const Tensor& value) const {
-    return value.size() == 1 ? str(value.type(), value.shape(), '{', number_at(value), '}')
-                             : str(value.type(), value.shape());
+    return value.size() == 1 && value.data() ? str(value.type(), value.shape(), '{', number_at(value), '}')
+                                             : str(value.type(), value.shape());
   }
   template <class T>
   std::string operator()(const std::vector<T>& values) const {

@@ -1,5 +1,7 @@
 #include "rewrite/driver.h"
 
+#include "base/checkpoint.h"
+#include "base/rethrow.h"
 #include "rewrite/editor.h"
 
 namespace blocq {
@@ -15,8 +17,8 @@ std::optional<Patch> first_patch(const GraphView& graph, Node& node, const Pass&
     Outcome outcome;
     try {
       blaming(node, [&] { outcome = rule.apply(graph, node); });
-    } catch (const Error& error) {
-      fail("rule ", quote(rule.name), ": ", error.what());
+    } catch (const Error&) {
+      rethrow_in(str("rule ", quote(rule.name)));
     }
     if (outcome.patch) return std::move(outcome.patch);
     note_reason(node, outcome.reason);
@@ -28,6 +30,7 @@ bool sweep(Graph& graph, const Pass& pass) {
   Editor editor(graph);
   bool changed = false;
   while (Node* node = editor.next()) {
+    checkpoint();
     if (std::optional<Patch> patch = first_patch(editor, *node, pass)) {
       editor.apply(std::move(*patch), pass.revisit);
       changed = true;
@@ -44,8 +47,8 @@ void run_pass(Graph& graph, const Pass& pass) {
     if (!sweep(graph, pass)) return;
     remove_unused(graph);
     verify(graph);
-  } catch (const Error& error) {
-    fail("pass ", quote(pass.name), ": ", error.what());
+  } catch (const Error&) {
+    rethrow_in(str("pass ", quote(pass.name)));
   }
 }
 

@@ -3,12 +3,15 @@
 #include <cstring>
 
 #include "base/dtype.h"
+#include "base/memory_budget.h"
 
 namespace blocq {
 
 std::optional<std::vector<Tensor>> try_evaluate(const Op& op, const std::vector<Tensor>& inputs) {
   try {
     return op.evaluate(inputs);
+  } catch (const OverMemoryLimit&) {
+    throw;
   } catch (const Error&) {
     return std::nullopt;
   }

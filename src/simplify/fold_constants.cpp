@@ -67,6 +67,7 @@ Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limi
   if (added + growth > kBudgetBytes || (!modest && !is_weight(graph, node.outputs[0])))
     return declined("its inputs are constant, but storing its result would take ", *bytes, " bytes");
 
+  const MemoryBudget with_temporaries(memory_limit);
   auto results = try_evaluate(*node.op, *inputs);
   if (!results) return {};
   added += growth;

@@ -87,10 +87,9 @@ def assert_matches(actual, expected):
 
 
 def slow_kernels(report):
-    """oneDNN's reference loops in an explanation, and the fallback's code for a conv, dense or matmul."""
-    products = {"portable:FusedConv", "portable:FusedDense", "portable:FusedMatMul"}
-    kernels = [layer["kernel"] for layer in report["layers"]]
-    return [kernel for kernel in kernels if "ref" in kernel or kernel in products]
+    """oneDNN's reference loops in an explanation, and the fallback's code in a region or for any product."""
+    layers = [layer for layer in report["layers"] if layer["region"] is not None or layer["arithmetic"]]
+    return [layer["kernel"] for layer in layers if "ref" in layer["kernel"] or "portable:" in layer["kernel"]]
 
 
 def run_blocq(*arguments, status=0, **options):

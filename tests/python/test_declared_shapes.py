@@ -196,7 +196,7 @@ def test_a_transpose_of_unknown_rank_does_not_split_a_region():
         a = MatMul(x, weight)  y = com.microsoft.FusedMatMul<transA = 1>(a, weight) }"""
     session, x = blocq.Session(parse_model(graph, **CONSTANTS)), floats(2, SIDE, SIDE)
     layers = [layer[1:3] for layer in layers_of(session, {"x": x})]
-    assert layers == [("FusedDense", 0), ("MatrixTranspose", 0), ("FusedDense", 0)]
+    assert layers == [("FusedDense", 0), ("MatrixTranspose", None), ("FusedDense", 0)]
     assert_matches(session.run(None, {"x": x})[0], swapped(x @ CONSTANTS["weight"]) @ CONSTANTS["weight"])
 
 

@@ -4,9 +4,11 @@ import pickle
 import re
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 from helpers import DIGIT_IMAGES, DIGITS, parse_model, run_python
+from onnx import numpy_helper
 
 import blocq
 
@@ -15,10 +17,24 @@ SQUARE = "s = Constant<value = int64[2] {16384, 16384}>()  big = ConstantOfShape
 GROWING_LOOP = """y = Loop(, yes) <body = turn (int64 i, bool go) => (bool go_on, float[?] part) {{
     go_on = Identity(go)  part = {}
 }}>  yes = Constant<value = bool {{1}}>()"""
-# Each takes a GiB or more for an x of shape [1, 16384]. Name: the nodes, and the one to blame.
+# Each takes hundreds of MiB or more for an x of shape [1, 16384]. Name: the nodes, and the one to blame.
 HUNGRY = {
     "a weight": (f"{SQUARE}  y = MatMul(x, big)", "ConstantOfShape"),
     "a constant": (f"{SQUARE}  y = Add(x, big)", "ConstantOfShape"),
+    "a fold's temporaries": (
+        """s = Constant<value = int64[1] {640}>()  a = ConstantOfShape(s)
+        e = Einsum<equation = "i,j,k,i,j,k->">(a, a, a, a, a, a)  y = Add(x, e)""",
+        "Einsum",
+    ),
+    "a weight's padding": (
+        """s = Constant<value = int64[2] {16000000, 1}>()  w = ConstantOfShape<value = int8[1] {1}>(s)
+        q = Cast<to = 2>(x)  i = MatMulInteger(q, w)  y = Cast<to = 1>(i)""",
+        "FusedDense",
+    ),
+    "an operator's tables": (
+        'n = Constant<value = int64[2] {1, 2000000}>()  y = Resize<mode = "cubic">(x, , , n)',
+        "Resize",
+    ),
     "an activation": ("t = Transpose(x)  big = Sub(x, t)  y = ReduceSum(big)", "Sub"),
     "arithmetic that a shape needs": (
         """n = Shape<start = 1>(x)  s = Concat<axis = 0>(n, n)  big = ConstantOfShape(s)
@@ -56,6 +72,41 @@ except blocq.Error as error:
     growth_mib, message = run_python(code, file_of(model)).stdout.split(maxsplit=1)
     assert re.search(rf"\({culprit}\).*needs \d+ bytes.*memory_limit is {20 * MIB}", message)
     assert int(growth_mib) < 60
+
+
+def test_a_sparse_constant_counts_as_dense():
+    model = onnx.load_from_string(parse_model("g (float[1] x) => (float[?] y) { y = Add(x, w) }"))
+    one = [numpy_helper.from_array(np.float32([1]), "w"), numpy_helper.from_array(np.int64([0]))]
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*one, [MIB]))
+    with pytest.raises(blocq.Error, match=rf"'w'.*needs {4 * MIB} bytes"):
+        blocq.Session(model.SerializeToString(), memory_limit=MIB)
+
+
+def test_explain_refuses_what_it_would_have_to_assume():
+    model = parse_model("g (float[n, 1] x) => (float[?, ?] y) { y = Expand(x, s) }", s=np.int64([1, MIB]))
+    with pytest.raises(blocq.Error, match="Expand.*memory_limit"):
+        blocq.Session(model, memory_limit=MIB).explain()
+
+
+def test_a_conv_is_refused_before_its_kernel_is_made():
+    # The output fits, and the padded copy of the input does not.
+    model = parse_model(
+        "g (float[1, 1, 3, 3] x) => (float[1, 1, 1, ?] y) { y = Conv<pads = [0, 500000, 0, 500000]>(x, w) }",
+        w=np.ones((1, 1, 3, 3), np.float32),
+    )
+    with pytest.raises(blocq.Error, match=rf"FusedConv.*needs {3 * 1_000_003 * 4} bytes"):
+        blocq.Session(model, memory_limit=8 * MIB)
+
+
+def test_a_transposed_conv_of_very_many_phases_needs_no_kernel_for_each(rng):
+    w = rng.standard_normal((1, 1, 100, 100), np.float32)
+    model = parse_model(
+        "g (float[1, 1, 2, 2] x) => (float[1, 1, ?, ?] y) { y = ConvTranspose<strides = [100, 100]>(x, w) }",
+        w=w,
+    )
+    session, x = blocq.Session(model), np.float32([[1, 2], [3, 4]])
+    assert session.explain()["nodes"][0]["placement"] == "fallback"
+    np.testing.assert_array_equal(session.run(None, {"x": x[None, None]})[0][0, 0], np.kron(x, w[0, 0]))
 
 
 def test_folded_constants_count_together():

@@ -61,12 +61,18 @@ def random_body(rng, length):
     return " ".join(lines), dict.fromkeys([values[-1], *rng.choice(values[1:], 2)])
 
 
-def assert_regions_are_acyclic(layers):
-    left = []  # For each layer, the regions that some path to it has left.
-    for layer in layers:
+def assert_regions_are_acyclic(report):
+    inside, left = (
+        [],
+        [],
+    )  # For each layer, the regions that it is in, and those that some path to it has left.
+    for layer in report["layers"]:
         feeders = [] if layer["op"] == "Shape" else layer["inputs"]
-        regions = {layers[feeder]["region"] for feeder in feeders} - {layer["region"], None}
-        left.append(regions.union(*(left[feeder] for feeder in feeders)))
+        regions = set().union(*(inside[feeder] for feeder in feeders))
+        reasons = [report["nodes"][source]["reason"] for source in layer["sources"]]
+        spanned = layer["region"] is None and any("between the region's steps" in text for text in reasons)
+        inside.append(regions if spanned else {layer["region"]} - {None})
+        left.append((regions - inside[-1]).union(*(left[feeder] for feeder in feeders)))
         assert layer["region"] not in left[-1]
 
 
@@ -88,6 +94,6 @@ def test_a_random_graph_keeps_its_results(seed):
         two=[2],
         six=[6],
     )
-    assert_regions_are_acyclic(checked.layers)
+    assert_regions_are_acyclic(checked.report)
     assert len({layer["name"] for layer in checked.layers}) == len(checked.layers)
     assert all(layer["sources"] for layer in checked.layers)

@@ -32,6 +32,7 @@ def test_matches_the_reference_and_is_offloaded(name, form):
     report = explain(name, form)
     assert report["offloaded_mac_share"] >= 0.95
     assert slow_kernels(report) == []
+    assert all(n["placement"] == "fallback" for n in report["nodes"] if n["kernel"].startswith("portable:"))
     assert all(node["reason"] for node in report["nodes"])
     assert sum(node["macs"] for node in report["nodes"]) == report["total_macs"]
     assert not [node for node in report["nodes"] if "computed in float" in node["reason"]]
@@ -42,7 +43,8 @@ def test_matches_the_reference_and_is_offloaded(name, form):
 def test_a_cnn_is_one_region_of_8_bit_activations(name, form):
     report = explain(name, form)
     assert report["regions"] == 1
-    assert not [node for node in report["nodes"] if node["placement"] == "fallback"]
+    on_fallback = {node["op"] for node in report["nodes"] if node["placement"] == "fallback"}
+    assert on_fallback == ({"Split", "Resize"} if name == "yolo" else set())
     convs = [layer for layer in report["layers"] if layer["op"] == "FusedConv"]
     # QOperator has no HardSwish, so that model itself has float islands.
     islands = {"float32"} if (name, form) == ("mobilenet_v3", "qoperator") else set()
@@ -58,8 +60,9 @@ def test_every_form_of_resnet_becomes_the_same_layers(form):
 @pytest.mark.parametrize("form", ["float", "dynamic", "optimized"])
 def test_an_encoder_layer_is_four_dense_layers_attention_and_two_norms(form):
     report = explain("bert", form)
-    ops = layer_ops(report)
+    ops = [layer["op"] for layer in report["layers"]]
     assert report["regions"] == 1
+    assert set(layer_ops(report)) >= {"FusedDense", "FusedAttention"}
     norms = ops.count("FusedLayerNorm") + ops.count("LayerNormalization")
     assert [ops.count("FusedDense"), ops.count("FusedAttention"), norms] == [8, 2, 5]
     assert ops.count("DynamicQuantizeLinear") == (0 if form == "float" else 8)

@@ -184,6 +184,7 @@ NETWORKS = {
 }
 # The four signedness mixes and "symmetric" are QDQ. "optimized" is "dynamic" as ONNX Runtime saves it.
 FORMS = ("float", "u8s8", "s8s8", "u8u8", "s8u8", "symmetric", "qoperator", "dynamic", "optimized")
+QUANTIZED_FORMS = FORMS[1:]
 
 
 def feeds(name, batch=2, seed=1, tokens=12):

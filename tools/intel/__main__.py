@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tools.intel.checks import Check, emulator_checks, sweep_check, usual_checks
 from tools.intel.cpus import CPUS, Cpu
 from tools.intel.options import add_options
+from tools.intel.same_bits import write_same_bits_cases
 from tools.project import DevError, say
 
 # A sweep is cut into boots, so that it shows progress, outlives a crash and keeps to the time limit.
@@ -54,6 +55,7 @@ def main() -> None:
             cpu.emulator.prepare()
     except DevError as error:
         sys.exit(f"error: {error}")
+    write_same_bits_cases()
     say(f"Emulating {', '.join(cpu.name for cpu in cpus)}")
     runs = plan_runs(cpus, arguments.seeds, arguments.tests)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

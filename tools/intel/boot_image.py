@@ -5,14 +5,14 @@ import shlex
 import shutil
 from pathlib import Path
 
-from tools.intel.command import FOLDER, Command, Outcome
+from tools.intel.command import FOLDER, SAME_BITS, Command, Outcome
 from tools.intel.debian import cloud_kernel
 from tools.libraries import loaded_libraries
-from tools.project import ROOT, DevError, quietly
+from tools.project import DevError, quietly
 
 BOOT_LOADER = [Path("/usr/lib/ISOLINUX/isolinux.bin"), Path("/usr/lib/syslinux/modules/bios/ldlinux.c32")]
 # The folders that commands can read.
-DATA = [FOLDER / "cases", ROOT / "demo"]
+DATA = [FOLDER / "cases", SAME_BITS]
 KERNEL_OPTIONS = [
     "console=ttyS0",
     # A panic then ends in a triple fault, which stops Bochs.

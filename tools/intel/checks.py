@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from tools.intel.amx import products_program
-from tools.intel.command import Command, Outcome
+from tools.intel.command import SAME_BITS, Command, Outcome
 from tools.intel.cpus import Cpu
 from tools.project import BUILD, DevError
 
@@ -73,7 +73,12 @@ def usual_checks(cpu: Cpu) -> Iterator[Check]:
     yield Check("cases in oneDNN only", Command(cases + DNNL), count_passed)
     yield Check("cases on the fallback", Command([*cases, "--no-offload"]), count_passed)
     yield Check("integration tests", Command(INTEGRATION_TEST, {"BLOCQ_TEST_SHORT": "1"}), count_passed)
-    explain = [BLOCQ, "explain", "../demo/digits.onnx", "--json", "--shape", "input=16x1x8x8"]
+    if cpu.own_kernel:
+        exactly = [BLOCQ, "check", str(SAME_BITS), "--atol", "0", "--rtol", "0"]
+        yield Check("same bits", Command([*exactly, "--threads", "3"]), count_passed)
+        yield Check("same bits in oneDNN only", Command([*exactly, *DNNL, "--threads", "1"]), count_passed)
+    network = str(SAME_BITS / "resnet_u8s8" / "model.onnx")
+    explain = [BLOCQ, "explain", network, "--json", "--shape", "input=1x3x32x32"]
     kernels = partial(check_kernels, cpu)
     yield Check("kernels", Command(explain), partial(kernels, onednn_only=False))
     yield Check("kernels in oneDNN only", Command(explain + DNNL), partial(kernels, onednn_only=True))

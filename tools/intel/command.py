@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from tools.project import ROOT, DevError
+from tools.project import BUILD, ROOT, DevError
 
 # Every command runs in this folder.
 FOLDER = ROOT / "tests"
+# Where same_bits.py writes its cases.
+SAME_BITS = BUILD / "same_bits"
 TIME_LIMIT_SECONDS = 1800
 
 

@@ -9,8 +9,12 @@
 namespace blocq::onednn {
 namespace {
 
+std::int64_t taps_between_phases(const WindowAxis& axis, bool transposed) {
+  return transposed ? axis.stride / std::gcd(axis.stride, axis.dilation) : 1;
+}
+
 std::vector<Taps> axis_phases(const WindowAxis& axis, bool transposed) {
-  const std::int64_t step = transposed ? axis.stride / std::gcd(axis.stride, axis.dilation) : 1;
+  const std::int64_t step = taps_between_phases(axis, transposed);
   std::vector<Taps> phases;
   for (std::int64_t first = 0; first < std::min(step, axis.kernel); ++first) {
     phases.push_back({first, step, divide_up(axis.kernel - first, step)});
@@ -80,6 +84,15 @@ std::vector<Slice> phases_of(const ConvProblem& problem) {
     }
   }
   return slices;
+}
+
+std::int64_t count_pieces(const ConvProblem& problem, const Target& target) {
+  const auto phases = [&](const WindowAxis& axis) {
+    return std::min(taps_between_phases(axis, problem.transposed), axis.kernel);
+  };
+  const Volume& volume = problem.volume;
+  return (runs_by_planes(problem, target) ? volume.depth.kernel : phases(volume.depth)) *
+         phases(volume.height) * phases(volume.width);
 }
 
 std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices) {

@@ -29,6 +29,13 @@ struct Slice {
 /// output pixels, which is a forward convolution with no multiplications by zero.
 std::vector<Slice> phases_of(const ConvProblem& problem);
 
+/// oneDNN's float kernels for SSE4.1 have no third axis.
+inline bool runs_by_planes(const ConvProblem& problem, const Target& target) {
+  return !problem.quantized() && problem.rank == 3 && target.isa == Isa::Sse41;
+}
+/// At least as many as there are phases, or planes of them.
+std::int64_t count_pieces(const ConvProblem& problem, const Target& target);
+
 /// Cuts the slices to one tap in depth each, which makes each a batch of 2-D convolutions.
 std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices);
 

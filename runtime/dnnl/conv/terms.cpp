@@ -86,8 +86,7 @@ void Terms::make_terms() {
 
 Decomposition Terms::decompose() {
   if (!problem_.quantized()) {
-    // oneDNN's float kernels for SSE4.1 have no third axis.
-    const bool by_planes = problem_.rank == 3 && request_.target.isa == Isa::Sse41;
+    const bool by_planes = runs_by_planes(problem_, request_.target);
     return {{1}, false, by_planes ? cut_into_planes(phases_of(problem_)) : phases_of(problem_), {}};
   }
   make_terms();

@@ -16,7 +16,7 @@ std::vector<Tensor> Lowering::input_tensors() const {
 }
 
 StepRequest Lowering::request() const {
-  StepRequest request{op, {}, {}, context.target, context.threads, weight};
+  StepRequest request{op, {}, {}, context.target, context.threads, weight, context.memory_limit};
   for (const PlanTensor* input : inputs) {
     // A weight keeps its forms for good, so it must not see constants that each plan makes
     // anew.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/checkpoint.h"
+#include "base/rethrow.h"
 #include "ops/control/captures.h"
 #include "ops/interpreter.h"
 #include "ops/support/checks.h"
@@ -32,10 +33,8 @@ std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs)
   checkpoint();
   try {
     return interpret(*graph_, arguments);
-  } catch (const Cancelled&) {
-    throw;
-  } catch (const Error& error) {
-    fail("in its ", name_, ": ", error.what());
+  } catch (const Error&) {
+    rethrow_in(str("in its ", name_));
   }
 }
 

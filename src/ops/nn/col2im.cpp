@@ -1,4 +1,5 @@
 #include "base/dtype.h"
+#include "base/memory_budget.h"
 #include "ir/registry.h"
 #include "ops/nn/image.h"
 #include "ops/nn/product.h"
@@ -30,6 +31,7 @@ template <class T>
 void add_blocks(const Geometry& geometry, const T* blocks, std::int64_t planes, T* image) {
   const std::int64_t windows = element_count(geometry.output);
   const std::int64_t pixels = element_count(geometry.input);
+  const MemoryCharge table(element_count(geometry.kernel) * windows * sizeof(std::int64_t));
   Ints targets(element_count(geometry.kernel) * windows);
   for (std::int64_t i = 0; i < std::ssize(targets); ++i)
     targets[i] = pixel_of(geometry, i / windows, i % windows);

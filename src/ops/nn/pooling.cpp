@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/memory_budget.h"
 #include "ops/support/shapes.h"
 #include "ops/support/walk.h"
 #include "simd/rows.h"
@@ -83,6 +84,7 @@ void for_each_window(const Geometry& geometry, const Tensor& output, Reduce redu
   const std::int64_t input_plane = element_count(geometry.input);
   const std::int64_t output_plane = element_count(geometry.output);
   const std::int64_t width = geometry.output.back();
+  const MemoryCharge table(width * sizeof(Extent));
   std::vector<Extent> extents(width);
   for (std::int64_t x = 0; x < width; ++x) extents[x] = extent_at(geometry, geometry.rank() - 1, x);
 

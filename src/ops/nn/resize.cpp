@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/dtype.h"
+#include "base/memory_budget.h"
 #include "ir/traits.h"
 #include "ops/nn/image.h"
 #include "ops/nn/resize_axis.h"
@@ -33,9 +34,11 @@ void gather_blocks(const std::byte* source, const Ints& offsets, std::size_t byt
 void resize_nearest(const Sampling& sampling, Axes axes, const Tensor& input, Tensor& output) {
   std::size_t bytes = element_size(input.type());
   for (; axes.size() > 1 && axes.back().is_untouched(); axes.pop_back()) bytes *= axes.back().input;
+  MemoryCharge tables;
   std::vector<Ints> offsets(axes.size());
   auto stride = static_cast<std::int64_t>(bytes);
   for (std::size_t i = axes.size(); i-- > 0; stride *= axes[i].input) {
+    tables.add(axes[i].output * sizeof(std::int64_t));
     offsets[i].resize(axes[i].output);
     for (std::int64_t x = 0; x < axes[i].output; ++x) offsets[i][x] = axes[i].nearest(sampling, x) * stride;
   }
@@ -80,8 +83,12 @@ void blend(const T* __restrict source, const std::vector<ResizeAxis::Tap>& taps,
 template <class T>
 void interpolate_axis(const Sampling& sampling, const ResizeAxis& axis, const AxisView& view, const T* input,
                       T* output) {
+  MemoryCharge table(axis.output * sizeof(std::vector<ResizeAxis::Tap>));
   std::vector<std::vector<ResizeAxis::Tap>> taps(axis.output);
-  for (std::int64_t x = 0; x < axis.output; ++x) taps[x] = axis.taps(sampling, x);
+  for (std::int64_t x = 0; x < axis.output; ++x) {
+    taps[x] = axis.taps(sampling, x);
+    table.add(taps[x].capacity() * sizeof(ResizeAxis::Tap));
+  }
   parallel_for(view.outer * axis.output, grain_for(view.inner), [&](std::int64_t begin, std::int64_t end) {
     const T* source = input + begin / axis.output * axis.input * view.inner;
     for (std::int64_t line = begin, x = begin % axis.output; line < end; ++line) {

@@ -21,6 +21,8 @@ Complex turn(std::size_t part, std::size_t whole) {
 Fourier::Fourier(std::int64_t length) : length_(length) {
   if (length > kMaxLength) fail("a transform of length ", length, " is past the limit of ", kMaxLength);
   const std::size_t padded = std::has_single_bit(length_) ? length_ : std::bit_ceil(2 * length_ - 1);
+  // The twiddles and one line of values, and for Bluestein's algorithm the filter and the chirp.
+  tables_.add((padded / 2 + padded + (padded == length_ ? 0 : padded + length_)) * sizeof(Complex));
   for (std::size_t i = 0; i < padded / 2; ++i) twiddles_.push_back(turn(i, padded));
   if (padded == length_) return;
   filter_.resize(padded);

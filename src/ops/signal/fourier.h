@@ -3,6 +3,7 @@
 #include <complex>
 #include <cstdint>
 #include <vector>
+#include "base/memory_budget.h"
 
 namespace blocq {
 
@@ -21,6 +22,7 @@ class Fourier {
   void radix2(std::vector<Complex>& values) const;
 
   std::size_t length_;
+  MemoryCharge tables_;
   std::vector<Complex> twiddles_;
   /// For Bluestein's algorithm, which turns a length that is no power of two into a convolution.
   std::vector<Complex> chirp_;

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/memory.h"
+#include "base/memory_budget.h"
 #include "base/parallel.h"
 #include "ir/registry.h"
 #include "ops/support/cast.h"
@@ -36,6 +37,7 @@ Key key_of(T value) {
 
 std::vector<Key> keys_of(const Tensor& tensor) {
   const Tensor wide = cast(tensor, widened_type(tensor.type()));
+  const MemoryCharge table(wide.size() * sizeof(Key));
   std::vector<Key> keys(wide.size());
   with_widened_type(wide.type(),
                     [&]<class T>(T) { std::ranges::transform(wide.elements<T>(), keys.begin(), key_of<T>); });
@@ -140,6 +142,7 @@ class TopK final : public Op {
     parallel_for(
         from.outer * from.inner, divide_up(kElementGrain, from.size),
         [&](std::int64_t begin, std::int64_t end) {
+          const MemoryCharge table(from.size * sizeof(Ranked));
           std::vector<Ranked> ranked(from.size);
           for (std::int64_t line = begin; line < end; ++line) {
             const std::int64_t source = from.line_start(line);
@@ -206,6 +209,7 @@ class Unique final : public DynamicOp {
       return std::ranges::lexicographical_compare(std::span(keys).subspan(a * length, length),
                                                   std::span(keys).subspan(b * length, length));
     };
+    const MemoryCharge tables(count * (2 * sizeof(std::int64_t) + sizeof(Ints)));
     Ints order(count);
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), less);

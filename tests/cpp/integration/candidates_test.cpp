@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "integration/contract.h"
 #include "integration/harness.h"
 #include "runtime/plan/candidates.h"
 #include "runtime/session/cpu.h"
@@ -10,12 +9,6 @@
 // Every candidate that this CPU can run is forced in turn, and gets the same problems.
 namespace blocq::test {
 namespace {
-
-OperandRecipe bytes_recipe(Random& random) {
-  OperandRecipe recipe = OperandRecipe::random(random);
-  while (recipe.data_type == DType::Float32) recipe = OperandRecipe::random(random);
-  return recipe;
-}
 
 /// Layers of the kinds that some candidate specializes in, and any other.
 std::unique_ptr<Problem> draw_layer(Random& random) {
@@ -38,9 +31,10 @@ std::unique_ptr<Problem> draw_layer(Random& random) {
 }
 
 std::unique_ptr<Problem> draw_problem(Random& random) {
+  if (random.one_in(6)) return std::make_unique<MatMulProblem>(MatMulProblem::random(random));
   std::unique_ptr<Problem> problem = draw_layer(random);
-  problem->draw_operands(random, bytes_recipe(random));
-  problem->common.integer_result = random.one_in(4);
+  problem->draw_operands(random, OperandRecipe::random(random));
+  problem->common.integer_result = problem->quantized() && random.one_in(4);
   if (problem->common.integer_result) return problem;
   problem->draw_epilogue(random, false);
   if (random.one_in(2)) {
@@ -53,13 +47,11 @@ std::unique_ptr<Problem> draw_problem(Random& random) {
 std::vector<std::string> candidates_of_this_cpu() {
   std::vector<std::string> names;
   for (const auto& candidate : all_candidates()) {
-    if (candidate->runs_on(detect_target(test_options().isa))) names.push_back(candidate->name());
+    // Attention is no Problem, and has a test of its own.
+    if (candidate->runs_on(detect_target(test_options().isa)) && candidate->name() != "blocq:attention")
+      names.push_back(candidate->name());
   }
   return names;
-}
-
-std::vector<std::uint8_t> bytes_of(const Tensor& tensor) {
-  return {tensor.data<std::uint8_t>(), tensor.data<std::uint8_t>() + tensor.byte_size()};
 }
 
 class ForcedCandidate : public testing::TestWithParam<std::string> {};
@@ -71,7 +63,7 @@ INSTANTIATE_TEST_SUITE_P(, ForcedCandidate, testing::ValuesIn(candidates_of_this
                            return name;
                          });
 
-TEST_P(ForcedCandidate, HoldsTheContractWithTheBytesOfPlainCode) {
+TEST_P(ForcedCandidate, GivesTheRightResult) {
   const bool own = GetParam().starts_with("blocq:");
   const int wanted = short_run() ? 2 : 25;
   int taken = 0;
@@ -82,16 +74,12 @@ TEST_P(ForcedCandidate, HoldsTheContractWithTheBytesOfPlainCode) {
     options.threads = short_run() ? 1 : random.pick({1, 2, 3});
     const Model model(problem->graph(), options, GetParam());
     const std::string kernel = contraction_facts(model, problem->feeds()).kernel;
-    if (kernel.starts_with("portable:")) continue;
+    if (kernel.starts_with("portable:") != (GetParam() == "portable")) continue;
     ++taken;
 
     SCOPED_TRACE(str(kernel, " with seed ", seed, '\n', print(model.program->graph())));
-    EXPECT_EQ(own ? kernel == GetParam() : !kernel.starts_with("blocq:"), true);
-    const std::vector<Tensor> outputs = run_guarded(model, problem->feeds());
-    EXPECT_EQ(contract_violation(*problem, problem->sums(), outputs), "");
-    if (!own) continue;
-    const Model plain(problem->graph(), options, "plain");
-    EXPECT_EQ(bytes_of(outputs[0]), bytes_of(run_guarded(plain, problem->feeds())[0]));
+    EXPECT_TRUE(own ? kernel == GetParam() : !kernel.starts_with("blocq:"));
+    expect_right_result(model, *problem, problem->sums());
   }
   EXPECT_EQ(taken, wanted);
 }

@@ -1,11 +1,13 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <thread>
 
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "integration/contract.h"
 #include "integration/harness.h"
+#include "runtime/session/cpu.h"
 
 namespace blocq::test {
 namespace {
@@ -47,6 +49,41 @@ TEST(Conv, LargerLayersHoldTheContract) {
     problem.draw_all(random);
     expect_contract(problem, any_threads(random));
   });
+}
+
+// Wide results of little depth, which oneDNN computes in strips.
+TEST(Strips, HoldTheContract) {
+  int in_strips = 0;
+  const auto check = [&](Problem&& problem, Random& random) {
+    OperandRecipe recipe{.weight = Fill::Moderate, .data_zero_point = random.one_in(2)};
+    if (has_fast_int8(detect_target(test_options().isa))) recipe.weight = Fill::Uniform;
+    problem.draw_all(random, recipe);
+    Options options = test_options();
+    options.threads = short_run() ? 1 : random.pick({1, 2});
+    options.int8_kernels = Int8Kernels::Dnnl;
+    const Model model(problem.graph(), options);
+    const std::string kernel = contraction_facts(model, problem.feeds()).kernel;
+    SCOPED_TRACE(str(kernel, ", data ", problem.data_shape, ", weight ", problem.weight_shape));
+    in_strips += int{kernel.find("+strips") != std::string::npos};
+    expect_right_result(model, problem, problem.sums());
+  };
+  for_each_seed(8, [&](Random& random) {
+    const std::int64_t sums = short_run() ? 80'000 : 160'000;
+    const std::int64_t outputs = random.pick({32, 48, 100});
+    const std::int64_t stride = random.between(1, 2);
+    const std::int64_t groups = random.pick({1, 1, 2, static_cast<int>(outputs)});
+    const std::int64_t batch = random.between(1, 3);
+    const auto side =
+        static_cast<std::int64_t>(std::sqrt(divide_up(sums, outputs * batch))) + random.between(1, 5);
+    ConvProblem conv = ConvProblem::square(groups == outputs ? outputs : 4 * groups, outputs, side * stride,
+                                           random.pick({1, 3}), stride, groups);
+    conv.data_shape[0] = batch;
+    check(std::move(conv), random);
+    check(DenseProblem::sized(sums / outputs + random.between(1, 99), random.between(1, short_run() ? 8 : 70),
+                              outputs),
+          random);
+  });
+  EXPECT_GT(in_strips, 0);
 }
 
 TEST(Dense, HoldsTheContract) {
@@ -127,16 +164,16 @@ TEST(Conv, AvoidsWhatOneDnnGetsWrong) {
 
 TEST(Conv, OnePlanPerShapeSharesTheWeights) {
   Random random(1);
-  ConvProblem problem = ConvProblem::square(24, 96, 1, 3);
+  ConvProblem problem = ConvProblem::square(32, 96, 1, 3);
   for (const DType type : {DType::Float32, DType::Int8}) {
     problem.draw_operands(random, {type, type});
     const Model model(problem.graph(), test_options());
     for (const std::int64_t pixels : {7, 2, short_run() ? 3 : 28, 7}) {
-      problem.data_shape = {1, 24, pixels, pixels};
+      problem.data_shape = {1, 32, pixels, pixels};
       problem.inputs[kData] = type == DType::Float32 ? random.reals(problem.data_shape, -1, 1)
                                                      : random.bytes(type, problem.data_shape);
-      EXPECT_EQ(contract_violation(problem, problem.sums(), run_guarded(model, problem.feeds())), "")
-          << pixels;
+      SCOPED_TRACE(pixels);
+      expect_right_result(model, problem, problem.sums());
     }
   }
 }

@@ -13,6 +13,7 @@
 
 #include "base/memory.h"
 #include "integration/contract.h"
+#include "integration/exact_bytes.h"
 #include "runtime/session/cpu.h"
 
 namespace blocq::test {
@@ -141,6 +142,21 @@ NodeFacts contraction_facts(const Model& model, const std::vector<Tensor>& feeds
   fail("the model has no contraction");
 }
 
+void expect_right_result(const Model& model, const Problem& problem, const Sums& sums) {
+  const std::vector<Tensor> feeds = problem.feeds();
+  const std::vector<Tensor> outputs = run_guarded(model, feeds);
+  ASSERT_EQ(contract_violation(problem, sums, outputs), "");
+  if (problem.quantized() && model.target.isa >= Isa::Avx2 && !contraction_facts(model, feeds).on_fallback) {
+    EXPECT_EQ(bytes_of(outputs), exact_bytes(problem, sums));
+  }
+  const Graph saved = model.portable_with_weights();
+  const Node& node = saved.nodes[0];
+  if (const Tensor* weight = saved.constant(node.inputs[kWeight])) {
+    EXPECT_EQ(bytes_of({node.as<Contraction>()->logical_weight(*weight)}),
+              bytes_of({problem.inputs[kWeight]}));
+  }
+}
+
 void expect_contract(const Problem& problem, Options options) {
   fill_new_memory_with(problem.quantized() ? kLargeGarbage : kNanGarbage);
   const Sums sums = problem.sums();
@@ -155,7 +171,7 @@ void expect_contract(const Problem& problem, Options options) {
             problem.weight_shape, '\n', print(model.program->graph()));
     log(description);
     SCOPED_TRACE(description);
-    EXPECT_EQ(contract_violation(problem, sums, run_guarded(model, feeds)), "");
+    expect_right_result(model, problem, sums);
     EXPECT_NE(kernel, "");
     EXPECT_FALSE(kernel.starts_with("portable:"));
     // oneDNN has fast kernels for every layer only on x86.

@@ -31,7 +31,11 @@ std::vector<Tensor> run_guarded(const Model& model, const std::vector<Tensor>& f
 /// What the plan for these feeds says of the model's contraction.
 NodeFacts contraction_facts(const Model& model, const std::vector<Tensor>& feeds);
 
-/// Offloads the problem with each choice of int8 kernels, and checks the contract and that no reference
+/// Runs the problem's model. Checks the contract, on CPUs with AVX2 also the bytes of a quantized result, and
+/// that the weight can be had back from whatever form the kernel keeps.
+void expect_right_result(const Model& model, const Problem& problem, const Sums& sums);
+
+/// Offloads the problem with each choice of int8 kernels, and checks its result and that no reference
 /// kernel ran.
 void expect_contract(const Problem& problem, Options options = test_options());
 

@@ -1,0 +1,124 @@
+#include "integration/exact_bytes.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "base/dtype.h"
+#include "runtime/step/requantization.h"
+#include "runtime/step/step.h"
+
+namespace blocq::test {
+namespace {
+
+float rounded_steps(float value, const Quantization& to) {
+  return std::nearbyint(std::clamp(value / to.scale, static_cast<float>(to.lowest() - to.zero_point),
+                                   static_cast<float>(to.highest() - to.zero_point)));
+}
+
+std::optional<Requantization> short_form(const Problem& problem) {
+  StepRequest request{problem.op()};
+  for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
+    const Tensor& input = problem.inputs[i];
+    const bool constant = std::ranges::count(problem.run_time_inputs, i) == 0;
+    request.inputs.push_back({input.type(), input.shape(), constant ? input : Tensor()});
+  }
+  return Requantization::of(request);
+}
+
+class ScalarEpilogue {
+ public:
+  ScalarEpilogue(const Problem& problem, const Sums& sums)
+      : problem_(problem), epilogue_(problem.common.epilogue), sums_(sums), form_(short_form(problem)) {}
+
+  float real_at(std::int64_t index) const {
+    float y = scaled(index, 1);
+    std::size_t operand = kFirstEpilogueOperand;
+    for (const EpilogueStep& step : epilogue_.steps) {
+      if (const auto* activation = std::get_if<Activation>(&step)) {
+        simd::activate(*activation, &y, &y, 1);
+      } else if (const auto* trip = std::get_if<RoundTrip>(&step)) {
+        y = rounded_steps(y, trip->quantization) * trip->quantization.scale;
+      } else {
+        const auto& combine = std::get<Combine>(step);
+        auto other = static_cast<float>(number_at(problem_.inputs[operand++], index));
+        if (combine.operand)
+          other = (other - static_cast<float>(combine.operand->zero_point)) * combine.operand->scale;
+        y = combine.kind == Combine::Kind::Add ? y + other : y * other;
+      }
+    }
+    return y;
+  }
+
+  std::uint8_t byte_at(std::int64_t index, const Quantization& output) const {
+    const float steps = form_ ? requantized(index, *form_) : rounded_steps(real_at(index), output);
+    const auto byte = static_cast<std::uint8_t>(static_cast<int>(steps) + output.zero_point);
+    return epilogue_.table ? epilogue_.table->bytes[byte] : byte;
+  }
+
+ private:
+  float parameter(std::size_t input, std::int64_t index, float otherwise) const {
+    const Tensor& tensor = problem_.inputs[input];
+    return tensor.defined() ? tensor.data<float>()[index / sums_.channel_stride % tensor.size()] : otherwise;
+  }
+
+  float scaled(std::int64_t index, float multiplier) const {
+    return std::fma(static_cast<float>(sums_.values[index]),
+                    parameter(kWeightScale, index, 1) * parameter(kDataScale, 0, 1) * multiplier,
+                    parameter(kBias, index, 0) * multiplier);
+  }
+
+  float requantized(std::int64_t index, const Requantization& form) const {
+    float y = scaled(index, form.multiplier);
+    if (form.has_residual) {
+      const auto residual = static_cast<float>(number_at(problem_.inputs[kFirstEpilogueOperand], index));
+      y = std::fma(std::nearbyint(std::clamp(y, form.inner_lowest, form.inner_highest)),
+                   form.inner_multiplier, std::fma(residual, form.residual_multiplier, form.residual_offset));
+    }
+    return std::nearbyint(std::clamp(y, form.lowest, form.highest));
+  }
+
+  const Problem& problem_;
+  const Epilogue& epilogue_;
+  const Sums& sums_;
+  std::optional<Requantization> form_;
+};
+
+template <class T>
+void append(std::vector<std::uint8_t>& bytes, T value) {
+  std::ranges::copy(std::bit_cast<std::array<std::uint8_t, sizeof(T)>>(value), std::back_inserter(bytes));
+}
+
+}  // namespace
+
+std::vector<std::uint8_t> exact_bytes(const Problem& problem, const Sums& sums) {
+  const ScalarEpilogue epilogue(problem, sums);
+  const std::optional<Quantization>& output = problem.common.epilogue.output;
+  std::vector<std::uint8_t> bytes;
+  for (std::int64_t i = 0; i < std::ssize(sums.values); ++i) {
+    if (problem.common.integer_result) {
+      append(bytes, static_cast<std::int32_t>(sums.values[i]));
+    } else if (output) {
+      append(bytes, epilogue.byte_at(i, *output));
+    } else {
+      append(bytes, epilogue.real_at(i));
+    }
+  }
+  return bytes;
+}
+
+std::vector<std::uint8_t> bytes_of(const std::vector<Tensor>& outputs) {
+  std::vector<std::uint8_t> bytes;
+  const std::int64_t rows = outputs.size() == 1 ? 1 : outputs[0].size() / outputs[0].shape().back();
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (const Tensor& output : outputs) {
+      const std::size_t width = output.byte_size() / rows;
+      bytes.insert(bytes.end(), output.data<std::uint8_t>() + row * width,
+                   output.data<std::uint8_t>() + (row + 1) * width);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace blocq::test

@@ -1,0 +1,29 @@
+"""Test cases whose expected outputs are what this machine computes, for emulated CPUs to match exactly."""
+
+import importlib
+import shutil
+import sys
+
+import onnx
+from onnx import numpy_helper
+
+import blocq
+from tools.intel.command import SAME_BITS
+from tools.project import ROOT
+
+
+def write_same_bits_cases() -> None:
+    """One for each of the tests' small networks in each quantized form."""
+    sys.path.append(str(ROOT / "tests" / "python"))
+    zoo = importlib.import_module("zoo")
+    shutil.rmtree(SAME_BITS, ignore_errors=True)
+    for name in zoo.NETWORKS:
+        for form in zoo.QUANTIZED_FORMS:
+            model, feeds = zoo.model(name, form), zoo.feeds(name, batch=1)
+            data_set = SAME_BITS / f"{name}_{form}" / "test_data_set_0"
+            data_set.mkdir(parents=True)
+            data_set.with_name("model.onnx").write_bytes(model)
+            for index, (key, array) in enumerate(feeds.items()):
+                onnx.save_tensor(numpy_helper.from_array(array, key), data_set / f"input_{index}.pb")
+            (output,) = blocq.Session(model).run(None, feeds)
+            onnx.save_tensor(numpy_helper.from_array(output), data_set / "output_0.pb")
