@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "ops/fused/depth.h"
 #include "runtime/dnnl/conv/convolution.h"
-#include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/matmul/matmul_step.h"
 #include "runtime/dnnl/module.h"
@@ -84,11 +83,6 @@ class OneDnnCandidate final : public Candidate {
     const Concurrency concurrency(request.threads);
     if (is_matmul(*request.op)) return make_matmul_step(request);
     Terms terms(request);
-    if (const ConvProblem& problem = terms.problem(); !problem.transposed && !runs_in_place(problem, false)) {
-      require_within_memory_limit(
-          element_count(staged_problem(problem, 1).data_dims()) * element_size(problem.data_type),
-          request.memory_limit);
-    }
     std::unique_ptr<Step> step =
         terms.problem().quantized() ? try_strip_step(request, terms) : try_post_op_step(request);
     return step ? std::move(step) : make_summed_step(request, terms);

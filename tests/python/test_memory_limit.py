@@ -35,6 +35,12 @@ HUNGRY = {
         'n = Constant<value = int64[2] {1, 2000000}>()  y = Resize<mode = "cubic">(x, , , n)',
         "Resize",
     ),
+    "a kernel's code": (
+        """s = Constant<value = int64[4] {1, 1, 1, -1}>()  line = Reshape(x, s)
+        w = Constant<value = float[1, 1, 3, 3] {1, 1, 1, 1, 1, 1, 1, 1, 1}>()
+        c = Conv<pads = [1, 1500000, 1, 1500000]>(line, w)  y = Flatten(c)""",
+        "FusedConv",
+    ),
     "an activation": ("t = Transpose(x)  big = Sub(x, t)  y = ReduceSum(big)", "Sub"),
     "arithmetic that a shape needs": (
         """n = Shape<start = 1>(x)  s = Concat<axis = 0>(n, n)  big = ConstantOfShape(s)
@@ -86,16 +92,6 @@ def test_explain_refuses_what_it_would_have_to_assume():
     model = parse_model("g (float[n, 1] x) => (float[?, ?] y) { y = Expand(x, s) }", s=np.int64([1, MIB]))
     with pytest.raises(blocq.Error, match="Expand.*memory_limit"):
         blocq.Session(model, memory_limit=MIB).explain()
-
-
-def test_a_conv_is_refused_before_its_kernel_is_made():
-    # The output fits, and the padded copy of the input does not.
-    model = parse_model(
-        "g (float[1, 1, 3, 3] x) => (float[1, 1, 1, ?] y) { y = Conv<pads = [0, 500000, 0, 500000]>(x, w) }",
-        w=np.ones((1, 1, 3, 3), np.float32),
-    )
-    with pytest.raises(blocq.Error, match=rf"FusedConv.*needs {3 * 1_000_003 * 4} bytes"):
-        blocq.Session(model, memory_limit=8 * MIB)
 
 
 def test_a_transposed_conv_of_very_many_phases_needs_no_kernel_for_each(rng):

@@ -107,6 +107,8 @@ WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convol
       problem_(convolution.problem),
       description_(std::move(best)),
       form_(std::move(form)) {
+  // A kernel's code may be as long as its scratchpad, and take seconds to generate.
+  require_within_memory_limit(description_.scratchpad_desc().get_size(), request.memory_limit);
   const Tensor& zero_point = request.inputs[kWeightZeroPoint].constant;
   const Descriptor wanted = description_.weights_desc();
   const auto first =

@@ -50,6 +50,14 @@ TEST(Cancel, StopsBeforeAnyStepAndLeavesTheModelUsable) {
   }
 }
 
+TEST(Cancel, StopsThePassesOfALoad) {
+  Graph graph = import_onnx_text(R"(<ir_version: 10, opset_import: ["" : 21]>
+      g (float x) => (float y) <float two = {2}> { a = Neg(two) b = Exp(a) y = Add(x, b) })");
+  int questions = 0;
+  const CancelScope scope([&] { return ++questions > 1; });
+  EXPECT_THROW(simplify(graph), Cancelled);
+}
+
 TEST(Cancel, EndsALoopWhoseBodyHasNoNodes) {
   const Model model = model_of(R"(g (int64 trips) => (float y) <bool yes = {1}, float seven = {7}> {
       y = Loop(trips, yes, seven) <body = turn (int64 i, bool go, float kept) => (bool go, float kept) {}> })");
