@@ -50,7 +50,7 @@ def check_kernels(cpu: Cpu, explanation: str, onednn_only: bool) -> str:
     own = {kernel for kernel in kernels if kernel.startswith("blocq:")}
     own_kernel = None if onednn_only else cpu.own_kernel
     best = {k for k in kernels - own if "ref" not in k and re.search(cpu.onednn_kernel, k)}
-    lesser = {k for k in kernels - own if best and cpu.lesser_kernel and k.endswith(cpu.lesser_kernel)}
+    lesser = {k for k in kernels - own if best and cpu.lesser_kernel and cpu.lesser_kernel in k}
     unexpected = kernels - own - best - lesser
     unexpected |= {k for k in own if not own_kernel or not k.endswith(own_kernel)}
     if unexpected or not kernels:
