@@ -66,7 +66,8 @@ def test_float_steps_between_quantized_layers(tmp_path, rng):
         """g (float[2, 50, 300] x) => (float[2, 50, 300] y) {
             q, s, z = DynamicQuantizeLinear(x)  i = MatMulInteger(q, w, z)  f = Cast<to = 1>(i)  a = Mul(f, s)
             n = LayerNormalization(a, gain)  t = Transpose<perm = [0, 2, 1]>(n)  p = MatMul(n, t)
-            g = Tanh(p)  e = Erf(n)  m = MatMul(g, e)  l = LogSoftmax<axis = 1>(m)  r = ReduceL2(l)  y = Div(l, r)
+            g = Tanh(p)  e = Erf(n)  m = MatMul(g, e)  l = LogSoftmax<axis = 1>(m)
+            r = ReduceL2(l)  y = Div(l, r)
         }""",
         w=rng.integers(-128, 128, (300, 300), np.int8),
         gain=np.full(300, 0.1, np.float32),
