@@ -82,7 +82,8 @@ void round_trip(RealBlock& block, const Quantization& quantization) {
   const F32s scale = hn::Set(kF32, quantization.scale);
   for (float *value = block.values.data(), *end = value + block.rows * block.stride; value < end;
        value += kLanes) {
-    hn::Store(hn::Mul(hn::Round(steps(value)), scale), kF32, value);
+    // Adding zero turns -0 into the +0 that a real integer would give.
+    hn::Store(hn::Mul(hn::Add(hn::Round(steps(value)), hn::Zero(kF32)), scale), kF32, value);
   }
 }
 

@@ -12,9 +12,10 @@
 namespace blocq::test {
 namespace {
 
-float rounded_steps(float value, const Quantization& to) {
-  return std::nearbyint(std::clamp(value / to.scale, static_cast<float>(to.lowest() - to.zero_point),
-                                   static_cast<float>(to.highest() - to.zero_point)));
+int rounded_steps(float value, const Quantization& to) {
+  return static_cast<int>(
+      std::nearbyint(std::clamp(value / to.scale, static_cast<float>(to.lowest() - to.zero_point),
+                                static_cast<float>(to.highest() - to.zero_point))));
 }
 
 std::optional<Requantization> short_form(const Problem& problem) {
@@ -39,7 +40,7 @@ class ScalarEpilogue {
       if (const auto* activation = std::get_if<Activation>(&step)) {
         simd::activate(*activation, &y, &y, 1);
       } else if (const auto* trip = std::get_if<RoundTrip>(&step)) {
-        y = rounded_steps(y, trip->quantization) * trip->quantization.scale;
+        y = static_cast<float>(rounded_steps(y, trip->quantization)) * trip->quantization.scale;
       } else {
         const auto& combine = std::get<Combine>(step);
         auto other = static_cast<float>(number_at(problem_.inputs[operand++], index));
@@ -52,8 +53,8 @@ class ScalarEpilogue {
   }
 
   std::uint8_t byte_at(std::int64_t index, const Quantization& output) const {
-    const float steps = form_ ? requantized(index, *form_) : rounded_steps(real_at(index), output);
-    const auto byte = static_cast<std::uint8_t>(static_cast<int>(steps) + output.zero_point);
+    const int steps = form_ ? requantized(index, *form_) : rounded_steps(real_at(index), output);
+    const auto byte = static_cast<std::uint8_t>(steps + output.zero_point);
     return epilogue_.table ? epilogue_.table->bytes[byte] : byte;
   }
 
@@ -69,14 +70,14 @@ class ScalarEpilogue {
                     parameter(kBias, index, 0) * multiplier);
   }
 
-  float requantized(std::int64_t index, const Requantization& form) const {
+  int requantized(std::int64_t index, const Requantization& form) const {
     float y = scaled(index, form.multiplier);
     if (form.has_residual) {
       const auto residual = static_cast<float>(number_at(problem_.inputs[kFirstEpilogueOperand], index));
       y = std::fma(std::nearbyint(std::clamp(y, form.inner_lowest, form.inner_highest)),
                    form.inner_multiplier, std::fma(residual, form.residual_multiplier, form.residual_offset));
     }
-    return std::nearbyint(std::clamp(y, form.lowest, form.highest));
+    return static_cast<int>(std::nearbyint(std::clamp(y, form.lowest, form.highest)));
   }
 
   const Problem& problem_;
