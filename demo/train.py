@@ -51,8 +51,9 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         float_model = Path(scratch) / "float.onnx"
-        quantize.export(train(train_images, train_labels), train_images, float_model)
-        quantize.quantize_static(float_model, "u8s8", train_images[:256], FOLDER / "digits.onnx")
+        samples = {quantize.INPUT: train_images[:256]}
+        quantize.export(train(train_images, train_labels), samples, float_model)
+        quantize.quantize_static(float_model, "u8s8", samples, FOLDER / "digits.onnx")
     np.save(FOLDER / "images.npy", test_images)
     np.save(FOLDER / "labels.npy", test_labels)
 

@@ -38,6 +38,8 @@ class Environment:
             "PYTHONPATH": str(ROOT),
             "PYTHONNOUSERSITE": "1",
             "HF_HUB_DISABLE_TELEMETRY": "1",
+            # NNCF sends no telemetry under this, even if its package for that is installed.
+            "NNCF_CI": "1",
             "ORT_DISABLE_TELEMETRY": "1",
         }
 

@@ -1,4 +1,4 @@
-"""The photos that scikit-image and scikit-learn ship, prepared as ImageNet classifiers expect."""
+"""The photos that scikit-image and scikit-learn ship, prepared as the models expect."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import skimage.data
 import sklearn.datasets
 import timm.data
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 
 def load_photos() -> dict[str, Image.Image]:
@@ -26,18 +26,22 @@ def load_photos() -> dict[str, Image.Image]:
     return {name: Image.fromarray(array).convert("RGB") for name, array in pixels.items()}
 
 
-def write_photos(folder: Path) -> NDArray[np.float32]:
-    """Writes each photo as it is and as a model input, and returns all the inputs as one batch."""
+def for_classifiers() -> NDArray[np.float32]:
     prepare = timm.data.create_transform(224, interpolation="bicubic")
-    (folder / "photos").mkdir(exist_ok=True)
-    inputs = []
-    for name, photo in load_photos().items():
-        inputs.append(prepare(photo).numpy())
-        photo.save(folder / "photos" / f"{name}.png")
-        np.save(folder / "photos" / f"{name}.npy", inputs[-1][np.newaxis])
-    batch = np.stack(inputs)
-    np.savez(folder / "photos.npz", input=batch)
-    return batch
+    return np.stack([prepare(photo).numpy() for photo in load_photos().values()])
+
+
+def for_detectors(size: int) -> NDArray[np.float32]:
+    squares = np.stack([np.asarray(ImageOps.fit(photo, (size, size))) for photo in load_photos().values()])
+    return np.ascontiguousarray(squares.transpose(0, 3, 1, 2) / 255, dtype=np.float32)
+
+
+def write_photos(folder: Path) -> None:
+    """Writes each photo as it is and as a classifier's input."""
+    folder.mkdir(exist_ok=True)
+    for (name, photo), prepared in zip(load_photos().items(), for_classifiers(), strict=True):
+        photo.save(folder / f"{name}.png")
+        np.save(folder / f"{name}.npy", prepared[np.newaxis])
 
 
 def write_class_names(path: Path) -> None:

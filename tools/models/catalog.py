@@ -1,0 +1,38 @@
+"""The networks of `./dev models` and their files. The benchmark reads this too, so it imports no PyTorch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.project import MODELS
+
+NNCF = "nncf"
+# Only `--all-forms` makes these, and only of the classic classifiers.
+RARE_FORMS = ("s8s8", "u8u8", "qoperator")
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    # A file of samples, stacked along the batch axis. They calibrate the quantizers too.
+    inputs: str
+    # The quantized forms. The first is the usual one.
+    forms: tuple[str, ...]
+    is_transformer: bool = False
+
+    def file(self, form: str) -> Path:
+        return MODELS / f"{self.name}.{form}.onnx"
+
+
+CLASSIC_CLASSIFIERS = ["resnet18", "resnet50", "mobilenetv2"]
+NETWORKS = {
+    network.name: network
+    for network in [
+        *(Network(name, "photos.npz", ("u8s8", NNCF)) for name in CLASSIC_CLASSIFIERS),
+        Network("efficientnet_b0", "photos.npz", ("u8s8", NNCF)),
+        Network("yolov8n", "photos_640.npz", ("u8s8", NNCF)),
+        Network("minilm", "tokens.npz", ("dynamic",), is_transformer=True),
+        Network("distilbert", "passages.npz", ("u8s8", "dynamic", NNCF), is_transformer=True),
+        Network("dinov2", "photos.npz", ("u8s8", "dynamic", NNCF), is_transformer=True),
+        Network("whisper_encoder", "sound.npz", ("dynamic",), is_transformer=True),
+    ]
+}
