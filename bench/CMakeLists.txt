@@ -6,5 +6,8 @@ target_link_libraries(microbenchmarks PRIVATE blocq_internal benchmark::benchmar
 add_executable(saturating_baseline saturating_baseline.cpp)
 target_link_libraries(saturating_baseline PRIVATE blocq_internal blocq_onednn)
 
+add_executable(peak peak.cpp)
+target_link_libraries(peak PRIVATE blocq_internal)
+
 target_compile_options(microbenchmarks PRIVATE -O1)
 target_compile_options(saturating_baseline PRIVATE -O1)

@@ -5,8 +5,9 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from bench.whole_model.suites import SUITES, Settings
-from bench.whole_model.workloads import ALL_MODELS
+from bench.whole_model.settings import Settings
+from bench.whole_model.suites import SUITES
+from tools.models.catalog import NETWORKS
 from tools.project import MODELS, DevError, output_of, say
 
 
@@ -14,11 +15,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Times whole models beside their peers and prints Markdown tables.",
-        epilog="suites:\n" + "\n".join(f"  {name:8}{suite.__doc__}" for name, (suite, _) in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:9}{suite.__doc__}" for name, (suite, _) in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="a suite below, or all (default: main)")
-    parser.add_argument("--models", nargs="+", choices=[*ALL_MODELS, "digits"], help="only these models")
+    parser.add_argument("--models", nargs="+", choices=[*NETWORKS, "digits"], help="only these networks")
+    forms = sorted({form for network in NETWORKS.values() for form in network.forms})
+    parser.add_argument(
+        "--forms", nargs="+", choices=forms, default=forms, help="only these, in suites that time each file"
+    )
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     parser.add_argument("--seconds", type=float, default=0.8, help="of calls for each figure (default: 0.8)")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the main suite")
@@ -58,7 +63,13 @@ def main() -> None:
             say(f"{name} is skipped: it covers only {', '.join(covered)}")
             continue
         settings = Settings(
-            models, sorted(set(arguments.threads)), arguments.seconds, info["cpu"], arguments.chart
+            models,
+            arguments.forms,
+            sorted(set(arguments.threads)),
+            arguments.seconds,
+            info["cpu"],
+            info["isa"],
+            arguments.chart,
         )
         print(f"\n### {name}\n\n{suite.__doc__}", flush=True)
         try:

@@ -1,11 +1,13 @@
 """How each engine loads and runs a model. Its package is imported only in the process that times it."""
 
 import importlib
+import itertools
 import os
 import subprocess
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ from numpy.typing import NDArray
 Feeds = dict[str, NDArray[Any]]
 # Runs the model once. Returns the seconds taken and the first output, if the engine computes one.
 Call = Callable[[], tuple[float, NDArray[Any] | None]]
+# Overlapping callers each make this many calls in a row, so that little time goes on waiting for the last.
+CALLS_IN_A_ROW = 4
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,13 @@ class Engine:
     name: str
     package: str
     # Takes the imported package, the model, its feeds and a thread count.
-    load: Callable[[Any, Path, Feeds, int], Call]
+    load: Callable[..., Call]
     # Whether a wrong output fails the benchmark. Peers may saturate: their error is only shown.
     must_be_right: bool = False
+
+    def with_callers(self, callers: int) -> "Engine":
+        """The same engine when several threads call one loaded model. Its thread count is that of a call."""
+        return replace(self, load=partial(self.load, callers=callers))
 
 
 def timed(run: Callable[[], NDArray[Any]]) -> Call:
@@ -36,9 +44,24 @@ def timed(run: Callable[[], NDArray[Any]]) -> Call:
     return call
 
 
-def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, **options: str) -> Call:
+def timed_together(runs: Sequence[Callable[[], NDArray[Any]]]) -> Call:
+    """Gives each run a thread. The time is that from one result to the next, whoever's it is."""
+    if len(runs) == 1:
+        return timed(runs[0])
+    threads, checked_caller = ThreadPoolExecutor(len(runs)), itertools.cycle(range(len(runs)))
+
+    def call() -> tuple[float, NDArray[Any]]:
+        start = time.perf_counter()
+        outputs = list(threads.map(lambda run: [run() for _ in range(CALLS_IN_A_ROW)], runs))
+        seconds = time.perf_counter() - start
+        return seconds / (len(runs) * CALLS_IN_A_ROW), outputs[next(checked_caller)][-1]
+
+    return call
+
+
+def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, callers: int = 1, **options: str) -> Call:
     session = blocq.Session(model, threads=threads, **options)
-    return timed(lambda: session.run(None, feeds)[0])
+    return timed_together([lambda: session.run(None, feeds)[0]] * callers)
 
 
 def add_plugin(ort: Any, options: Any, threads: int) -> None:
@@ -49,7 +72,9 @@ def add_plugin(ort: Any, options: Any, threads: int) -> None:
     options.add_provider_for_devices(devices, {"threads": str(threads)})
 
 
-def load_onnxruntime(ort: Any, model: Path, feeds: Feeds, threads: int, mode: str = "default") -> Call:
+def load_onnxruntime(
+    ort: Any, model: Path, feeds: Feeds, threads: int, mode: str = "default", callers: int = 1
+) -> Call:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -60,20 +85,40 @@ def load_onnxruntime(ort: Any, model: Path, feeds: Feeds, threads: int, mode: st
     session = ort.InferenceSession(model, options, enable_fallback=False)
     if mode == "plugin" and len(session.get_providers()) == 1:
         raise RuntimeError("the session does not use the plugin")
-    return timed(lambda: session.run(None, feeds)[0])
+    return timed_together([lambda: session.run(None, feeds)[0]] * callers)
 
 
-def load_openvino(openvino: Any, model: Path, feeds: Feeds, threads: int) -> Call:
+def require_only_avx2(compiled: Any) -> None:
+    kernels = {
+        node.get_rt_info()["primitiveType"].astype(str) for node in compiled.get_runtime_model().get_ops()
+    }
+    if wider := sorted(kernel for kernel in kernels if "avx512" in kernel or "amx" in kernel):
+        raise RuntimeError(f"OpenVINO ignores the cap to AVX2, and uses {', '.join(wider)}")
+
+
+def load_openvino(
+    openvino: Any, model: Path, feeds: Feeds, threads: int, mode: str = "strict", callers: int = 1
+) -> Call:
+    if mode == "avx2":
+        os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
     core = openvino.Core()
     network = core.read_model(model)
     # It is at its fastest with shapes fixed.
     network.reshape({name: list(array.shape) for name, array in feeds.items()})
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
-    if ".float" in model.suffixes:
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads * callers}
+    if callers > 1:
+        settings |= {"PERFORMANCE_HINT": "THROUGHPUT", "NUM_STREAMS": str(callers)}
+    if ".float" in model.suffixes and mode != "default":
         # By default it computes in bfloat16 where the CPU has that type.
         settings["INFERENCE_PRECISION_HINT"] = "f32"
-    request = core.compile_model(network, "CPU", settings).create_infer_request()
-    return timed(lambda: request.infer(feeds, share_inputs=True, share_outputs=True)[0])
+    compiled = core.compile_model(network, "CPU", settings)
+    if mode == "avx2":
+        require_only_avx2(compiled)
+
+    def infer(request: Any) -> Any:
+        return request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+
+    return timed_together([partial(infer, compiled.create_infer_request()) for _ in range(callers)])
 
 
 def load_tvm(host: Any, model: Path, feeds: Feeds, threads: int, with_blocq: bool) -> Call:
@@ -110,6 +155,7 @@ ORT_PLUGIN = Engine(
     "ONNX Runtime with Blocq", "onnxruntime", partial(load_onnxruntime, mode="plugin"), must_be_right=True
 )
 OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
+OPENVINO_AVX2 = Engine("OpenVINO on AVX2", "openvino", partial(load_openvino, mode="avx2"))
 TVM = Engine("TVM", "bench.tvm_host", partial(load_tvm, with_blocq=False))
 TVM_BLOCQ = Engine("TVM with Blocq", "bench.tvm_host", partial(load_tvm, with_blocq=True), must_be_right=True)
 SATURATING = Engine("oneDNN's saturating primitives on AVX2", "bench", load_saturating_primitives)

@@ -12,7 +12,7 @@ from bench.whole_model.worker import Job, Turn, Worker
 from tools.project import DevError
 
 Key = TypeVar("Key", bound=Hashable)
-TURNS = 41
+FEWEST_TURNS, MOST_TURNS = 7, 41
 LOADS = 21
 
 
@@ -53,6 +53,11 @@ def summarize(job: Job, turns: Iterable[Turn]) -> Result:
     )
 
 
+def count_turns(seconds: float, typical_call: float) -> int:
+    """A turn takes two calls at least, one of them to warm the caches, so a slow model gets fewer turns."""
+    return max(FEWEST_TURNS, min(MOST_TURNS, round(seconds / (2 * typical_call))))
+
+
 def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:
     """Gives each job about `seconds` of warm calls."""
     turns: dict[Key, list[Turn]] = {key: [] for key in jobs}
@@ -61,11 +66,13 @@ def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:
         workers = {key: stack.enter_context(closing(Worker(job))) for key, job in jobs.items()}
         for worker in workers.values():
             worker.first_result()
-        for _ in range(TURNS):
+        typical_call = statistics.median(worker.turn(0).seconds[0] for worker in workers.values())
+        count = count_turns(seconds, typical_call)
+        for _ in range(count):
             for key in shuffler.sample(list(jobs), len(jobs)):
                 # A very slow engine takes few turns, so that it doesn't hold up the rest.
                 if len(turns[key]) < 2 or sum(sum(turn.seconds) for turn in turns[key]) < 4 * seconds:
-                    turns[key].append(workers[key].turn(seconds / TURNS))
+                    turns[key].append(workers[key].turn(seconds / count))
     return {key: summarize(job, turns[key]) for key, job in jobs.items()}
 
 

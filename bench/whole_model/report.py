@@ -14,6 +14,11 @@ class Row:
     # By column: an engine, a form or a batch size.
     results: dict[str, Result]
 
+    @property
+    def network(self) -> str:
+        """Where each file of a network is timed, the model is NETWORK.FORM."""
+        return self.model.partition(".")[0]
+
     def ratio(self, numerator: str, denominator: str) -> float:
         return self.results[numerator].seconds / self.results[denominator].seconds
 
@@ -35,6 +40,10 @@ def microseconds(result: Result) -> str:
     return with_error(f"{result.seconds * 1e6:.1f} µs", result)
 
 
+def samples_a_second(result: Result, batch: int = 1) -> str:
+    return with_error(f"{batch / result.seconds:.1f} /s", result)
+
+
 def mean_and_worst(result: Result) -> str:
     return with_error(f"{result.mean_seconds * 1e3:.2f} ms; {result.worst_seconds * 1e3:.0f} ms", result)
 
@@ -49,19 +58,20 @@ def results_table(rows: Sequence[Row], cell: Callable[[Result], str] = milliseco
 
 
 def means_table(rows: Sequence[Row], figures: dict[str, Callable[[Row], float]]) -> str:
-    """Each figure's geometric mean over the models, per thread count and overall, and its extremes."""
-    counts = sorted({row.threads for row in rows})
+    return ratios_table("geometric mean", {name: (rows, figure) for name, figure in figures.items()})
 
-    def mean(figure: Callable[[Row], float], threads: Sequence[int]) -> float:
-        return statistics.geometric_mean(figure(row) for row in rows if row.threads in threads)
 
-    def cells(figure: Callable[[Row], float]) -> list[str]:
-        values = [mean(figure, [count]) for count in counts]
-        values += [mean(figure, counts), min(map(figure, rows)), max(map(figure, rows))]
-        return [f"{value:.2f}x" for value in values]
+def ratios_table(title: str, lines: dict[str, tuple[Sequence[Row], Callable[[Row], float]]]) -> str:
+    """Each figure's geometric mean over its rows, per thread count and overall, and its extremes."""
+    counts = sorted({row.threads for rows, _ in lines.values() for row in rows})
 
-    header = ["geometric mean", *map(thread_label, counts), "all", "lowest", "highest"]
-    return table(header, [[name, *cells(figure)] for name, figure in figures.items()])
+    def cells(rows: Sequence[Row], figure: Callable[[Row], float]) -> list[str]:
+        groups = [*([row for row in rows if row.threads == count] for count in counts), rows]
+        values = [statistics.geometric_mean(map(figure, group)) for group in groups]
+        return [f"{value:.2f}x" for value in [*values, min(map(figure, rows)), max(map(figure, rows))]]
+
+    header = [title, *map(thread_label, counts), "all", "lowest", "highest"]
+    return table(header, [[name, *cells(*line)] for name, line in lines.items()])
 
 
 def thread_label(count: int) -> str:

@@ -1,12 +1,12 @@
 """Each suite measures one thing and yields its Markdown tables. Its docstring is their caption."""
 
 import dataclasses
+import json
 import multiprocessing
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -14,41 +14,17 @@ import blocq
 from bench.whole_model import chart, engines, report, server
 from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
+from bench.whole_model.leads import leads_table
 from bench.whole_model.measure import Result, time_calls, time_loads
 from bench.whole_model.report import Row, means_table, results_table, table
+from bench.whole_model.settings import Columns, Settings, side_by_side
 from bench.whole_model.worker import Job
-from bench.whole_model.workloads import ALL_MODELS, CNNS, RESNETS, Workload, digits, real_model
+from bench.whole_model.workloads import ALL_MODELS, RESNETS, digits, real_model
 from tools.build import build
+from tools.models.catalog import CLASSIC_CLASSIFIERS, RARE_FORMS
 from tools.project import output_of, say
 
-Columns = dict[str, tuple[Engine, Workload]]
-Measure = Callable[[Mapping[tuple[int, str], Job]], dict[tuple[int, str], Result]]
-
-
-@dataclass(frozen=True)
-class Settings:
-    models: Sequence[str]
-    threads: Sequence[int]
-    seconds: float
-    cpu: str
-    chart: Path | None
-
-    def measure(self, model: str, columns: Columns, measure: Measure | None = None) -> list[Row]:
-        """All the columns and thread counts of a model take turns, so any two of them compare fairly."""
-        say(f"{model}: {', '.join(columns)}")
-        jobs = {(n, name): Job(*column, n) for n in self.threads for name, column in columns.items()}
-        results = measure(jobs) if measure else time_calls(jobs, self.seconds)
-        return [Row(model, n, {name: results[n, name] for name in columns}) for n in self.threads]
-
-    def compare(self, *contenders: Engine, form: str | None = None) -> list[Row]:
-        return self.for_each_model(lambda model: side_by_side(real_model(model, form), *contenders))
-
-    def for_each_model(self, columns: Callable[[str], Columns], measure: Measure | None = None) -> list[Row]:
-        return [row for model in self.models for row in self.measure(model, columns(model), measure)]
-
-
-def side_by_side(workload: Workload, *contenders: Engine) -> Columns:
-    return {engine.name: (engine, workload) for engine in contenders}
+PEERS = [ORT.name, OPENVINO.name]
 
 
 def speed_over(engine: Engine, *peers: Engine) -> dict[str, Callable[[Row], float]]:
@@ -85,23 +61,68 @@ def thread_scaling(rows: Sequence[Row]) -> str:
 
 
 def main(settings: Settings) -> Iterator[str]:
-    """int8 models at batch 1; MiniLM reads 128 tokens."""
-    rows = settings.compare(BLOCQ, ORT, ORT_EXACT, OPENVINO)
-    figures = speed_over(BLOCQ, ORT, ORT_EXACT, OPENVINO)
-    figures["speed over the faster of ONNX Runtime and OpenVINO"] = lambda row: min(
-        row.ratio(peer.name, BLOCQ.name) for peer in (ORT, OPENVINO)
-    )
+    """Each quantized file at batch 1. Text is 128 tokens long."""
+    # ONNX Runtime's exact mode is of interest only where its default can saturate.
+    exact = [] if "vnni" in settings.isa or "amx" in settings.isa else [ORT_EXACT]
+    rows = settings.compare_files(BLOCQ, ORT, OPENVINO, *exact)
     yield results_table(rows)
-    yield means_table(rows, figures)
+    yield means_table(rows, speed_over(BLOCQ, ORT, OPENVINO, *exact))
+    yield leads_table(rows, BLOCQ.name, PEERS)
     if len(settings.threads) > 1:
         yield thread_scaling(rows)
     if settings.chart:
         settings.chart.write_text(chart.draw(rows, settings.cpu))
 
 
+def capped(settings: Settings) -> Iterator[str]:
+    """Each quantized file with both engines capped to AVX2. ONNX Runtime has no such cap."""
+    rows = settings.compare_files(engines.BLOCQ_AVX2, engines.OPENVINO_AVX2)
+    yield results_table(rows)
+    yield leads_table(rows, engines.BLOCQ_AVX2.name, [engines.OPENVINO_AVX2.name])
+
+
+def batch32(settings: Settings) -> Iterator[str]:
+    """Throughput in samples a second, 32 to a call."""
+    size = 32
+    rows = settings.compare_files(BLOCQ, ORT, OPENVINO, batch=size)
+    yield results_table(rows, partial(report.samples_a_second, batch=size))
+    yield leads_table(rows, BLOCQ.name, PEERS)
+
+
+def callers(settings: Settings) -> Iterator[str]:
+    """Throughput in samples a second, when 2 callers of one thread each share a model."""
+    contenders = [engine.with_callers(2) for engine in (BLOCQ, ORT, OPENVINO)]
+    rows = dataclasses.replace(settings, threads=[1]).compare_files(*contenders)
+    yield results_table(rows, report.samples_a_second)
+    yield leads_table(rows, BLOCQ.name, PEERS)
+
+
+def peak(settings: Settings) -> Iterator[str]:
+    """Blocq's multiply-accumulates a second on one thread, as a share of the core's measured int8 peak."""
+    build("peak")
+    rows = dataclasses.replace(settings, threads=[1]).compare_files(BLOCQ)
+    peaks = json.loads(output_of("peak", settings.isa))
+    yield table(
+        ["instruction", "peak"], [[p["instruction"], f"{p['macs'] / 1e9:.0f} GMAC/s"] for p in peaks.values()]
+    )
+    cells = []
+    for row in rows:
+        name, form = row.model.split(".")
+        workload, result = real_model(name, form), row.results[BLOCQ.name]
+        shapes = {key: array.shape for key, array in workload.feeds().items()}
+        explanation = blocq.Session(workload.model, threads=1).explain(shapes)
+        macs = explanation["total_macs"]
+        shares = [
+            macs / seconds / peaks["int8"]["macs"] for seconds in (result.seconds, result.quiet_seconds)
+        ]
+        work = [f"{macs / 1e9:.2f}", f"{explanation['quantized_mac_share']:.0%}"]
+        cells.append([row.model, *work, report.milliseconds(result), *(f"{share:.0%}" for share in shares)])
+    yield table(["model", "GMAC", "as integers", "time", "share of the peak", "in the fastest turn"], cells)
+
+
 def forms(settings: Settings) -> Iterator[str]:
     """Blocq on each quantized form of a model. The first three are QDQ."""
-    names = ["u8s8", "s8s8", "u8u8", "qoperator"]
+    names = ["u8s8", *RARE_FORMS]
     rows = settings.for_each_model(lambda model: {form: (BLOCQ, real_model(model, form)) for form in names})
     yield results_table(rows)
     yield means_table(rows, time_over(*names))
@@ -132,7 +153,7 @@ def batch(settings: Settings) -> Iterator[str]:
 
 def tiny(settings: Settings) -> Iterator[str]:
     """A warm call from Python of the demo's model on one 8 x 8 image. Errors are against exact mode."""
-    rows = settings.measure("digits", side_by_side(digits(), BLOCQ, ORT))
+    rows = settings.measure({"digits": side_by_side(digits(), BLOCQ, ORT)})
     yield results_table(rows, report.microseconds)
     yield means_table(rows, time_over(ORT.name, BLOCQ.name))
 
@@ -227,10 +248,14 @@ def busy(settings: Settings) -> Iterator[str]:
 # Name: the suite, and the models that it covers.
 SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "main": (main, ALL_MODELS),
-    "forms": (forms, CNNS),
+    "capped": (capped, ALL_MODELS),
+    "batch32": (batch32, ["resnet50", "distilbert"]),
+    "callers": (callers, ["resnet50", "distilbert"]),
+    "peak": (peak, ALL_MODELS),
+    "forms": (forms, CLASSIC_CLASSIFIERS),
     "kernels": (kernels, ALL_MODELS),
     "float": (floats, ALL_MODELS),
-    "batch": (batch, CNNS),
+    "batch": (batch, CLASSIC_CLASSIFIERS),
     "tiny": (tiny, ["digits"]),
     "memory": (memory, ["resnet50"]),
     "avx2": (avx2, RESNETS),
@@ -239,5 +264,5 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "tvm": (tvm, ["resnet50"]),
     "backend": (backend, ["resnet50", "minilm"]),
     "server": (serving, ["minilm"]),
-    "busy": (busy, ALL_MODELS),
+    "busy": (busy, [*CLASSIC_CLASSIFIERS, "minilm"]),
 }

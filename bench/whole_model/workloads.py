@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.whole_model.engines import ORT_EXACT, Feeds
+from tools.models.catalog import NETWORKS, RARE_FORMS
 from tools.project import MODELS, ROOT, DevError
 
 RESNETS = ["resnet18", "resnet50"]
-CNNS = [*RESNETS, "mobilenetv2"]
-ALL_MODELS = [*CNNS, "minilm"]
+ALL_MODELS = list(NETWORKS)
 # Engines round differently, so no two agree exactly. A right one is about as far from the float model as
 # ONNX Runtime's exact mode is.
 ERROR_MARGIN = 1.5
@@ -33,7 +33,7 @@ class Workload:
     def feeds(self) -> Feeds:
         arrays = np.load(self.inputs)
         named = {"input": arrays} if isinstance(arrays, np.ndarray) else arrays
-        return {name: array[: self.batch].copy() for name, array in named.items()}
+        return {name: array.take(range(self.batch), axis=0, mode="wrap") for name, array in named.items()}
 
     def error(self, output: NDArray[Any]) -> float:
         """The distance from the reference, relative to its norm."""
@@ -59,12 +59,12 @@ def exact_output(model: Path, workload: Workload) -> NDArray[Any]:
 
 def real_model(name: str, form: str | None = None, batch: int = 1) -> Workload:
     """A model of `./dev models`, by default in its usual int8 form."""
-    usual_form, inputs = ("dynamic", "tokens.npz") if name == "minilm" else ("u8s8", "photos.npz")
-    model = MODELS / f"{name}.{form or usual_form}.onnx"
+    network = NETWORKS[name]
+    model = network.file(form or network.forms[0])
     if not model.exists():
-        flag = "" if form in {None, "float"} else " --all-forms"
-        raise DevError(f"models/{model.name} is missing: run ./dev models{flag}")
-    return Workload(model, MODELS / f"{name}.float.onnx", MODELS / inputs, batch)
+        flag = " --all-forms" if form in RARE_FORMS else ""
+        raise DevError(f"models/{model.name} is missing: run ./dev models {name}{flag}")
+    return Workload(model, network.file("float"), MODELS / network.inputs, batch)
 
 
 def digits() -> Workload:

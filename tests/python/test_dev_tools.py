@@ -1,5 +1,6 @@
 """The checks that ./dev makes must be able to fail."""
 
+import dataclasses
 import json
 import subprocess
 from xml.etree import ElementTree
@@ -9,8 +10,10 @@ import pytest
 from helpers import ROOT
 
 from bench.whole_model import chart, engines, workloads
+from bench.whole_model.leads import leads_table
 from bench.whole_model.measure import Result, summarize, time_calls
 from bench.whole_model.report import Row, means_table
+from bench.whole_model.settings import Settings
 from bench.whole_model.worker import Job, Turn
 from tools.intel.__main__ import plan_runs
 from tools.intel.bochs_build import Edit
@@ -50,6 +53,39 @@ def test_bench_means_are_geometric():
     rows = [row("a", 1, ours=1, peer=2), row("b", 1, ours=1, peer=8), row("a", 2, ours=2, peer=1)]
     text = means_table(rows, {"speed": lambda row: row.ratio("peer", "ours")})
     assert text.splitlines()[-1] == "| speed | 4.00x | 0.50x | 2.00x | 0.50x | 8.00x |"
+
+
+def test_bench_gives_the_lead_by_quantizer_and_with_each_engine_on_its_best_file():
+    rows = [
+        row("a.u8s8", 1, ours=1, x=8, y=16),
+        row("a.nncf", 1, ours=2, x=32, y=4),
+        row("b.dynamic", 1, ours=1, x=2, y=3),
+    ]
+    cells = [line.strip("| ").split(" | ") for line in leads_table(rows, "ours", ["x", "y"]).splitlines()[2:]]
+    assert {name: (mean, lowest) for name, _, mean, lowest, _ in cells} == {
+        "files from NNCF": ("2.00x", "2.00x"),
+        "files from ONNX Runtime's quantizers": ("4.00x", "2.00x"),
+        "all files": ("3.17x", "2.00x"),
+        "all networks, on the file where a peer is fastest": ("2.00x", "2.00x"),
+        "all networks, each engine on its fastest file": ("2.83x", "2.00x"),
+    }
+
+
+def test_bench_checks_the_outputs_of_each_overlapping_caller():
+    call = engines.timed_together([lambda: np.zeros(1), lambda: np.ones(1)])
+    assert [call()[1].item() for _ in range(2)] == [0, 1]
+
+
+def test_bench_repeats_the_samples_to_fill_a_batch(tmp_path):
+    np.savez(tmp_path / "inputs.npz", x=np.array([[1], [2], [3]]))
+    workload = dataclasses.replace(workloads.digits(), inputs=tmp_path / "inputs.npz", batch=5)
+    assert workload.feeds()["x"].tolist() == [[1], [2], [3], [1], [2]]
+
+
+def test_bench_refuses_a_choice_that_leaves_no_file():
+    settings = Settings(["minilm"], ["nncf"], [1], 0.01, "a CPU", "avx2", None)
+    with pytest.raises(DevError, match="there is no nncf file of minilm"):
+        settings.compare_files(engines.BLOCQ)
 
 
 def test_chart_has_bars_in_proportion():
