@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "partition/byte_shift.h"
@@ -93,6 +94,8 @@ class Legalizer {
       adapt_unary(node, *pointwise);
     } else if (const auto* pool = node.as<FusedPool>()) {
       adapt_unary(node, *pool);
+    } else if (const auto* norm = node.as<FusedNorm>()) {
+      adapt_norm(node, *norm);
     } else {
       const std::vector<std::size_t> moved = wanted ? moved_inputs(graph_, node) : std::vector<std::size_t>();
       const DType type = graph_.type_of(node.outputs[0]);
@@ -108,6 +111,14 @@ class Legalizer {
     if (params.input && take_twin(node.inputs[0])) shift_input(*params.input, params.epilogue);
     adapt(node, params.epilogue, 1);
     node.op = std::make_shared<Fused>(std::move(params));
+  }
+
+  void adapt_norm(Node& node, const FusedNorm& op) {
+    NormParams params = op.params();
+    if (params.before.input && take_twin(node.inputs[0])) shift(*params.before.input);
+    adapt(node, params.before.epilogue, 1);
+    adapt(node, params.epilogue, op.first_epilogue_operand());
+    node.op = std::make_shared<FusedNorm>(std::move(params));
   }
 
   /// An epilogue reads and writes either type at the same cost.

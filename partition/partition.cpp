@@ -21,8 +21,11 @@ void match_patterns(Graph& graph) {
                    {{"float contraction", fuse_float_contraction},
                     {"fold affine", fold_affine},
                     {"pool", fuse_pool},
+                    {"norm", fuse_norm},
                     {"table", tabulate}}});
-  run_pass(graph, {.name = "grow epilogues", .rules = {{"epilogue", grow_epilogue}}, .revisit = false});
+  run_pass(graph, {.name = "grow epilogues",
+                   .rules = {{"before norm", take_work_before_norm}, {"epilogue", grow_epilogue}},
+                   .revisit = false});
   run_pass(graph,
            {.name = "finish layers", .rules = {{"dequantization", fuse_dequantization}}, .revisit = false});
   run_pass(graph,

@@ -8,6 +8,7 @@
 #include "ir/traits.h"
 #include "ops/fused/attention.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 
@@ -35,7 +36,7 @@ bool rounds_inside(const Node& node) {
 Role role_of(const Graph& graph, const Node& node) {
   if (node.as<Contraction>() || node.as<FusedAttention>() || rounds_inside(node)) return Role::Anchor;
   const auto is_bytes = [&](ValueId value) { return is_8bit(graph.type_of(value)); };
-  if (node.as<FusedPointwise>() || node.as<FusedPool>())
+  if (node.as<FusedPointwise>() || node.as<FusedPool>() || node.as<FusedNorm>())
     return std::ranges::any_of(node.inputs, is_bytes) || is_bytes(node.outputs[0]) ? Role::Anchor
                                                                                    : Role::Companion;
   const bool fits = is_bytes(node.input(0)) || graph.type_of(node.input(0)) == DType::Float32;

@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "ops/fused/contraction.h"
+#include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "partition/patterns/patterns.h"
@@ -13,7 +14,7 @@ namespace blocq {
 namespace {
 
 /// Keeps the pass linear, and an epilogue within what oneDNN takes as post-ops.
-constexpr std::size_t kMaxSteps = 8;
+constexpr std::size_t kMaxSteps = Epilogue::kMostOperands;
 
 /// What a node does to the float32 value `data`.
 struct Tail {
@@ -21,6 +22,14 @@ struct Tail {
   Epilogue epilogue;
   /// Of a Combine.
   ValueId operand = kNoValue;
+  /// Or the operands of several, which the graph does not have yet.
+  std::vector<Tensor> constants;
+
+  void append_operands(const Node& node, Patch& patch, std::vector<ValueId>& inputs) const {
+    if (operand != kNoValue) inputs.push_back(operand);
+    for (const Tensor& constant : constants)
+      inputs.push_back(patch.constant(str(node.span.name, ".per_channel"), constant));
+  }
 };
 
 const Epilogue* epilogue_of(const Node& node) {
@@ -28,6 +37,7 @@ const Epilogue* epilogue_of(const Node& node) {
     return op->common().integer_result ? nullptr : &op->common().epilogue;
   if (const auto* op = node.as<FusedPointwise>()) return &op->params().epilogue;
   if (const auto* op = node.as<FusedPool>()) return &op->params().epilogue;
+  if (const auto* op = node.as<FusedNorm>()) return &op->params().epilogue;
   return nullptr;
 }
 
@@ -39,6 +49,11 @@ OpPtr with_epilogue(const Node& node, Epilogue epilogue) {
   }
   if (const auto* op = node.as<FusedPointwise>())
     return std::make_shared<FusedPointwise>(PointwiseParams{op->params().input, std::move(epilogue)});
+  if (const auto* op = node.as<FusedNorm>()) {
+    NormParams params = op->params();
+    params.epilogue = std::move(epilogue);
+    return std::make_shared<FusedNorm>(std::move(params));
+  }
   PoolParams params = node.as<FusedPool>()->params();
   params.epilogue = std::move(epilogue);
   return std::make_shared<FusedPool>(std::move(params));
@@ -66,7 +81,7 @@ const Node* host_of_stored(const GraphView& graph, const Stored& stored) {
 const Node* host_of(const GraphView& graph, const Tail& tail) {
   const Node* host =
       graph.use_count(tail.data) == 1 ? host_of_stored(graph, stored_form(graph, tail.data)) : nullptr;
-  if (!host || (host->as<FusedPool>() && tail.operand != kNoValue)) return nullptr;
+  if (!host || (host->as<FusedPool>() && tail.epilogue.operand_count() > 0)) return nullptr;
   const Epilogue& epilogue = *epilogue_of(*host);
   const std::size_t steps = epilogue.steps.size() + (epilogue.output ? 1 : 0) + tail.epilogue.steps.size();
   return steps <= kMaxSteps ? host : nullptr;
@@ -89,19 +104,22 @@ Patch extend(const GraphView& graph, const Node& node, const Node& host, const T
   epilogue.output = tail.epilogue.output;
   merge_equal_roundings(epilogue);
   std::vector<ValueId> inputs = host.inputs;
-  if (tail.operand != kNoValue) {
-    if (host.as<Contraction>() && inputs.size() < kFirstEpilogueOperand)
-      inputs.resize(kFirstEpilogueOperand, kNoValue);
-    inputs.push_back(tail.operand);
-  }
-  return substitute(graph, node, host, with_epilogue(host, std::move(epilogue)), std::move(inputs));
+  if (host.as<Contraction>() && tail.epilogue.operand_count() > 0 && inputs.size() < kFirstEpilogueOperand)
+    inputs.resize(kFirstEpilogueOperand, kNoValue);
+  Patch patch(graph);
+  tail.append_operands(node, patch, inputs);
+  patch.replace(node.outputs[0],
+                patch.add(host, with_epilogue(host, std::move(epilogue)), std::move(inputs)));
+  return patch;
 }
 
-Patch start(const GraphView& graph, const Node& node, const Tail& tail) {
-  const Stored input = stored_form(graph, tail.data);
-  return substitute(graph, node, node,
-                    std::make_shared<FusedPointwise>(PointwiseParams{input.quantization, tail.epilogue}),
-                    {input.value, tail.operand});
+Patch start(const GraphView& graph, const Node& node, const Stored& input, const Tail& tail) {
+  Patch patch(graph);
+  std::vector<ValueId> inputs = {input.value};
+  tail.append_operands(node, patch, inputs);
+  const auto op = std::make_shared<FusedPointwise>(PointwiseParams{input.quantization, tail.epilogue});
+  patch.replace(node.outputs[0], patch.add(node, op, std::move(inputs)));
+  return patch;
 }
 
 Tail step_on(ValueId data, EpilogueStep step, ValueId operand = kNoValue) {
@@ -157,10 +175,37 @@ std::optional<Tail> difference_tail(const GraphView& graph, const Node& node) {
   return std::nullopt;
 }
 
+Combine per_channel(Combine::Kind kind) { return {.kind = kind, .keeps_shape = true}; }
+
+Tail quantization_tail(ValueId data, const ChannelQuantization& channels) {
+  const Quantization output{channels.type, 1, channels.common_zero_point.value_or(0)};
+  Tail tail{data, {{per_channel(Combine::Kind::Div)}, output}, kNoValue, {channels.scales}};
+  if (!channels.common_zero_point) {
+    tail.epilogue.steps.emplace_back(per_channel(Combine::Kind::RoundThenAdd));
+    tail.constants.push_back(channels.zero_points);
+  }
+  return tail;
+}
+
+Patch dequantize_channels(const GraphView& graph, const Node& node, const ChannelQuantization& channels) {
+  const Tensor negated = make_op("Neg")->evaluate(std::vector{channels.zero_points})[0];
+  const Tail tail{.epilogue = {{per_channel(Combine::Kind::Add), per_channel(Combine::Kind::Mul)}},
+                  .constants = {negated, channels.scales}};
+  return start(graph, node, {node.inputs[0], Quantization{channels.type, 1, 0}}, tail);
+}
+
+/// Only by a constant, since a quotient of two results is too rare to be worth a place in a layer.
+std::optional<Tail> quotient_tail(const GraphView& graph, const Node& node) {
+  if (!graph.constant(node.inputs[1])) return std::nullopt;
+  return step_on(node.inputs[0], Combine{Combine::Kind::Div}, node.inputs[1]);
+}
+
 std::optional<Tail> tail_of(const GraphView& graph, const Node& node) {
   if (graph.type_of(node.input(0)) != DType::Float32) return std::nullopt;
   if (const auto activation = activation_of(graph, node)) return step_on(node.inputs[0], *activation);
   if (const auto quantization = quantization_of(graph, node)) return Tail{node.inputs[0], {{}, quantization}};
+  if (const auto channels = channel_quantization_of(graph, node))
+    return quantization_tail(node.inputs[0], *channels);
   if (const auto* op = node.as<FusedPointwise>();
       op && node.inputs.size() == 1 && !op->params().epilogue.table)
     return Tail{node.inputs[0], op->params().epilogue};
@@ -169,7 +214,7 @@ std::optional<Tail> tail_of(const GraphView& graph, const Node& node) {
     if (auto tail = linear_tail(graph, node, side)) return tail;
   }
   if (is_any(*node.op, {"Add", "Mul"})) return best_combine_tail(graph, node);
-  return node.op->is("Sub") ? difference_tail(graph, node) : std::nullopt;
+  return node.op->is("Sub") ? difference_tail(graph, node) : quotient_tail(graph, node);
 }
 
 Outcome attach_table(const GraphView& graph, const Node& node, LookupTable table) {
@@ -186,8 +231,10 @@ Outcome attach_table(const GraphView& graph, const Node& node, LookupTable table
 }
 
 Outcome decline_quantization(const GraphView& graph, const Node& node) {
-  if (!is_per_tensor(graph, node)) return declined("it has more than one scale or zero point");
   if (!graph.constant(node.input(1))) return declined("its scale is not a constant");
+  if (integer_attribute(node, "block_size", 0) != 0) return declined("it is quantized in blocks");
+  if (!is_per_tensor(graph, node) && !graph.facts(node.inputs[0]).exact)
+    return declined("it has a scale for each channel, and the rank of its input is not known before it runs");
   return declined(
       "only quantization between float32 and 8 bits, with a positive scale and a constant zero point, is "
       "offloaded");
@@ -204,7 +251,7 @@ Outcome grow_epilogue(const GraphView& graph, const Node& node) {
   const auto tail = tail_of(graph, node);
   if (!tail) return node.op->is("QuantizeLinear") ? decline_quantization(graph, node) : Outcome();
   const Node* host = host_of(graph, *tail);
-  return host ? extend(graph, node, *host, *tail) : start(graph, node, *tail);
+  return host ? extend(graph, node, *host, *tail) : start(graph, node, stored_form(graph, tail->data), *tail);
 }
 
 Outcome fuse_dequantization(const GraphView& graph, const Node& node) {
@@ -214,6 +261,8 @@ Outcome fuse_dequantization(const GraphView& graph, const Node& node) {
     patch.replace(node.outputs[0], patch.constant(graph.name_of(node.inputs[0]), constant));
     return patch;
   }
+  if (const auto channels = channel_quantization_of(graph, node))
+    return dequantize_channels(graph, node, *channels);
   const Stored stored = stored_form(graph, node.outputs[0]);
   if (!stored.quantization) return decline_quantization(graph, node);
   // The result of a conv or pool has its layout changed next, which is cheaper on 8 bits.
@@ -221,7 +270,7 @@ Outcome fuse_dequantization(const GraphView& graph, const Node& node) {
   if (host && !host->as<FusedConv>() && !host->as<FusedPool>() &&
       epilogue_of(*host)->steps.size() < kMaxSteps)
     return extend(graph, node, *host, {});
-  return start(graph, node, {node.outputs[0]});
+  return start(graph, node, stored, {});
 }
 
 }  // namespace blocq

@@ -9,6 +9,10 @@ namespace blocq {
 Outcome fuse_attention(const GraphView& graph, const Node& node);
 /// Max and average pools, with the DequantizeLinear before them.
 Outcome fuse_pool(const GraphView& graph, const Node& node);
+/// Layer norm and RMS norm over the last axis.
+Outcome fuse_norm(const GraphView& graph, const Node& node);
+/// Gives a fused norm the dequantization or the pointwise work, such as a residual Add, that only it reads.
+Outcome take_work_before_norm(const GraphView& graph, const Node& node);
 /// An elementwise function of one 8-bit tensor with an 8-bit result, however many nodes spell it.
 Outcome tabulate(const GraphView& graph, const Node& node);
 

@@ -7,6 +7,7 @@
 #include "base/dtype.h"
 #include "ops/fused/contraction.h"
 #include "ops/support/cast.h"
+#include "ops/support/copy.h"
 #include "runtime/compare/twins.h"
 
 namespace blocq {
@@ -133,8 +134,11 @@ class QuantizedLayer {
     if (const Tensor* scale = constant(kDataScale)) {
       const Tensor* zero_point = constant(kDataZeroPoint);
       const DType type = graph_->type_of(layer_.node->inputs[kData]);
-      quantized = {data, scale->reshaped({}),
-                   zero_point ? zero_point->reshaped({}) : Tensor::zeros(type, {})};
+      const Shape shape = scale->size() == 1 ? Shape{} : scale->shape();
+      Tensor zero_points = Tensor::zeros(type, shape);
+      if (zero_point)
+        broadcast_into(zero_point->size() == 1 ? zero_point->reshaped({}) : *zero_point, zero_points);
+      quantized = {data, scale->reshaped(shape), zero_points};
       quantized[0] = make_op("QuantizeLinear")->evaluate(quantized)[0];
     } else {
       quantized = make_op("DynamicQuantizeLinear", {}, 3)->evaluate(std::vector{data});

@@ -5,11 +5,24 @@
 #include <vector>
 
 #include "base/parallel.h"
-#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/epilogue/program.h"
 #include "runtime/step/requantization.h"
 #include "runtime/step/step.h"
 
 namespace blocq {
+
+/// A contraction's constant scales and bias, one per column, with slack.
+class ColumnScales {
+ public:
+  ColumnScales(const StepRequest& request, std::int64_t columns);
+  /// Takes a data scale that is the same for all channels from the call.
+  SumScaling scaling(const StepArguments& arguments) const;
+
+ private:
+  std::vector<float> scales_;
+  std::vector<float> bias_;
+  bool has_one_data_scale_;
+};
 
 /// Takes a contraction's raw sums through its epilogue to its outputs, on the calling thread. It goes by the
 /// request alone, so the bytes are the same whichever kernel made the sums.
@@ -32,6 +45,14 @@ class Finisher {
   std::int64_t output_stride() const { return output_stride_; }
 
  private:
+  struct EpilogueOperand {
+    DType type = DType::Float32;
+    /// A constant's value for each column. Empty if the operand is read from the call.
+    std::vector<float> columns;
+  };
+
+  /// Fills `operands_`, and returns the epilogue that reads them.
+  Epilogue take_operands(const StepRequest& request);
   template <class T, class Store>
   void for_each_output(const Tile<T>& tile, const StepArguments& arguments, const Store& store) const;
 
@@ -39,9 +60,12 @@ class Finisher {
   std::optional<Requantization> requantization_;
   bool integer_result_;
   std::int64_t columns_;
+  std::vector<EpilogueOperand> operands_;
+  EpilogueProgram program_;
   /// Of each output. Only a merged dense has several.
   std::vector<std::int64_t> widths_;
   std::int64_t output_stride_;
+  std::int64_t element_bytes_;
 };
 
 }  // namespace blocq

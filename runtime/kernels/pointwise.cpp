@@ -4,9 +4,9 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "runtime/kernels/epilogue/look_up.h"
+#include "runtime/kernels/epilogue/program.h"
 #include "runtime/kernels/interleave.h"
-#include "runtime/kernels/real_block.h"
-#include "simd/quantize.h"
 
 namespace blocq {
 namespace {
@@ -75,7 +75,15 @@ std::vector<Axis> merged_axes(const std::vector<Shape>& inputs, const Shape& out
 class PointwiseStep final : public Step {
  public:
   PointwiseStep(PointwiseParams params, const std::vector<Shape>& inputs, const Shape& output)
-      : params_(std::move(params)), axes_(merged_axes(inputs, output)), count_(element_count(output)) {}
+      : params_(std::move(params)),
+        program_(params_.epilogue),
+        axes_(merged_axes(inputs, output)),
+        count_(element_count(output)) {
+    for (const EpilogueStep& step : params_.epilogue.steps) {
+      if (const auto* combine = std::get_if<Combine>(&step))
+        operand_types_.push_back(stored_type(combine->operand));
+    }
+  }
 
   std::string kernel() const override { return "blocq:pointwise"; }
 
@@ -111,24 +119,21 @@ class PointwiseStep final : public Step {
   }
 
   void compute(const StepArguments& arguments, std::int64_t matrix, Range rows, Range columns) const {
-    RealBlock::cover(
-        rows.size(), columns.size(), [&](RealBlock& block, std::int64_t row, std::int64_t column) {
-          row += rows.begin;
-          column += columns.begin;
-          const auto input = [&](std::size_t index, DType type) {
-            return matrix_of(arguments, index, matrix, type).from(row, column, type);
-          };
-          const std::int64_t position = (matrix * axes_[1].size + row) * axes_[0].size + column;
-          block.load(input(0, stored_type(params_.input)), params_.input);
-          block.finish(
-              params_.epilogue, [&](std::size_t operand, DType type) { return input(operand + 1, type); },
-              static_cast<std::byte*>(arguments.outputs[0]) +
-                  position * element_size(params_.epilogue.result_type()),
-              axes_[0].size);
-        });
+    const auto input = [&](std::size_t index, DType type) {
+      return matrix_of(arguments, index, matrix, type).from(rows.begin, columns.begin, type);
+    };
+    const std::int64_t position = (matrix * axes_[1].size + rows.begin) * axes_[0].size + columns.begin;
+    BlockOutput output{static_cast<std::byte*>(arguments.outputs[0]) +
+                           position * element_size(params_.epilogue.result_type()),
+                       axes_[0].size};
+    for (std::size_t i = 0; i < operand_types_.size(); ++i)
+      output.operands[i] = input(i + 1, operand_types_[i]);
+    program_.run(input(0, stored_type(params_.input)), params_.input, rows.size(), columns.size(), output);
   }
 
   PointwiseParams params_;
+  EpilogueProgram program_;
+  std::vector<DType> operand_types_;
   std::vector<Axis> axes_;
   std::int64_t count_;
 };
@@ -137,6 +142,7 @@ class InterleavingStep final : public Step {
  public:
   InterleavingStep(PointwiseParams params, const Shape& shape)
       : params_(std::move(params)),
+        program_(params_.epilogue),
         batch_(shape[0]),
         channels_(shape[1]),
         pixels_(element_count(shape) / (batch_ * channels_)) {}
@@ -160,21 +166,9 @@ class InterleavingStep final : public Step {
     std::array<std::uint8_t, kMostInterleavedPlanes * kStretch> planes;
     const MatrixView input = MatrixView{arguments.inputs[0], pixels_}.from(image * channels_, first_pixel,
                                                                            stored_type(params_.input));
-    const Epilogue& epilogue = params_.epilogue;
-    if (!params_.input && epilogue.steps.empty() && !epilogue.table && epilogue.output &&
-        epilogue.output->type == DType::UInt8) {
-      // In one pass, the divisions overlap the wait for an input that is rarely in cache.
-      for (std::int64_t channel = 0; channel < channels_; ++channel) {
-        simd::quantize(static_cast<const float*>(input.data) + channel * pixels_, epilogue.output->scale,
-                       epilogue.output->zero_point, &planes[channel * kStretch], pixels);
-      }
-    } else {
-      RealBlock::cover(channels_, pixels, [&](RealBlock& block, std::int64_t channel, std::int64_t pixel) {
-        block.load(input.from(channel, pixel, stored_type(params_.input)), params_.input);
-        block.finish(
-            epilogue, [](std::size_t, DType) { return MatrixView(); }, &planes[channel * kStretch + pixel],
-            kStretch);
-      });
+    for (std::int64_t channel = 0; channel < channels_; ++channel) {
+      program_.run(input.from(channel, 0, stored_type(params_.input)), params_.input, 1, pixels,
+                   {&planes[channel * kStretch]});
     }
     interleave(
         planes.data(), kStretch, channels_, pixels,
@@ -182,6 +176,7 @@ class InterleavingStep final : public Step {
   }
 
   PointwiseParams params_;
+  EpilogueProgram program_;
   std::int64_t batch_;
   std::int64_t channels_;
   std::int64_t pixels_;

@@ -1,7 +1,11 @@
 #include "runtime/kernels/pool.h"
 
+#include <algorithm>
+#include <array>
+
+#include "base/memory.h"
+#include "runtime/kernels/epilogue/program.h"
 #include "runtime/kernels/pool_window.h"
-#include "runtime/kernels/real_block.h"
 #include "runtime/step/volume.h"
 
 namespace blocq {
@@ -27,6 +31,7 @@ class PoolStep final : public Step {
  public:
   PoolStep(const FusedPool& op, const Shape& data)
       : params_(op.params()),
+        program_(params_.epilogue),
         volume_(op.geometry(data)),
         batch_(data[0]),
         channels_(data[1]),
@@ -96,20 +101,23 @@ class PoolStep final : public Step {
       }
       return;
     }
-    RealBlock::cover(volume_.width.output, channels.size(),
-                     [&](RealBlock& block, std::int64_t x, std::int64_t channel) {
-                       channel += channels.begin;
-                       for (std::int64_t row = 0; row < block.rows; ++row) {
-                         pool_reals(window_at(x + row, channel, block.columns), params_,
-                                    &block.values[row * block.stride]);
-                       }
-                       block.finish(
-                           params_.epilogue, [](std::size_t, DType) { return MatrixView(); },
-                           output_at(x, channel), output_stride_);
-                     });
+    // As many results as stay in the first-level cache go through the epilogue together.
+    constexpr std::int64_t kMostReals = 2048;
+    alignas(kCacheLine) std::array<float, kMostReals + kColumnSlack> reals;
+    for (std::int64_t channel = channels.begin; channel < channels.end; channel += kMostReals) {
+      const std::int64_t count = std::min(kMostReals, channels.end - channel);
+      for (std::int64_t x = 0; x < volume_.width.output; x += kMostReals / count) {
+        const std::int64_t pixels = std::min(kMostReals / count, volume_.width.output - x);
+        for (std::int64_t i = 0; i < pixels; ++i)
+          pool_reals(window_at(x + i, channel, count), params_, &reals[i * count]);
+        program_.run({reals.data(), count}, std::nullopt, pixels, count,
+                     {output_at(x, channel), output_stride_});
+      }
+    }
   }
 
   PoolParams params_;
+  EpilogueProgram program_;
   Volume volume_;
   std::int64_t batch_;
   std::int64_t channels_;

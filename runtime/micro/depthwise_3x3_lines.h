@@ -23,7 +23,8 @@ struct DepthwiseLines {
   /// The first pixel of each line, and the step to the next. A line of padding is one pixel with a step of 0.
   std::array<const std::uint8_t*, 4> inputs{};
   std::array<std::int64_t, 4> steps{};
-  std::uint8_t zero_point = 0;
+  /// The zero points of 64 channels.
+  const std::uint8_t* padding = nullptr;
   /// Its stride is 1 or 2.
   WindowAxis width;
   /// 2 only with VNNI and strides of 1.

@@ -19,7 +19,10 @@ struct HistoryLine {
   std::int64_t padding_before = 0;
   std::int64_t real_pixels = 0;
   std::int64_t length = 0;
-  std::uint8_t zero_point = 0;
+  /// The pixels of one history lie this far apart.
+  std::int64_t dilation = 1;
+  /// The zero points of 64 channels.
+  const std::uint8_t* padding = nullptr;
 };
 
 struct DepthwiseLine {

@@ -107,14 +107,14 @@ void transform_output(int tile, const std::int32_t* points, std::int64_t point_s
 
 void record_histories(Arithmetic arithmetic, const HistoryLine& line, std::int32_t* histories) {
   for (std::int64_t channel = 0; channel < line.channels; ++channel) {
-    std::uint32_t history = 0;
     for (std::int64_t x = 0; x < line.length; ++x) {
+      std::int32_t* place = &histories[(channel / kLanes * line.length + x) * kLanes + channel % kLanes];
+      const std::uint32_t earlier = x < line.dilation ? 0 : place[-line.dilation * kLanes];
       const std::int64_t pixel = x - line.padding_before;
       const bool real = pixel >= 0 && pixel < line.real_pixels;
-      history = history << (8 * element_bytes(arithmetic)) |
-                (real ? line.input[pixel * line.pixel_stride + channel] : line.zero_point);
-      histories[(channel / kLanes * line.length + x) * kLanes + channel % kLanes] =
-          static_cast<std::int32_t>(history);
+      *place = static_cast<std::int32_t>(
+          earlier << (8 * element_bytes(arithmetic)) |
+          (real ? line.input[pixel * line.pixel_stride + channel] : line.padding[channel]));
     }
   }
 }

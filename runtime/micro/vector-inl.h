@@ -8,6 +8,7 @@
 
 #include <hwy/highway.h>
 
+#include <bit>
 #include <cstdint>
 
 #include "ir/quantization.h"
@@ -66,17 +67,22 @@ HWY_INLINE void store_up_to(hn::Vec<D> vector, D tag, hn::TFromD<D>* to, std::in
 class ByteLoader {
  public:
   explicit ByteLoader(const Quantization& quantization)
-      : flip_(hn::Set(kQuarterU8, sign_flip(quantization))),
-        zero_point_(hn::Set(kI32, unsigned_zero_point(quantization))) {}
+      : marker_(hn::Set(kI32, std::bit_cast<std::int32_t>(kUnitBits) | sign_flip(quantization))),
+        zero_(hn::Set(kF32, kUnitBits + static_cast<float>(unsigned_zero_point(quantization)))) {}
 
+  HWY_INLINE F32s operator()(hn::Vec<decltype(kQuarterU8)> bytes) const {
+    return hn::BitCast(kF32, hn::Xor(hn::PromoteTo(kI32, bytes), marker_)) - zero_;
+  }
   HWY_INLINE F32s operator()(const std::uint8_t* from, std::int64_t count) const {
-    const I32s widened = hn::PromoteTo(kI32, hn::Xor(load_up_to(kQuarterU8, from, count), flip_));
-    return hn::ConvertTo(kF32, hn::Sub(widened, zero_point_));
+    return (*this)(load_up_to(kQuarterU8, from, count));
   }
 
  private:
-  hn::Vec<decltype(kQuarterU8)> flip_;
-  I32s zero_point_;
+  /// The low bits of this float count in ones, so a byte needs no conversion.
+  static constexpr float kUnitBits = 0x1p23F;
+
+  I32s marker_;
+  F32s zero_;
 };
 
 /// To nearest, ties to even. The values must be below 2^31; those below -2^31 give the lowest integer, which

@@ -78,6 +78,7 @@ BufferId PlanBuilder::read(PlanTensor& tensor, Order order) {
     hold(tensor, Order::RowMajor,
          add_buffer({.address = {Address::Space::Constant, plan_->constants.size()}}));
     plan_->constants.push_back(tensor.constant);
+    if (tensor.folded) plan_->folded_bytes += tensor.byte_size();
   }
   if (!tensor.held_as(order)) {
     const BufferId from = tensor.buffer(order == Order::RowMajor ? Order::ChannelsLast : Order::RowMajor);

@@ -71,6 +71,8 @@ class Plan {
   std::vector<Tensor> constants;
   /// The arena starts with this much scratch memory for each thread.
   std::size_t thread_scratch_stride = 0;
+  /// Of the constants that this plan alone keeps.
+  std::size_t folded_bytes = 0;
   std::size_t arena_bytes = 0;
   /// One per node of the segment.
   std::vector<NodeFacts> facts;

@@ -14,6 +14,7 @@ namespace blocq {
 class PlanCache {
  public:
   static constexpr std::size_t kCapacity = 64;
+  static constexpr std::size_t kMostFoldedBytes = 64 << 20;
 
   /// Plans outside the lock, so that a new shape does not hold up calls with known ones.
   std::shared_ptr<const Plan> get(std::span<const Tensor> inputs,
@@ -25,12 +26,19 @@ class PlanCache {
     lock.lock();
     if (!promote(inputs)) {
       plans_.insert(plans_.begin(), std::move(plan));
-      if (plans_.size() > kCapacity) plans_.pop_back();
+      while (plans_.size() > kCapacity || (plans_.size() > 1 && folded_bytes() > kMostFoldedBytes))
+        plans_.pop_back();
     }
     return plans_.front();
   }
 
  private:
+  std::size_t folded_bytes() const {
+    std::size_t bytes = 0;
+    for (const std::shared_ptr<const Plan>& plan : plans_) bytes += plan->folded_bytes;
+    return bytes;
+  }
+
   /// Moves the plan for these shapes to the front, if there is one.
   bool promote(std::span<const Tensor> inputs) {
     const auto found = std::ranges::find_if(plans_, [&](const std::shared_ptr<const Plan>& plan) {

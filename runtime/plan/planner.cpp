@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "base/checkpoint.h"
+#include "ir/traits.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/pool.h"
@@ -15,9 +16,20 @@
 namespace blocq {
 namespace {
 
-// Every cached plan keeps what it folds, so larger results are computed at run time unless a shape needs
-// them.
+// Every cached plan keeps what it folds, so larger results are computed at run time, unless a shape needs
+// them or they adapt a weight to the shapes.
 constexpr std::int64_t kLargestOptionalFold = 1024;
+constexpr std::uint64_t kMostAdaptedBytes = 32 << 20;
+
+/// Whether a node turns a weight into another for these shapes, as in resizing a table of positions. What
+/// makes much from little, such as a mask, or only picks out elements, is as quickly done in the call.
+bool adapts_weight(const Lowering& node, std::int64_t result_elements) {
+  std::int64_t elements = 0;
+  for (const PlanTensor* input : node.inputs) elements += input->present() ? element_count(input->shape) : 0;
+  return std::ranges::any_of(node.inputs, &PlanTensor::folded) && result_elements <= 16 * elements &&
+         elements > 4 * kLargestOptionalFold && !node.op->is_contraction() &&
+         node.op->traits().movement != Movement::Selects;
+}
 
 class Planner {
  public:
@@ -27,7 +39,8 @@ class Planner {
         weights_(weights),
         segmentation_(segmentation),
         context_(context),
-        builder_(context.threads, context.memory_limit) {}
+        builder_(context.threads, context.memory_limit),
+        adaptable_bytes_(std::min(kMostAdaptedBytes, context.memory_limit / 8)) {}
 
   std::unique_ptr<Plan> plan(const Segment& segment, std::span<const Tensor> inputs) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -86,6 +99,11 @@ class Planner {
           return !input->present() || input->constant.defined();
         });
     if (computable && largest <= kLargestOptionalFold) return fold(node, inputs, facts);
+    const std::uint64_t bytes = largest * node.outputs.size() * element_size(graph_.type_of(node.outputs[0]));
+    if (computable && bytes <= adaptable_bytes_ && adapts_weight(lowering, largest)) {
+      adaptable_bytes_ -= bytes;
+      return fold(node, inputs, facts);
+    }
 
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       const ValueId id = node.outputs[i];
@@ -128,6 +146,7 @@ class Planner {
   const Segmentation& segmentation_;
   const KernelContext& context_;
   PlanBuilder builder_;
+  std::uint64_t adaptable_bytes_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<ValueId, PlanTensor*> tensors_{&memory_};
   std::unordered_set<ValueId> wanted_channels_last_;

@@ -15,7 +15,23 @@ bool has_constant_weight(const StepRequest& request) {
   const auto known = [&](std::size_t input) {
     return !request.inputs[input].present() || request.inputs[input].constant.defined();
   };
-  return request.weight != nullptr && known(kWeightScale) && known(kWeightZeroPoint) && known(kBias);
+  const auto known_if_many = [&](std::size_t input) {
+    return !is_per_channel(request.inputs[input]) || known(input);
+  };
+  return request.weight != nullptr && known(kWeightScale) && known(kWeightZeroPoint) && known(kBias) &&
+         known_if_many(kDataScale) && known_if_many(kDataZeroPoint);
+}
+
+bool is_column_constant(const Op& op, const Operand& operand, const Shape& result) {
+  // The last axis of a product with a vector is not one of columns.
+  const bool conv = dynamic_cast<const FusedConv*>(&op) != nullptr;
+  if (!operand.constant.defined() || (!conv && !dynamic_cast<const FusedDense*>(&op))) return false;
+  const Shape& shape = operand.shape;
+  const std::size_t from_end = conv ? result.size() - 1 : 1;
+  if (shape.size() > result.size()) return false;
+  const std::int64_t count = element_count(shape);
+  return count == 1 || (shape.size() >= from_end && shape[shape.size() - from_end] == count &&
+                        result[result.size() - from_end] == count);
 }
 
 }  // namespace blocq

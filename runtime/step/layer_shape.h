@@ -35,6 +35,12 @@ struct LayerShape {
 /// makes no other, but a compiled file could hold one.
 bool has_constant_weight(const StepRequest& request);
 
+/// Whether the data's scale or zero point is one for each channel.
+inline bool is_per_channel(const Operand& parameter) { return element_count(parameter.shape) > 1; }
+
+/// Whether an operand of a contraction's epilogue is a constant that varies at most with the output channel.
+bool is_column_constant(const Op& op, const Operand& operand, const Shape& result);
+
 inline const Contraction& contraction_of(const StepRequest& request) {
   return dynamic_cast<const Contraction&>(*request.op);
 }

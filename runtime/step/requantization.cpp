@@ -5,8 +5,7 @@
 #include <limits>
 #include <span>
 
-#include "ops/fused/contraction.h"
-#include "runtime/step/step.h"
+#include "runtime/step/layer_shape.h"
 
 namespace blocq {
 namespace {
@@ -75,11 +74,48 @@ bool can_fold(const StepRequest& request, float multiplier) {
          std::max(scale, largest_magnitude(request.inputs[kBias], 0)) * multiplier <= kLargestFloat / 2;
 }
 
+/// The form of a quantization with a scale for each column, perhaps after a clip that saturating does anyway.
+std::optional<Requantization> form_with_divisors(const StepRequest& request, const Epilogue& epilogue) {
+  const std::vector<EpilogueStep>& steps = epilogue.steps;
+  const auto* division = steps.empty() ? nullptr : std::get_if<Combine>(&steps.back());
+  if (!division || division->kind != Combine::Kind::Div || division->operand || steps.size() > 2 ||
+      !epilogue.output || epilogue.output->scale != 1) {
+    return std::nullopt;
+  }
+  const auto* clip = std::get_if<Activation>(&steps.front());
+  if (steps.size() == 2 && (!clip || clip->kind != Activation::Kind::Clip)) return std::nullopt;
+  const Operand& divisors = request.inputs[kFirstEpilogueOperand];
+  if (!is_column_constant(*request.op, divisors, request.outputs[0].shape)) return std::nullopt;
+
+  const Quantization& output = *epilogue.output;
+  const auto folds = [&](float divisor) {
+    return std::isnormal(divisor) && divisor > 0 &&
+           (!clip || (std::nearbyint(clip->alpha / divisor) <= lowest_step(output) &&
+                      std::nearbyint(clip->beta / divisor) >= highest_step(output)));
+  };
+  const std::span<const float> values = divisors.constant.elements<float>();
+  if (!std::ranges::all_of(values, folds) || !can_fold(request, 1 / std::ranges::min(values)))
+    return std::nullopt;
+  // The weight's scale is divided before the data's multiplies it.
+  if (largest_magnitude(request.inputs[kWeightScale], 1) / std::ranges::min(values) > kLargestFloat / 2)
+    return std::nullopt;
+  return Requantization{.output = output,
+                        .lowest = lowest_step(output),
+                        .highest = highest_step(output),
+                        .has_column_divisors = true};
+}
+
 }  // namespace
 
 std::optional<Requantization> Requantization::of(const StepRequest& request) {
-  const auto form = form_of(dynamic_cast<const Contraction&>(*request.op).common().epilogue);
-  return form && can_fold(request, form->multiplier) ? form : std::nullopt;
+  const Epilogue& epilogue = contraction_of(request).common().epilogue;
+  const auto form = form_of(epilogue);
+  if (!form) return form_with_divisors(request, epilogue);
+  if (form->has_residual &&
+      is_column_constant(*request.op, request.inputs[kFirstEpilogueOperand], request.outputs[0].shape)) {
+    return std::nullopt;
+  }
+  return can_fold(request, form->multiplier) ? form : std::nullopt;
 }
 
 }  // namespace blocq

@@ -22,6 +22,10 @@ struct Requantization {
   /// Whether `lowest` is above what saturation gives anyway.
   bool clamps_low = false;
 
+  /// Whether each column has a scale of its own, which is the epilogue's operand. The layer's scales and bias
+  /// are then divided by it beforehand.
+  bool has_column_divisors = false;
+
   bool has_residual = false;
   float inner_lowest = 0;
   float inner_highest = 0;

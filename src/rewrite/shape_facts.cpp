@@ -42,4 +42,11 @@ ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t out
   return node.op->result_facts(NodeInputs(graph, node), output);
 }
 
+bool averages_last_axis(const GraphView& graph, ValueId mean) {
+  const Node& node = *graph.producer(mean);
+  const Ints axes = constant_axes(graph, node).value_or(Ints{});
+  return axes.size() == 1 && graph.facts(node.inputs[0]).is_last_axis(axes[0]) &&
+         integer_attribute(node, "keepdims", 1) != 0;
+}
+
 }  // namespace blocq

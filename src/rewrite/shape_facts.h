@@ -17,5 +17,7 @@ ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t out
 
 /// The axes of a reduction, Squeeze or Unsqueeze under any opset, if they are constant.
 std::optional<Ints> constant_axes(const GraphView& graph, const Node& node);
+/// Whether the ReduceMean that yields `mean` takes only the last axis, and keeps it.
+bool averages_last_axis(const GraphView& graph, ValueId mean);
 
 }  // namespace blocq

@@ -15,7 +15,6 @@ void activate_array(const Activation& activation, const float* input, float* out
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
   const auto apply = [=](auto function) HWY_ATTR { transform(input, output, count, function); };
-  const auto hard_sigmoid = [=](Vector x) HWY_ATTR { return clip(alpha * x + beta, splat(0), splat(1)); };
   switch (activation.kind) {
     using enum Activation::Kind;
     case Clip:
@@ -33,11 +32,12 @@ void activate_array(const Activation& activation, const float* input, float* out
     case GeluTanh:
       return apply([](Vector x) HWY_ATTR { return gelu_tanh(x); });
     case Swish:
+      if (activation.alpha == 1) return apply([](Vector x) HWY_ATTR { return swish(x); });
       return apply([=](Vector x) HWY_ATTR { return gated(x, sigmoid(alpha * x)); });
     case HardSigmoid:
-      return apply(hard_sigmoid);
+      return apply([=](Vector x) HWY_ATTR { return hard_sigmoid(x, alpha, beta); });
     case HardSwish:
-      return apply([=](Vector x) HWY_ATTR { return gated(x, hard_sigmoid(x)); });
+      return apply([=](Vector x) HWY_ATTR { return hard_swish(x, alpha, beta); });
     case Mish:
       return apply([](Vector x) HWY_ATTR { return mish(x); });
   }

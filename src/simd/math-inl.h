@@ -58,9 +58,26 @@ HWY_INLINE Vector eighth_power(Vector x) {
   return fourth * fourth;
 }
 
-HWY_INLINE Vector clip(Vector x, Vector low, Vector high) {
-  const Vector raised = hn::IfThenElse(x < low, low, x);
-  return hn::IfThenElse(raised > high, high, raised);
+// x86's instructions give their second operand if either is NaN.
+HWY_INLINE Vector at_least(Vector x, Vector low) {
+  return HWY_ARCH_X86 ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x);
+}
+HWY_INLINE Vector at_most(Vector x, Vector high) {
+  return HWY_ARCH_X86 ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
+}
+
+HWY_INLINE Vector clip(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
+
+/// The bits of x / divisor, given the divisor's reciprocal, as long as nothing overflows. One correction of
+/// the product is known to round rightly (Brisebarre, Muller and Raina, 2004), and is quicker than the
+/// divider.
+HWY_INLINE Vector divide_by_refining(Vector x, Vector divisor, [[maybe_unused]] Vector reciprocal) {
+#if HWY_NATIVE_FMA
+  const Vector quotient = x * reciprocal;
+  return hn::MulAdd(hn::NegMulAdd(quotient, divisor, x), reciprocal, quotient);
+#else
+  return x / divisor;
+#endif
 }
 
 /// (2^r - 1) / r for |r| <= 1/2.
@@ -74,9 +91,9 @@ struct ExpParts {
   Vector rest;
 };
 
-/// For |x| <= 87.
-HWY_INLINE ExpParts split_exp(Vector x) {
-  const Vector log2e = splat(std::numbers::log2e_v<float>);
+/// Of e^(sign x), for |x| <= 87.
+HWY_INLINE ExpParts split_exp(Vector x, float sign = 1) {
+  const Vector log2e = splat(sign * std::numbers::log2e_v<float>);
   const Vector biased_rounder = splat(kRounder + 127);
   const Vector rounded = hn::MulAdd(x, log2e, biased_rounder);
   return {hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, rounded))),
@@ -162,6 +179,21 @@ HWY_INLINE Vector gelu(Vector x) {
 
 /// x * gate, where a closed gate gives zero even for an infinite x.
 HWY_INLINE Vector gated(Vector x, Vector gate) { return hn::IfThenZeroElse(gate == splat(0), x * gate); }
+
+/// x / (1 + e^-x). At the lower bound the power of two is infinite, so that the result is zero from there on.
+HWY_INLINE Vector swish(Vector x) {
+  const Vector raised = at_least(x, splat(-88.7F));
+  const auto [power, rest] = split_exp(at_most(raised, splat(87)), -1);
+  return raised / hn::MulAdd(hn::MulAdd(exp2_slope(rest), rest, splat(1)), power, splat(1));
+}
+
+HWY_INLINE Vector hard_sigmoid(Vector x, Vector slope, Vector offset) {
+  return clip(slope * x + offset, splat(0), splat(1));
+}
+
+HWY_INLINE Vector hard_swish(Vector x, Vector slope, Vector offset) {
+  return gated(x, hard_sigmoid(x, slope, offset));
+}
 
 HWY_INLINE Vector gelu_tanh(Vector x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;

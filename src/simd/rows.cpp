@@ -156,6 +156,11 @@ Moments layer_norm_row(const float* input, const float* scale, const float* bias
   return {mean, inverse_deviation};
 }
 
+void rms_norm_row(const float* input, float epsilon, float* output, std::int64_t count) {
+  const float factor = 1 / std::sqrt(dot_row(input, input, count) / static_cast<float>(count) + epsilon);
+  transform(input, output, count, [factor](Vector x) HWY_ATTR { return x * splat(factor); });
+}
+
 /// The least and greatest numbers seen in each lane.
 struct Extremes {
   Vector low;
@@ -221,6 +226,7 @@ namespace blocq::simd {
 
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(layer_norm_row);
+HWY_EXPORT(rms_norm_row);
 HWY_EXPORT(min_max_row);
 HWY_EXPORT(reduce_each_row);
 HWY_EXPORT(sum_row);
@@ -231,6 +237,10 @@ void softmax(const SoftmaxRows& problem) { HWY_DYNAMIC_DISPATCH(softmax_rows)(pr
 Moments layer_norm(const float* input, const float* scale, const float* bias, float epsilon, float* output,
                    std::int64_t count) {
   return HWY_DYNAMIC_DISPATCH(layer_norm_row)(input, scale, bias, epsilon, output, count);
+}
+
+void rms_norm(const float* input, float epsilon, float* output, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(rms_norm_row)(input, epsilon, output, count);
 }
 
 MinMax min_max(const float* input, std::int64_t count) {

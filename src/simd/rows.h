@@ -39,6 +39,9 @@ struct Moments {
 Moments layer_norm(const float* input, const float* scale, const float* bias, float epsilon, float* output,
                    std::int64_t count);
 
+/// input / sqrt(the mean of its squares + epsilon).
+void rms_norm(const float* input, float epsilon, float* output, std::int64_t count);
+
 struct MinMax {
   float min;
   float max;

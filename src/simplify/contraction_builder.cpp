@@ -105,9 +105,20 @@ class Builder {
     return true;
   }
 
+  /// Whether the data has a constant scale for each channel, and no sum runs over two channels.
+  bool has_scale_per_group() const {
+    if (form_.kind != Kind::Conv || form_.sum != Sum::Float || stored_->shape()[1] != 1) return false;
+    const auto is_per_group = [&](ValueId value) {
+      return graph_.constant(value) && graph_.constant(value)->shape() == Shape{groups_};
+    };
+    return (form_.data.axis == 1 || form_.data.axis == 1 - stored_->rank()) &&
+           is_per_group(form_.data.scale) &&
+           (form_.data.zero_point == kNoValue || is_per_group(form_.data.zero_point));
+  }
+
   bool take_data() {
     for (const ValueId parameter : {form_.data.scale, form_.data.zero_point}) {
-      if (parameter != kNoValue && graph_.facts(parameter).size != 1)
+      if (parameter != kNoValue && graph_.facts(parameter).size != 1 && !has_scale_per_group())
         return refuse("its data may have more than one scale or zero point");
     }
     for (const ValueId scale : {form_.data.scale, form_.weight.scale, form_.output.scale}) {
@@ -121,6 +132,11 @@ class Builder {
     inputs_[kData] = gemm_flag("transA") ? swap_axes(form_.data.value) : form_.data.value;
     inputs_[kDataScale] = form_.data.scale;
     inputs_[kDataZeroPoint] = form_.data.zero_point;
+    const Tensor* zero_points = graph_.constant(form_.data.zero_point);
+    if (zero_points && zero_points->size() > 1 && is_uniform(*zero_points)) {
+      inputs_[kDataZeroPoint] =
+          patch_.constant(graph_.name_of(form_.data.zero_point), tiled(*zero_points, 1, 1).reshaped({}));
+    }
     return true;
   }
 
@@ -202,7 +218,8 @@ class Builder {
   std::int64_t data_reach() const {
     const Tensor* zero_point = graph_.constant(form_.data.zero_point);
     const IntegerRange range = range_of(graph_.type_of(form_.data.value));
-    if (!zero_point && form_.data.zero_point != kNoValue) return range.highest - range.lowest;
+    if (form_.data.zero_point != kNoValue && (!zero_point || zero_point->size() != 1))
+      return range.highest - range.lowest;
     const std::int64_t zero = zero_point ? integer_at(*zero_point) : 0;
     return std::max(range.highest - zero, zero - range.lowest);
   }

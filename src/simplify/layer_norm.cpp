@@ -19,13 +19,6 @@ Pattern make_pattern() {
   return one_of({centred / deviation, centred * op("Reciprocal", {deviation})}) * any(kScale);
 }
 
-bool averages_last_axis(const GraphView& graph, ValueId mean) {
-  const Node& node = *graph.producer(mean);
-  const Ints axes = constant_axes(graph, node).value_or(Ints{});
-  return axes.size() == 1 && graph.facts(node.inputs[0]).is_last_axis(axes[0]) &&
-         integer_attribute(node, "keepdims", 1) != 0;
-}
-
 }  // namespace
 
 Outcome recognize_layer_norm(const GraphView& graph, const Node& node) {
@@ -40,6 +33,12 @@ Outcome recognize_layer_norm(const GraphView& graph, const Node& node) {
   if (found.scalar_rank > std::max<std::int64_t>(graph.facts(found[kX]).min_rank, 1)) return {};
   const float epsilon = *graph.constant(found[kEpsilon])->data<float>();
   return substitute(graph, node, node, std::make_shared<FusedLayerNorm>(epsilon), {found[kX], found[kScale]});
+}
+
+Outcome read_shape_before_norm(const GraphView& graph, const Node& node) {
+  const Node* norm = node.op->is("Shape") ? graph.producer(node.inputs[0], "LayerNormalization") : nullptr;
+  if (!norm || norm->outputs[0] != node.inputs[0]) return {};
+  return substitute(graph, node, node, node.op, {norm->inputs[0]});
 }
 
 Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node) {

@@ -13,6 +13,18 @@ bool is_per_tensor(const GraphView& graph, const Node& node);
 /// The node's parameters, if they are constant and per tensor, between float32 and an 8-bit type.
 std::optional<Quantization> quantization_of(const GraphView& graph, const Node& node);
 
+/// Constant 8-bit quantization along one axis. The tensors are float32, and shaped to broadcast over the
+/// data.
+struct ChannelQuantization {
+  DType type = DType::UInt8;
+  Tensor scales;
+  Tensor zero_points;
+  /// If all are the same.
+  std::optional<std::int32_t> common_zero_point;
+};
+/// Empty too if the node has one scale, or if its axis is not known before it runs.
+std::optional<ChannelQuantization> channel_quantization_of(const GraphView& graph, const Node& node);
+
 /// A float32 value as an 8-bit one and its parameters or, if it is not dequantized that way, as itself.
 struct Stored {
   ValueId value = kNoValue;

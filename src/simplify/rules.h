@@ -31,6 +31,8 @@ Outcome sink_weight_dequantization(const GraphView& graph, const Node& node);
 
 Outcome recognize_activation(const GraphView& graph, const Node& node);
 Outcome recognize_layer_norm(const GraphView& graph, const Node& node);
+/// Points a Shape at a norm's input, so that what follows the norm can be fused with it.
+Outcome read_shape_before_norm(const GraphView& graph, const Node& node);
 Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node);
 
 /// How the reason starts that a layer with some quantized operand is left in float.

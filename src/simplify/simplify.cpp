@@ -20,6 +20,7 @@ void simplify(Graph& graph, std::uint64_t memory_limit) {
                     {"merge transposes", merge_transposes},
                     {"sink transpose", sink_transpose},
                     {"spatial mean to pool", spatial_mean_to_pool},
+                    {"shape before norm", read_shape_before_norm},
                     {"cancel requantization", cancel_requantization},
                     {"sink dequantization", sink_dequantization},
                     {"sink weight dequantization", sink_weight_dequantization},

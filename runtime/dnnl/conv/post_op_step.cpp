@@ -6,7 +6,7 @@
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/scratch_plan.h"
-#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/step/packed_weight.h"
 
 namespace blocq::onednn {
@@ -48,7 +48,7 @@ class PostOpStep final : public Step {
     }
     const void* data = arguments.inputs[kData];
     if (staged_) {
-      stage_input(problem_, {problem_}, *staged_, data, 0, arguments.scratch + staged_data_);
+      stage_input(problem_, {problem_}, *staged_, data, {}, arguments.scratch + staged_data_);
       data = arguments.scratch + staged_data_;
     }
     call.run(data, weight_.data(), arguments.outputs[0], arguments.scratch + scratchpad_);
@@ -78,6 +78,9 @@ std::unique_ptr<Step> try_post_op_step(const StepRequest& request) {
   const Epilogue& epilogue = contraction_of(request).common().epilogue;
   const ConvProblem problem = problem_of(request);
   if (problem.transposed || request.outputs.size() > 1 || !fits_post_ops(epilogue)) return nullptr;
+  for (std::size_t i = kFirstEpilogueOperand; i < request.inputs.size(); ++i) {
+    if (request.inputs[i].shape != request.outputs[0].shape) return nullptr;
+  }
 
   const PostOps ops = make_post_ops(epilogue, problem.result_dims());
   std::optional<ConvProblem> staged;

@@ -125,6 +125,7 @@ bool fits(const EpilogueStep& step, bool float_result) {
   if (const auto* activation = std::get_if<Activation>(&step))
     return !std::isnan(activation->alpha) && !std::isnan(activation->beta);
   const auto& combine = std::get<Combine>(step);
+  if (combine.kind != Combine::Kind::Add && combine.kind != Combine::Kind::Mul) return false;
   if (!combine.operand) return true;
   // A zero point is taken from the other addend, which costs it low bits that only a float result would show.
   const bool takes_zero_point = combine.kind == Combine::Kind::Add && !float_result;

@@ -48,6 +48,17 @@ struct LineCopy {
   std::int64_t group_bytes;
   std::int64_t group_to;
 
+  void fill(std::span<const std::uint8_t> zero_points, std::byte* to) const {
+    const std::int64_t pixel_bytes = groups * group_to;
+    if (zero_points.size() <= 1) {
+      std::memset(to, zero_points.empty() ? 0 : zero_points[0], pixels * pixel_bytes);
+      return;
+    }
+    for (std::int64_t i = 0; i < pixel_bytes; ++i) to[i] = std::byte{zero_points[i / group_to]};
+    for (std::int64_t pixel = 1; pixel < pixels; ++pixel)
+      std::memcpy(to + pixel * pixel_bytes, to, pixel_bytes);
+  }
+
   void operator()(const std::byte* from, std::byte* to) const {
     const bool contiguous = sampling_step(width) == 1 && group_from == group_bytes && group_to == group_bytes;
     for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {
@@ -94,7 +105,7 @@ ConvProblem staged_problem(ConvProblem problem, std::int64_t channel_multiple) {
 }
 
 void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,
-                 std::uint8_t fill, void* staged) {
+                 std::span<const std::uint8_t> zero_points, void* staged) {
   const auto size = static_cast<std::int64_t>(element_size(whole.data_type));
   const Volume& axes = piece.problem.volume;
   const LineCopy copy{axes[2],
@@ -106,7 +117,7 @@ void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem
   const std::int64_t line_bytes = copy.pixels * copy.groups * copy.group_to;
   const auto stage_line = [&](std::int64_t line) {
     std::byte* to = static_cast<std::byte*>(staged) + line * line_bytes;
-    std::memset(to, fill, line_bytes);
+    copy.fill(zero_points, to);
     const std::int64_t plane = line / kernel.volume[1].input;
     const std::int64_t y = source_of(axes[1], line % kernel.volume[1].input);
     const std::int64_t z = source_of(axes[0], plane % kernel.volume[0].input);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "runtime/dnnl/conv/slices.h"
 
@@ -17,9 +18,10 @@ bool runs_in_place(const ConvProblem& problem, bool has_zero_point);
 /// and with each group's channels rounded up.
 ConvProblem staged_problem(ConvProblem problem, std::int64_t channel_multiple);
 
-/// Copies what the piece reads of `data`. All else gets the byte `fill`.
+/// Copies what the piece reads of `data`. All else gets the zero point of its group: `zero_points` has one
+/// for each group, one for all, or none for 0.
 void stage_input(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* data,
-                 std::uint8_t fill, void* staged);
+                 std::span<const std::uint8_t> zero_points, void* staged);
 
 /// Writes two tensors of uint8 that add up to the data, one after the other. Their elements are at most 128,
 /// so two products with int8 weights fit 16 bits.

@@ -75,7 +75,7 @@ class StripStep final : public Step {
     const std::int32_t zero_point = zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
     const auto* data = static_cast<const std::byte*>(arguments.inputs[kData]);
     if (staged_) {
-      stage_input(problem_, {problem_}, *staged_, data, static_cast<std::uint8_t>(zero_point),
+      stage_input(problem_, {problem_}, *staged_, data, std::array{static_cast<std::uint8_t>(zero_point)},
                   arguments.scratch);
       data = arguments.scratch;
     }
@@ -133,7 +133,8 @@ std::unique_ptr<Step> try_strip_step(const StepRequest& request, Terms& terms) {
   // Every strip reads all the weights, so those must stay in the cache too.
   if (4 * problem.rows() * problem.outputs <= request.threads * own::cost::kCacheBudget ||
       element_count(request.inputs[kWeight].shape) > own::cost::kCacheBudget || !terms.form(0).empty() ||
-      (terms.decomposition()->may_saturate && !problem.is_depthwise())) {
+      (terms.decomposition()->may_saturate && !problem.is_depthwise()) ||
+      is_per_channel(request.inputs[kDataZeroPoint])) {
     return nullptr;
   }
   const WindowAxis& outer = problem.volume[3 - problem.rank];

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
+#include "base/dtype.h"
 #include "base/text.h"
 #include "runtime/dnnl/conv/convolution.h"
 #include "runtime/dnnl/conv/staging.h"
@@ -85,6 +87,8 @@ class SummedStep final : public Step {
       for (std::int64_t i = 0; i < columns_; ++i)
         row_factors_[i] = -zero_point.data<std::int8_t>()[i % zero_point.size()];
     }
+    if (is_per_channel(request.inputs[kDataZeroPoint]))
+      take_zero_points(request.inputs[kDataZeroPoint].constant);
     plan_scratch();
   }
 
@@ -107,7 +111,8 @@ class SummedStep final : public Step {
   }
 
   void run(const StepArguments& arguments) const override {
-    const std::int32_t zero_point = zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
+    const std::int32_t zero_point =
+        zero_points_.defined() ? 1 : zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
     if (!first_writes_sums_)
       std::memset(arguments.scratch + sums_, 0, problem_.rows() * problem_.outputs * 4);
     for (std::size_t i = 0; i < passes_.size(); ++i) run_pass(i, zero_point, arguments);
@@ -143,6 +148,17 @@ class SummedStep final : public Step {
         {index, piece, kernel, choice.staged, split, Primitive(binder.description()), std::move(weights)});
   }
 
+  /// Zero points that differ by group go into the weights' sums, which a zero point of 1 then multiplies.
+  void take_zero_points(const Tensor& zero_points) {
+    zero_points_ = zero_points;
+    auto weighted = std::make_shared<Decomposition>(*decomposition_);
+    for (std::vector<std::int32_t>& sums : weighted->weight_sums | std::views::join) {
+      for (std::int64_t i = 0; i < columns_; ++i)
+        sums[i] = static_cast<std::int32_t>(sums[i] * integer_at(zero_points, i / problem_.group_outputs()));
+    }
+    decomposition_ = std::move(weighted);
+  }
+
   void plan_scratch() {
     std::int64_t staged = 0;
     std::int64_t split = 0;
@@ -176,7 +192,9 @@ class SummedStep final : public Step {
     const Pass& pass = passes_[index];
     const void* data = arguments.inputs[kData];
     if (pass.staged) {
-      stage_input(problem_, pass.piece, pass.kernel, data, static_cast<std::uint8_t>(zero_point),
+      const auto common = static_cast<std::uint8_t>(zero_point);
+      stage_input(problem_, pass.piece, pass.kernel, data,
+                  zero_points_.defined() ? zero_points_.elements<std::uint8_t>() : std::span(&common, 1),
                   arguments.scratch + staged_);
       data = arguments.scratch + staged_;
     }
@@ -239,6 +257,8 @@ class SummedStep final : public Step {
   bool first_writes_sums_ = false;
   /// Minus the weight's zero points, if there is a column of ones.
   std::vector<std::int32_t> row_factors_;
+  /// Of the data, if each channel has its own.
+  Tensor zero_points_;
   std::string layout_;
   ScratchPlan scratch_;
   std::size_t sums_ = 0;

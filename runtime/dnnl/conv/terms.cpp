@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/epilogue/tile.h"
 #include "runtime/step/packed_weight.h"
 
 namespace blocq::onednn {

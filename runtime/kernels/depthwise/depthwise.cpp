@@ -11,10 +11,19 @@ namespace blocq::own {
 namespace {
 
 constexpr std::int64_t kMostTaps = 128;
-// Work goes down strips that are this many channels deep and input pixels wide, so that the lines of
-// histories under a 3 x 3 window stay in the first-level cache.
+/// A window that is wider than this would make lines of histories that are mostly its own overhang.
+constexpr std::int64_t kMostSpan = 160;
+// Work goes down strips that are this many channels deep, and at most this many output pixels wide.
 constexpr std::int64_t kStripChannels = DepthwiseSplit::kChannels;
 constexpr std::int64_t kStripPixels = 28;
+
+std::int64_t span_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
+
+/// The output pixels for which the lines of histories under a window stay in the first-level cache.
+std::int64_t strip_pixels(const Volume& volume) {
+  const bool halved = volume.height.kernel > 3 && volume.width.dilation == 1;
+  return std::max<std::int64_t>(kStripPixels / (halved ? 2 : 1) / volume.width.stride, 1);
+}
 
 struct DepthwiseWeights {
   Arithmetic arithmetic = Arithmetic::Widened;
@@ -62,8 +71,8 @@ class DepthwiseStep final : public LayerStep {
         weights_(std::move(weights)),
         height_(layer.volume.height),
         width_(layer.volume.width),
-        strips_(divide_up(width_.output, std::max<std::int64_t>(kStripPixels / width_.stride, 1))),
-        line_size_((kStripPixels + width_.kernel) * kStripChannels),
+        strips_(divide_up(width_.output, strip_pixels(layer.volume))),
+        line_size_(((strip_pixels(layer.volume) - 1) * width_.stride + span_of(width_)) * kStripChannels),
         split_(layer, threads_for(layer, cycles_of(layer))) {
     correct_for_data_zero_point(layer, weights_->sums);
   }
@@ -75,22 +84,26 @@ class DepthwiseStep final : public LayerStep {
   void run(const StepArguments& arguments) const override {
     split_.run([&](int part, std::int64_t image, Range y, std::int64_t channel) {
       auto* ring = arguments.scratch_of_part<std::int32_t>(part);
-      for (std::int64_t strip = 0; strip < strips_; ++strip)
-        run_strip(arguments, image, y, share_of(width_.output, strip, strips_), channel, ring);
+      for (std::int64_t strip = 0; strip < strips_; ++strip) {
+        for (std::int64_t first = y.begin; first < std::min(y.begin + height_.dilation, y.end); ++first)
+          run_strip(arguments, image, {first, y.end}, share_of(width_.output, strip, strips_), channel, ring);
+      }
     });
   }
 
  private:
+  /// Does the output lines that lie a dilation apart, since only their windows share input lines.
   void run_strip(const StepArguments& arguments, std::int64_t image, Range y, Range x, std::int64_t channel,
                  std::int32_t* ring) const {
     const Arithmetic arithmetic = weights_->arithmetic;
     const std::int64_t channels = std::min(kStripChannels, shape_.outputs - channel);
-    const std::int64_t length = (x.size() - 1) * width_.stride + width_.kernel;
+    const std::int64_t length = (x.size() - 1) * width_.stride + span_of(width_);
     const std::int64_t left = width_.start(x.begin);
     const std::int64_t before = std::clamp<std::int64_t>(-left, 0, length);
     const std::int64_t real_pixels = std::clamp<std::int64_t>(width_.input - left, before, length) - before;
+    const auto padding = data_zero_points(arguments, channel);
     const auto record = [&](std::int64_t input_y, std::int32_t* histories) {
-      HistoryLine line{nullptr, shape_.inputs, channels, before, 0, length, data_zero_point(arguments)};
+      HistoryLine line{nullptr, shape_.inputs, channels, before, 0, length, width_.dilation, padding.data()};
       if (input_y >= 0 && input_y < height_.input && real_pixels > 0) {
         line.input = data(arguments) +
                      ((image * height_.input + input_y) * width_.input + left + before) * shape_.inputs +
@@ -114,15 +127,15 @@ class DepthwiseStep final : public LayerStep {
     const std::int64_t slot_size = length * tile.stride;
     const std::int64_t shift = std::min(height_.stride, height_.kernel);
 
-    for (std::int64_t output_y = y.begin, top_slot = 0; output_y < y.end; ++output_y) {
+    for (std::int64_t output_y = y.begin, top_slot = 0; output_y < y.end; output_y += height_.dilation) {
       auto step = steps.begin();
       for (std::int64_t tap_y = 0, slot = top_slot; tap_y < height_.kernel;
            ++tap_y, slot = slot + 1 == height_.kernel ? 0 : slot + 1) {
         std::int32_t* histories = ring + slot * slot_size;
         if (output_y == y.begin || tap_y >= height_.kernel - shift)
-          record(height_.start(output_y) + tap_y, histories);
+          record(height_.start(output_y) + tap_y * height_.dilation, histories);
         for (std::int64_t tap_x = width_.kernel - 1; tap_x >= 0; tap_x -= elements_per_step(arithmetic))
-          *step++ = histories + tap_x * micro_.lanes;
+          *step++ = histories + tap_x * width_.dilation * micro_.lanes;
       }
       top_slot += top_slot + shift < height_.kernel ? shift : shift - height_.kernel;
 
@@ -130,7 +143,8 @@ class DepthwiseStep final : public LayerStep {
       micro_.multiply_histories(arithmetic, line, &sums[tile.rows * tile.stride], tile.stride);
       tile.rows += x.size();
       // Whole lines follow each other in the output, so short ones can go to the epilogue together.
-      if (strips_ > 1 || tile.rows + x.size() > kStripPixels || output_y + 1 == y.end) {
+      if (strips_ > 1 || height_.dilation > 1 || tile.rows + x.size() > kStripPixels ||
+          output_y + 1 == y.end) {
         finish(arguments, sum_scaling, tile);
         tile.rows = 0;
       }
@@ -150,7 +164,7 @@ class DepthwiseStep final : public LayerStep {
 bool suits_depthwise(const LayerShape& shape) {
   const Volume& volume = shape.volume;
   return shape.is_depthwise() && volume.is_flat() && volume.taps() <= kMostTaps &&
-         volume.height.dilation == 1 && volume.width.dilation == 1;
+         span_of(volume.width) <= kMostSpan;
 }
 
 Driver depthwise_driver() {

@@ -98,11 +98,10 @@ class Depthwise3x3Step final : public LayerStep {
     interleave_in_place(form, bytes.offsets);
     interleave_in_place(form, bytes.scales);
     interleave_in_place(form, bytes.biases);
-    std::array<std::uint8_t, kChannels> padding;
-    padding.fill(data_zero_point(arguments));
+    const std::array<std::uint8_t, kChannels> padding = data_zero_points(arguments, channel);
 
     const bool vnni = form.arithmetic == Arithmetic::Quads;
-    DepthwiseLines lines{.zero_point = data_zero_point(arguments), .width = width};
+    DepthwiseLines lines{.padding = padding.data(), .width = width};
     for (std::int64_t y = band.begin; y < band.end; y += lines.output_lines) {
       lines.output_lines = vnni && height.stride == 1 && width.stride == 1 && y + 1 < band.end ? 2 : 1;
       lines.output = bytes.output + (y - band.begin) * width.output * bytes.output_stride;
@@ -127,7 +126,7 @@ class Depthwise3x3Step final : public LayerStep {
 std::optional<double> cycles_if_taken(const Layer& layer, double /*to_beat*/) {
   const Volume& volume = layer.volume;
   const bool taken = suits_depthwise(layer) && volume.height.kernel == 3 && volume.width.kernel == 3 &&
-                     volume.width.stride <= 2;
+                     volume.width.stride <= 2 && volume.height.dilation == 1 && volume.width.dilation == 1;
   return taken ? std::optional(cycles_of(layer)) : std::nullopt;
 }
 

@@ -130,7 +130,7 @@ class DirectStep final : public LayerStep {
   // The larger of what these rows read: their residual, or their stretch of the data.
   std::span<const std::byte> activations_of(const Call& call, Range rows) const {
     if (rows.size() <= 0) return {};
-    const std::int64_t residual_bytes = has_residual() && can_store_bytes() ? shape_.outputs : 0;
+    const std::int64_t residual_bytes = has_residual() ? shape_.outputs : 0;
     if (residual_bytes > staging_.pixel_bytes()) {
       return {static_cast<const std::byte*>(call.arguments.inputs[kFirstEpilogueOperand]) +
                   rows.begin * residual_bytes,
@@ -270,7 +270,8 @@ bool suits_bounding(const Layer& layer) {
 Driver direct_driver(Arithmetic arithmetic) {
   const auto cycles = [=](const Layer& layer, double to_beat) -> std::optional<double> {
     // A group of one would leave each panel nearly empty.
-    if (layer.is_depthwise() || (arithmetic == Arithmetic::BoundedPairs && !suits_bounding(layer)))
+    if (layer.is_depthwise() || is_per_channel(layer.request.inputs[kDataZeroPoint]) ||
+        (arithmetic == Arithmetic::BoundedPairs && !suits_bounding(layer)))
       return std::nullopt;
     const double without_outliers = direct_cycles(layer, arithmetic);
     if (arithmetic != Arithmetic::SplitPairs || without_outliers >= to_beat) return without_outliers;

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/memory.h"
+#include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/kernels/layer/shared_tasks.h"
 
 namespace blocq::own {
@@ -21,6 +22,11 @@ void LayerStep::correct_for_data_zero_point(const Layer& layer,
   if (!layer.has_data_zero_point()) return;
   offsets_ = weight_sums;
   offsets_.resize(layer.outputs + kColumnSlack);
+  const Operand& zero_points = layer.request.inputs[kDataZeroPoint];
+  if (!is_per_channel(zero_points)) return;
+  data_zero_points_.resize(offsets_.size());
+  std::ranges::copy(zero_points.constant.elements<std::uint8_t>(), data_zero_points_.begin());
+  std::ranges::transform(offsets_, data_zero_points_, offsets_.begin(), std::multiplies());
 }
 
 bool LayerStep::correct_for_weight_zero_point(const Layer& layer) {
@@ -36,9 +42,17 @@ std::uint8_t LayerStep::data_zero_point(const StepArguments& arguments) {
   return zero_point ? *zero_point : 0;
 }
 
+std::array<std::uint8_t, kColumnSlack> LayerStep::data_zero_points(const StepArguments& arguments,
+                                                                   std::int64_t first) const {
+  std::array<std::uint8_t, kColumnSlack> zero_points;
+  zero_points.fill(data_zero_point(arguments));
+  if (!data_zero_points_.empty()) std::copy_n(&data_zero_points_[first], kColumnSlack, zero_points.begin());
+  return zero_points;
+}
+
 SumScaling LayerStep::scaling(const StepArguments& arguments, std::uint8_t centre) const {
   SumScaling scaling = scales_.scaling(arguments);
-  scaling.offset_factor = centre - data_zero_point(arguments);
+  scaling.offset_factor = data_zero_points_.empty() ? centre - data_zero_point(arguments) : -1;
   scaling.offsets = offsets_.empty() || scaling.offset_factor == 0 ? nullptr : offsets_.data();
   scaling.row_factors = row_factors_.data();
   return scaling;

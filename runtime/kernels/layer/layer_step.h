@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -30,6 +31,9 @@ class LayerStep : public Step {
     return static_cast<const std::uint8_t*>(arguments.inputs[kData]);
   }
   static std::uint8_t data_zero_point(const StepArguments& arguments);
+  /// Of the channels from `first` on, for a depthwise conv, where each may have its own.
+  std::array<std::uint8_t, kColumnSlack> data_zero_points(const StepArguments& arguments,
+                                                          std::int64_t first) const;
   /// `centre` is what the kernel subtracts from the data, and so from its zero point.
   SumScaling scaling(const StepArguments& arguments, std::uint8_t centre = 0) const;
   /// Applies the epilogue and stores the result.
@@ -43,7 +47,9 @@ class LayerStep : public Step {
     const std::optional<Requantization>& form = finisher_.requantization();
     return form && !form->clamps_low && finisher_.has_one_output();
   }
-  bool has_residual() const { return finisher_.epilogue().operand_count() > 0; }
+  bool has_residual() const {
+    return can_store_bytes() && finisher_.requantization().value_or(Requantization()).has_residual;
+  }
   /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
   ByteOutput byte_output(const StepArguments& arguments, const SumScaling& scaling,
                          const Tile<std::int32_t>& tile) const;
@@ -59,6 +65,8 @@ class LayerStep : public Step {
   ColumnScales scales_;
   std::vector<std::int32_t> offsets_;
   std::vector<std::int32_t> row_factors_;
+  /// With slack, if they differ by channel. They are then part of `offsets_`.
+  std::vector<std::uint8_t> data_zero_points_;
 };
 
 /// How many of the request's threads this much work is worth, in cycles.

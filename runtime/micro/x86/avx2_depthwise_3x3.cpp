@@ -42,6 +42,7 @@ class Slider {
         lines_(lines),
         inputs_{lines.inputs[0] + channel, lines.inputs[1] + channel, lines.inputs[2] + channel},
         steps_{lines.steps[0], lines.steps[1], lines.steps[2]},
+        padding_(lines.padding + channel),
         channels_(bytes.columns - channel),
         taps_(hidden(&weights.columns[0][0][channel])),
         offsets_(hidden(&bytes.offsets[channel])),
@@ -82,7 +83,7 @@ class Slider {
   template <bool kMayPad>
   HWY_INLINE Column column_at(std::int64_t x) const {
     if (kMayPad && (x < 0 || x >= lines_.width.input)) {
-      const I16s padding = hn::Set(kI16, lines_.zero_point);
+      const I16s padding = hn::PromoteTo(kI16, hn::LoadU(kHalfU8, padding_));
       return {{padding, padding}, padding};
     }
     const auto pixel = [&](int line) HWY_ATTR {
@@ -114,6 +115,7 @@ class Slider {
   const own::DepthwiseLines& lines_;
   const std::uint8_t* inputs_[3];
   std::int64_t steps_[3];
+  const std::uint8_t* padding_;
   std::int64_t channels_;
   // Hidden, since GCC would otherwise keep a pointer for each vector, on the stack.
   const std::int32_t* taps_;

@@ -29,18 +29,7 @@ void convolve(const own::DepthwiseLines lines, const own::ColumnWeights& __restr
   const Bytes flip = hn::Set(u8, sign_flip(bytes.form.output));
   const std::int64_t output_stride = bytes.output_stride;
 
-  const auto column_at = [&](std::int64_t x) HWY_ATTR -> Column {
-    if (HWY_UNLIKELY(x < 0 || x >= lines.width.input)) {
-      const Bytes padding = hn::Set(u8, lines.zero_point);
-      return {padding, padding, padding, padding};
-    }
-    const auto pixel = [&](int line) HWY_ATTR {
-      return hn::MaskedLoad(channels, u8, lines.inputs[line] + x * lines.steps[line]);
-    };
-    const Bytes first = pixel(0);
-    const Bytes second = pixel(1);
-    const Bytes third = pixel(2);
-    const Bytes fourth = kOutputLines == 2 ? pixel(3) : third;
+  const auto interleaved = [&](Bytes first, Bytes second, Bytes third, Bytes fourth) HWY_ATTR -> Column {
     const auto upper_low = hn::BitCast(i16, hn::InterleaveLower(u8, first, second));
     const auto upper_high = hn::BitCast(i16, hn::InterleaveUpper(u8, first, second));
     const auto lower_low = hn::BitCast(i16, hn::InterleaveLower(u8, third, fourth));
@@ -49,6 +38,17 @@ void convolve(const own::DepthwiseLines lines, const own::ColumnWeights& __restr
             hn::BitCast(u8, hn::InterleaveUpper(i16, upper_low, lower_low)),
             hn::BitCast(u8, hn::InterleaveLower(i16, upper_high, lower_high)),
             hn::BitCast(u8, hn::InterleaveUpper(i16, upper_high, lower_high))};
+  };
+  const auto column_at = [&](std::int64_t x) HWY_ATTR -> Column {
+    if (HWY_UNLIKELY(x < 0 || x >= lines.width.input)) {
+      const Bytes padding = hn::LoadU(u8, lines.padding);
+      return interleaved(padding, padding, padding, padding);
+    }
+    const auto pixel = [&](int line) HWY_ATTR {
+      return hn::MaskedLoad(channels, u8, lines.inputs[line] + x * lines.steps[line]);
+    };
+    const Bytes third = pixel(2);
+    return interleaved(pixel(0), pixel(1), third, kOutputLines == 2 ? pixel(3) : third);
   };
 
   std::int64_t x = lines.width.start(0);

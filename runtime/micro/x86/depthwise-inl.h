@@ -1,5 +1,9 @@
 #pragma once
 
+#include <array>
+#include <utility>
+
+#include "base/memory.h"
 #include "runtime/micro/x86/one_target.h"
 
 // The loops of depthwise_lines.h. describe-inl.h says what `Instructions` has.
@@ -8,59 +12,88 @@ namespace blocq::HWY_NAMESPACE {
 
 using own::Arithmetic;
 
-template <int kBits>
-void record(const own::HistoryLine line, std::int32_t* output) {
-  const I32s padding = hn::Set(kI32, line.zero_point);
-  for (std::int64_t channel = 0; channel < line.channels; channel += kLanes) {
-    I32s history = hn::Zero(kI32);
-    const auto push = [&](I32s pixel) HWY_ATTR {
-      history = hn::Or(hn::ShiftLeft<kBits>(history), pixel);
-      hn::Store(history, kI32, output);
-      output += kLanes;
+/// Several vectors of channels at once, since each history waits for the one before it. Only a lone vector
+/// may be partly filled.
+template <int kBits, int kVectors>
+void record_vectors(const own::HistoryLine& __restrict line, std::int64_t channel, std::int32_t* output) {
+  const std::int64_t vector_stride = line.length * kLanes;
+  const std::int64_t end_of_data = line.padding_before + line.real_pixels;
+  for (std::int64_t first = 0; first < line.dilation; ++first) {
+    I32s histories[kVectors]{};
+    std::int64_t x = first;
+    const auto push = [&](const std::uint8_t* pixel) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) {
+        const auto bytes = kVectors == 1 ? load_up_to(kQuarterU8, pixel + channel, line.channels - channel)
+                                         : hn::LoadU(kQuarterU8, pixel + channel + v * kLanes);
+        histories[v] = hn::Or(hn::ShiftLeft<kBits>(histories[v]), hn::PromoteTo(kI32, bytes));
+        hn::Store(histories[v], kI32, output + v * vector_stride + x * kLanes);
+      }
+      x += line.dilation;
     };
-    for (std::int64_t x = 0; x < line.padding_before; ++x) push(padding);
-    for (std::int64_t x = 0; x < line.real_pixels; ++x) {
-      push(hn::PromoteTo(kI32, load_up_to(kQuarterU8, line.input + x * line.pixel_stride + channel,
-                                          line.channels - channel)));
-    }
-    for (std::int64_t x = line.padding_before + line.real_pixels; x < line.length; ++x) push(padding);
+    while (x < line.padding_before) push(line.padding);
+    while (x < end_of_data) push(line.input + (x - line.padding_before) * line.pixel_stride);
+    while (x < line.length) push(line.padding);
   }
 }
 
-// With the number of steps fixed, the weights stay in registers; 0 stands for any number.
-template <class Instructions, Arithmetic kArithmetic, int kSteps>
-void multiply_line(const own::DepthwiseLine line, std::int32_t* sums, std::int64_t sums_stride) {
-  const std::int64_t steps = kSteps > 0 ? kSteps : std::ssize(line.steps);
+template <int kBits>
+void record(const own::HistoryLine& line, std::int32_t* output) {
+  std::int64_t channel = 0;
+  for (; channel + 4 * kLanes <= line.channels; channel += 4 * kLanes)
+    record_vectors<kBits, 4>(line, channel, output + channel * line.length);
+  for (; channel + 2 * kLanes <= line.channels; channel += 2 * kLanes)
+    record_vectors<kBits, 2>(line, channel, output + channel * line.length);
+  for (; channel < line.channels; channel += kLanes)
+    record_vectors<kBits, 1>(line, channel, output + channel * line.length);
+}
+
+inline constexpr int kMostDepthwisePixels = 8;
+
+/// Neighbouring pixels share each step's weights, and their sums do not wait for each other. A stride of 0
+/// stands for any.
+template <class Instructions, Arithmetic kArithmetic, int kStride, int kPixels>
+void multiply_pixels(const own::DepthwiseLine& __restrict line, std::int64_t x, std::int32_t* output,
+                     std::int64_t output_stride) {
+  const std::int64_t pixel_stride = (kStride > 0 ? kStride : line.stride) * kLanes;
+  const std::int32_t* weights = line.weights;
   for (std::int64_t channel = 0; channel < line.channels; channel += kLanes) {
-    const std::int32_t* weights = line.weights + channel * steps;
-    I32s held[kSteps + 1];
-    const std::int32_t* histories[kSteps + 1];
-    HWY_UNROLL(6)
-    for (int step = 0; step < kSteps; ++step) {
-      held[step] = hn::Load(kI32, weights + step * kLanes);
-      histories[step] = line.steps[step];
-    }
-    std::int32_t* output = sums + channel;
-    for (std::int64_t x = 0, at = channel * line.length; x < line.pixels;
-         ++x, at += line.stride * kLanes, output += sums_stride) {
-      I32s sum = hn::Zero(kI32);
-      HWY_UNROLL(6)
-      for (int step = 0; step < kSteps; ++step)
-        Instructions::template accumulate<kArithmetic>(sum, hn::Load(kI32, histories[step] + at), held[step]);
-      for (std::int64_t step = kSteps; step < steps; ++step) {
-        Instructions::template accumulate<kArithmetic>(sum, hn::Load(kI32, line.steps[step] + at),
-                                                       hn::Load(kI32, weights + step * kLanes));
-      }
-      hn::Store(sum, kI32, output);
-    }
+    const std::int64_t offset = channel * line.length + x * pixel_stride;
+    I32s sums[kPixels];
+    HWY_UNROLL(8)
+    for (I32s& sum : sums) sum = hn::Zero(kI32);
+    const std::int32_t* const* step = line.steps.data();
+    do {
+      const std::int32_t* histories = hidden(*step + offset);
+      const I32s weight = hn::Load(kI32, weights);
+      weights += kLanes;
+      HWY_UNROLL(8)
+      for (int i = 0; i < kPixels; ++i)
+        Instructions::template accumulate<kArithmetic>(sums[i], hn::Load(kI32, histories + i * pixel_stride),
+                                                       weight);
+    } while (++step != line.steps.data() + line.steps.size());
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPixels; ++i) hn::Store(sums[i], kI32, output + (x + i) * output_stride + channel);
   }
+}
+
+template <class Instructions, Arithmetic kArithmetic, int kStride, int... kIndex>
+constexpr auto pixel_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{multiply_pixels<Instructions, kArithmetic, kStride, kIndex + 1>...};
 }
 
 template <class Instructions, Arithmetic kArithmetic>
 void multiply_any(const own::DepthwiseLine& line, std::int32_t* sums, std::int64_t sums_stride) {
-  constexpr int kStepsOf3x3 = kArithmetic == Arithmetic::Widened ? 6 : 3;
-  (line.steps.size() == kStepsOf3x3 ? multiply_line<Instructions, kArithmetic, kStepsOf3x3>
-                                    : multiply_line<Instructions, kArithmetic, 0>)(line, sums, sums_stride);
+  constexpr std::make_integer_sequence<int, kMostDepthwisePixels> kCounts;
+  static constexpr std::array kKernels = {pixel_table<Instructions, kArithmetic, 1>(kCounts),
+                                          pixel_table<Instructions, kArithmetic, 0>(kCounts)};
+  // Groups are made nearly equal, since a small one cannot keep the multipliers busy.
+  const int pixels = static_cast<int>(line.pixels);
+  for (int x = 0, groups = divide_up(pixels, kMostDepthwisePixels); groups > 0; --groups) {
+    const int count = (pixels - x) / groups;
+    kKernels[line.stride == 1 ? 0 : 1][count - 1](line, x, sums, sums_stride);
+    x += count;
+  }
 }
 
 inline void record_histories(Arithmetic arithmetic, const own::HistoryLine& line, std::int32_t* histories) {

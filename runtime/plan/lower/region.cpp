@@ -4,13 +4,16 @@
 
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
+#include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "runtime/kernels/norm.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
 #include "runtime/plan/candidates.h"
 #include "runtime/plan/lower/fallback.h"
 #include "runtime/plan/lower/movement.h"
+#include "runtime/step/layer_shape.h"
 
 namespace blocq {
 namespace {
@@ -44,8 +47,8 @@ void lower_pointwise(const Lowering& node, const FusedPointwise& op) {
                 {node.builder.write(output, order)});
 }
 
-// Kernels take only operands of the result's own shape, so an epilogue is cut before the first that
-// broadcasts, and the rest of it becomes a pointwise step. Returns whether it was.
+// Kernels take only operands of the result's own shape and constants along its channels, so an epilogue is
+// cut before the first that is neither, and the rest of it becomes a pointwise step. Returns whether it was.
 bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   const Epilogue& whole = op.common().epilogue;
   if (whole.operand_count() == 0) return false;
@@ -59,7 +62,8 @@ bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   auto cut = whole.steps.begin();
   for (; cut != whole.steps.end(); ++cut) {
     if (!std::holds_alternative<Combine>(*cut)) continue;
-    if ((*operand)->shape != shape) break;
+    const bool along_channels = !(*operand)->folded && is_column_constant(op, **operand, shape);
+    if ((*operand)->shape != shape && !along_channels) break;
     ++operand;
   }
   if (cut == whole.steps.end()) return false;
@@ -99,7 +103,8 @@ void lower_to_candidate(const Lowering& node) {
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    const bool activation = i == kData || i >= kFirstEpilogueOperand;
+    const bool activation =
+        i == kData || (i >= kFirstEpilogueOperand && node.inputs[i]->shape == node.outputs[0]->shape);
     const bool held_by_step = i == kWeight && node.weight != nullptr && !binding.on_fallback;
     reads.push_back(held_by_step ? kNoBuffer : node.read(i, activation ? order : Order::RowMajor));
   }
@@ -111,6 +116,24 @@ void lower_to_candidate(const Lowering& node) {
 void lower_contraction(Lowering node, const Contraction& op) {
   while (node.inputs.size() < kFirstEpilogueOperand) node.inputs.push_back(node.builder.add_constant({}));
   if (!lower_with_cut_epilogue(node, op)) lower_to_candidate(node);
+}
+
+// Operands that broadcast in other ways than the kernel takes go into pointwise steps on either side.
+void lower_norm(const Lowering& node, const FusedNorm& op) {
+  if (auto step = make_norm_step(node.request())) return node.add_step(std::move(step), Order::RowMajor);
+  const NormParams& params = op.params();
+  const Shape shape = op.normalized_shape(node.input_tensors());
+  PlanTensor* values = node.builder.add_tensor(DType::Float32, shape);
+  PlanTensor* normalized = node.builder.add_tensor(DType::Float32, shape);
+  const auto first_after = node.inputs.begin() + static_cast<std::ptrdiff_t>(op.first_epilogue_operand());
+  std::vector<PlanTensor*> after = {normalized};
+  after.insert(after.end(), first_after, node.inputs.end());
+  const auto lower = [&](OpPtr part, std::vector<PlanTensor*> inputs, PlanTensor* output) {
+    lower_in_region({node.builder, node.context, std::move(part), std::move(inputs), {output}, node.facts});
+  };
+  lower(std::make_shared<FusedPointwise>(params.before), {node.inputs.begin(), first_after}, values);
+  lower(std::make_shared<FusedNorm>(NormParams{params.kind, params.epsilon}), {values}, normalized);
+  lower(std::make_shared<FusedPointwise>(PointwiseParams{{}, params.epilogue}), after, node.outputs[0]);
 }
 
 bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) == 0; }
@@ -128,12 +151,14 @@ void lower_in_region(const Lowering& node) {
   if (const auto* pool = dynamic_cast<const FusedPool*>(op)) {
     return node.add_step(make_pool_step(*pool, node.inputs[0]->shape), Order::ChannelsLast);
   }
+  if (const auto* norm = dynamic_cast<const FusedNorm*>(op)) return lower_norm(node, *norm);
   if (!lower_movement(node)) lower_to_fallback(node);
 }
 
 bool has_region_kernel(const Op& op) {
   return op.is_contraction() || dynamic_cast<const FusedPointwise*>(&op) != nullptr ||
-         dynamic_cast<const FusedPool*>(&op) != nullptr || moves_in_region(op);
+         dynamic_cast<const FusedPool*>(&op) != nullptr || dynamic_cast<const FusedNorm*>(&op) != nullptr ||
+         moves_in_region(op);
 }
 
 std::string why_on_fallback(const Op& op, const NodeFacts& facts) {

@@ -1,6 +1,7 @@
 #include "ops/fused/apply_epilogue.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/parallel.h"
 #include "ops/fused/spec.h"
@@ -47,8 +48,13 @@ void apply_steps(const Epilogue& epilogue, const Source* operand, Range range, f
     } else {
       std::array<float, kChunk> others;
       (operand++)->read(range, others.data());
-      const bool add = std::get<Combine>(step).kind == Combine::Kind::Add;
-      simd::binary(add ? simd::Binary::Add : simd::Binary::Mul, reals, 1, others.data(), 1, reals, count);
+      const Combine::Kind kind = std::get<Combine>(step).kind;
+      if (kind == Combine::Kind::RoundThenAdd)
+        std::transform(reals, reals + count, reals, [](float real) { return std::nearbyint(real); });
+      const simd::Binary function = kind == Combine::Kind::Mul   ? simd::Binary::Mul
+                                    : kind == Combine::Kind::Div ? simd::Binary::Div
+                                                                 : simd::Binary::Add;
+      simd::binary(function, reals, 1, others.data(), 1, reals, count);
     }
   }
 }
@@ -78,8 +84,16 @@ void check_operand_types(const Epilogue& epilogue, InputTypes inputs, std::size_
 }
 
 Shape shape_after(const Epilogue& epilogue, Shape shape, Inputs inputs, std::size_t first_operand) {
-  for (std::size_t i = 0; i < epilogue.operand_count(); ++i) {
-    shape = broadcast_shapes(shape, inputs[first_operand + i].shape());
+  std::size_t next = first_operand;
+  for (const EpilogueStep& step : epilogue.steps) {
+    const auto* combine = std::get_if<Combine>(&step);
+    if (!combine) continue;
+    const Shape& operand = inputs[next++].shape();
+    if (!combine->keeps_shape) {
+      shape = broadcast_shapes(shape, operand);
+    } else if (!broadcasts_to(operand, shape)) {
+      fail("a scale, bias or zero point of shape ", operand, " does not broadcast to ", shape);
+    }
   }
   return shape;
 }

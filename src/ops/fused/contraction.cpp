@@ -76,8 +76,15 @@ const Shape& checked_weight_shape(const Contraction& op, Inputs inputs) {
 }
 
 Shape checked_result_shape(const Contraction& op, Inputs inputs, Shape sums, std::int64_t channels) {
-  if (inputs.has(kDataScale)) require_one_element(inputs[kDataScale], "the data's scale");
-  if (inputs.has(kDataZeroPoint)) require_one_element(inputs[kDataZeroPoint], "the data's zero point");
+  const auto* conv = dynamic_cast<const FusedConv*>(&op);
+  const bool channelwise =
+      conv && !conv->params().transposed && conv->params().groups == inputs[kData].shape()[1];
+  const auto check_data_parameter = [&](ContractionInput input, std::string_view what) {
+    if (inputs.has(input) && !(channelwise && inputs[input].shape() == Shape{conv->params().groups}))
+      require_one_element(inputs[input], what);
+  };
+  check_data_parameter(kDataScale, "the data's scale");
+  check_data_parameter(kDataZeroPoint, "the data's zero point");
   require_per_channel(inputs[kWeightScale], channels, "the weight's scale");
   require_per_channel(inputs[kWeightZeroPoint], channels, "the weight's zero point");
   require_bias(inputs[kBias], channels);

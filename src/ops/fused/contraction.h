@@ -20,8 +20,10 @@ namespace blocq {
 enum ContractionInput : std::uint8_t {
   kData,
   kWeight,
-  kDataScale,        ///< float32, one element. Known only at run time under dynamic quantization.
-  kDataZeroPoint,    ///< The data's type, one element. Likewise.
+  /// float32, one element, which dynamic quantization gives only at run time. A conv whose groups have one
+  /// input channel each may instead have one for each, since no sum then mixes two scales.
+  kDataScale,
+  kDataZeroPoint,    ///< The data's type. Likewise.
   kWeightScale,      ///< float32, one element or one per output channel.
   kWeightZeroPoint,  ///< The weight's type, one element or one per output channel.
   kBias,             ///< float32, one per output channel.

@@ -30,6 +30,9 @@ constexpr std::array<ActivationName, 11> kActivationNames = {{
     {Mish, "mish"},
 }};
 
+/// In the order of Combine::Kind.
+constexpr std::array<std::string_view, 4> kCombineNames = {"add", "mul", "div", "round_then_add"};
+
 std::string step_prefix(std::size_t index) { return str("step", index, '_'); }
 
 /// Returns the step's name.
@@ -46,13 +49,14 @@ std::string_view write_step(const EpilogueStep& step, const std::string& prefix,
   }
   const auto& combine = std::get<Combine>(step);
   write_quantization(attributes, prefix, combine.operand);
-  return combine.kind == Combine::Kind::Add ? "add" : "mul";
+  if (combine.keeps_shape) attributes.set(prefix + "keeps_shape", std::int64_t{1});
+  return kCombineNames.at(static_cast<std::size_t>(combine.kind));
 }
 
 EpilogueStep read_step(const std::string& name, const std::string& prefix, OpReader& reader) {
-  if (name == "add" || name == "mul") {
-    return Combine{name == "add" ? Combine::Kind::Add : Combine::Kind::Mul,
-                   read_quantization(reader, prefix)};
+  if (const auto* kind = std::ranges::find(kCombineNames, name); kind != kCombineNames.end()) {
+    return Combine{static_cast<Combine::Kind>(kind - kCombineNames.begin()),
+                   read_quantization(reader, prefix), reader.flag(prefix + "keeps_shape", false)};
   }
   if (name == "round_trip") {
     const std::optional<Quantization> quantization = read_quantization(reader, prefix);
@@ -67,8 +71,8 @@ EpilogueStep read_step(const std::string& name, const std::string& prefix, OpRea
   return activation;
 }
 
-std::optional<LookupTable> read_table(OpReader& reader) {
-  const auto* entries = reader.find<Tensor>("table");
+std::optional<LookupTable> read_table(OpReader& reader, const std::string& prefix) {
+  const auto* entries = reader.find<Tensor>(prefix + "table");
   if (!entries) return std::nullopt;
   LookupTable table{.result_type = entries->type()};
   if (!is_8bit(entries->type()) || entries->byte_size() != table.bytes.size()) {
@@ -85,28 +89,30 @@ std::size_t Epilogue::operand_count() const {
       steps, [](const EpilogueStep& step) { return std::holds_alternative<Combine>(step); });
 }
 
-Epilogue Epilogue::read(OpReader& reader) {
+Epilogue Epilogue::read(OpReader& reader, const std::string& prefix) {
   Epilogue epilogue;
-  if (const auto* names = reader.find<Strings>("steps")) {
+  if (const auto* names = reader.find<Strings>(prefix + "steps")) {
     for (const std::string& name : *names) {
-      epilogue.steps.push_back(read_step(name, step_prefix(epilogue.steps.size()), reader));
+      epilogue.steps.push_back(read_step(name, prefix + step_prefix(epilogue.steps.size()), reader));
     }
   }
-  epilogue.output = read_quantization(reader, "output_");
-  epilogue.table = read_table(reader);
+  if (epilogue.operand_count() > kMostOperands)
+    fail("its epilogue has more than ", kMostOperands, " operands");
+  epilogue.output = read_quantization(reader, prefix + "output_");
+  epilogue.table = read_table(reader, prefix);
   if (epilogue.table && !epilogue.output) fail("attribute 'table' needs a quantized output");
   return epilogue;
 }
 
-void Epilogue::write(Attributes& attributes) const {
+void Epilogue::write(Attributes& attributes, const std::string& prefix) const {
   Strings names;
   for (const EpilogueStep& step : steps)
-    names.emplace_back(write_step(step, step_prefix(names.size()), attributes));
-  if (!names.empty()) attributes.set("steps", std::move(names));
-  write_quantization(attributes, "output_", output);
+    names.emplace_back(write_step(step, prefix + step_prefix(names.size()), attributes));
+  if (!names.empty()) attributes.set(prefix + "steps", std::move(names));
+  write_quantization(attributes, prefix + "output_", output);
   if (table) {
-    attributes.set("table", copy_to_tensor(table->result_type, {std::ssize(table->bytes)},
-                                           table->bytes.data(), table->bytes.size()));
+    attributes.set(prefix + "table", copy_to_tensor(table->result_type, {std::ssize(table->bytes)},
+                                                    table->bytes.data(), table->bytes.size()));
   }
 }
 

@@ -19,13 +19,18 @@ struct RoundTrip {
   bool operator==(const RoundTrip&) const = default;
 };
 
-/// Adds or multiplies by the node's next epilogue operand. The two broadcast as in ONNX, either way.
+/// Joins the value with the node's next epilogue operand. The two broadcast as in ONNX, either way.
+///
+/// A quantization with a scale for each channel is a Div by the scales, a RoundThenAdd of the zero points if
+/// they differ, and an output scale of 1.
 struct Combine {
-  enum class Kind : std::uint8_t { Add, Mul };
+  enum class Kind : std::uint8_t { Add, Mul, Div, RoundThenAdd };
 
   Kind kind = Kind::Add;
   /// How to dequantize an 8-bit operand. Empty for a float32 one.
   std::optional<Quantization> operand;
+  /// Whether it is an error for the operand to enlarge the value, as it is for the scales of a quantization.
+  bool keeps_shape = false;
 
   bool operator==(const Combine&) const = default;
 };
@@ -42,6 +47,8 @@ struct LookupTable {
 
 /// What a fused op does to each float32 result: the steps in order, then quantization, then a table.
 struct Epilogue {
+  static constexpr std::size_t kMostOperands = 8;
+
   std::vector<EpilogueStep> steps;
   /// Empty if the result stays float32.
   std::optional<Quantization> output;
@@ -53,8 +60,9 @@ struct Epilogue {
   /// The number of Combine steps.
   std::size_t operand_count() const;
 
-  static Epilogue read(OpReader& reader);
-  void write(Attributes& attributes) const;
+  /// The names of its attributes begin with `prefix`.
+  static Epilogue read(OpReader& reader, const std::string& prefix = {});
+  void write(Attributes& attributes, const std::string& prefix = {}) const;
 
   bool operator==(const Epilogue&) const = default;
 };

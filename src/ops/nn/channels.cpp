@@ -1,5 +1,6 @@
 #include "ops/nn/channels.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "base/dtype.h"
@@ -9,11 +10,12 @@
 namespace blocq {
 namespace {
 
+/// Each element of the tensor serves an equal run of channels.
 template <class Real>
 std::vector<Real> per_channel(const Tensor& tensor, std::int64_t channels, Real otherwise) {
   std::vector<Real> values(channels, otherwise);
   for (std::int64_t i = 0; tensor.defined() && i < channels; ++i) {
-    values[i] = static_cast<Real>(number_at(tensor, tensor.size() == 1 ? 0 : i));
+    values[i] = static_cast<Real>(number_at(tensor, i / (channels / tensor.size())));
   }
   return values;
 }
@@ -22,8 +24,8 @@ template <class Sum, class Real>
 void scale_as(const Sum* sums, AxisView view, const Tensor& data_scale, const Tensor& weight_scale,
               const Tensor& bias, Real* reals) {
   std::vector<Real> scales = per_channel<Real>(weight_scale, view.size, 1);
-  const Real common = per_channel<Real>(data_scale, 1, 1)[0];
-  for (Real& scale : scales) scale *= common;
+  std::ranges::transform(scales, per_channel<Real>(data_scale, view.size, 1), scales.begin(),
+                         std::multiplies());
   const std::vector<Real> offsets = per_channel<Real>(bias, view.size, 0);
   const std::int64_t length = view.inner == 1 ? view.size : view.inner;
   parallel_for(view.outer * view.size * view.inner / length, grain_for(length),

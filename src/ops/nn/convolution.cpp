@@ -19,11 +19,11 @@ struct Segment {
 /// zero point, which is 0 here.
 class Patches {
  public:
-  Patches(const Tensor& data, std::int64_t zero_point, const Geometry& geometry, std::int64_t groups,
+  Patches(const Tensor& data, Ints zero_points, const Geometry& geometry, std::int64_t groups,
           bool transposed)
       : data_(data),
         geometry_(geometry),
-        zero_point_(zero_point),
+        zero_points_(std::move(zero_points)),
         transposed_(transposed),
         plane_(element_count(geometry.input)),
         taps_(element_count(geometry.kernel)),
@@ -31,7 +31,8 @@ class Patches {
 
   Block operator()(const BlockRequest& request) const {
     if (is_pointwise()) {
-      return Matrix{data_, request.item * group_channels_ * plane_, {1}, {plane_}, &zero_point_}(request);
+      return Matrix{
+          data_, request.item * group_channels_ * plane_, {1}, {plane_}, &zero_point_of(request)}(request);
     }
     visit_factor(data_, [&]<class T>(const T* elements) {
       gather(elements + request.item * group_channels_ * plane_, request,
@@ -42,6 +43,11 @@ class Patches {
 
  private:
   using Segments = std::array<Segment, kMaxBlockSide>;
+
+  /// There is one for all groups, or one for each.
+  const std::int64_t& zero_point_of(const BlockRequest& request) const {
+    return zero_points_[request.item % zero_points_.size()];
+  }
 
   bool is_pointwise() const {
     for (std::size_t axis = 0; axis < geometry_.rank(); ++axis) {
@@ -96,8 +102,7 @@ class Patches {
   }
 
   template <class T, class Real>
-  void copy(const T* __restrict source, std::int64_t count, Real* __restrict row) const {
-    const auto zero = static_cast<Real>(zero_point_);
+  void copy(const T* __restrict source, std::int64_t count, Real zero, Real* __restrict row) const {
     const std::int64_t step = geometry_.strides.back();
     if (step == 1) {
       for (std::int64_t i = 0; i < count; ++i) row[i] = static_cast<Real>(source[i]) - zero;
@@ -112,12 +117,13 @@ class Patches {
   void gather(const T* channels, const BlockRequest& request, BlockElement<T>* block) const {
     const Range rows = request.depth;
     std::fill_n(block, rows.size() * request.free.size(), 0);
+    const auto zero = static_cast<BlockElement<T>>(zero_point_of(request));
     Segments storage;
     for (std::int64_t first = rows.begin; first < std::min(rows.begin + taps_, rows.end); ++first) {
       const std::span<const Segment> segments = find_segments(first % taps_, request.free, storage);
       for (std::int64_t row = first, channel = first / taps_; row < rows.end; row += taps_, ++channel) {
         for (const Segment& segment : segments) {
-          copy(channels + channel * plane_ + segment.source, segment.count,
+          copy(channels + channel * plane_ + segment.source, segment.count, zero,
                block + (row - rows.begin) * request.free.size() + segment.column);
         }
       }
@@ -126,7 +132,7 @@ class Patches {
 
   const Tensor& data_;
   const Geometry& geometry_;
-  std::int64_t zero_point_;
+  Ints zero_points_;
   bool transposed_;
   std::int64_t plane_;
   std::int64_t taps_;
@@ -176,7 +182,7 @@ void Convolution::run(const Tensor& data, const Tensor& data_zero_point, const W
   const auto filters = [&](const BlockRequest& request) {
     return weight.matrix(product.depth, zero_points, request.item % groups * product.rows)(request);
   };
-  multiply(product, filters, Patches(data, zero_points_of(data_zero_point)[0], resolved, groups, transposed),
+  multiply(product, filters, Patches(data, zero_points_of(data_zero_point), resolved, groups, transposed),
            sums);
 }
 

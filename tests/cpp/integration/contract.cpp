@@ -67,7 +67,8 @@ class Reference {
       if (const auto* activation = std::get_if<Activation>(&step)) {
         for (Candidate& candidate : candidates) activate(*activation, candidate);
       } else if (const auto* combine = std::get_if<Combine>(&step)) {
-        const double other = number_at(problem_.inputs[operand++], index);
+        const double other = parameter(operand++, index, 0);
+        if (combine->kind == Combine::Kind::RoundThenAdd) candidates = rounded(candidates);
         for (Candidate& candidate : candidates) apply(*combine, other, candidate);
       } else {
         const Quantization& trip = std::get<RoundTrip>(step).quantization;
@@ -87,13 +88,12 @@ class Reference {
 
  private:
   double parameter(std::size_t input, std::int64_t index, double otherwise) const {
-    const Tensor& tensor = problem_.inputs[input];
-    return tensor.defined() ? number_at(tensor, index / sums_.channel_stride % tensor.size()) : otherwise;
+    return problem_.input_at(input, sums_, index, otherwise);
   }
 
   Candidate scaled(std::int64_t index) const {
     const double product =
-        sums_.values[index] * parameter(kDataScale, 0, 1) * parameter(kWeightScale, index, 1);
+        sums_.values[index] * parameter(kDataScale, index, 1) * parameter(kWeightScale, index, 1);
     const double bias = parameter(kBias, index, 0);
     const double magnitude = problem_.quantized() ? std::abs(product) : 2 * sums_.magnitudes[index];
     return {product + bias, (magnitude + std::abs(bias)) * epsilon_};
@@ -111,13 +111,23 @@ class Reference {
   void apply(const Combine& combine, double stored, Candidate& x) const {
     const double other =
         combine.operand ? (stored - combine.operand->zero_point) * combine.operand->scale : stored;
-    if (combine.kind == Combine::Kind::Mul) {
-      x = {x.value * other, (x.error + std::abs(x.value) * epsilon_) * std::abs(other)};
+    if (combine.kind == Combine::Kind::Mul || combine.kind == Combine::Kind::Div) {
+      const double factor = combine.kind == Combine::Kind::Mul ? other : 1 / other;
+      x = {x.value * factor, (x.error + std::abs(x.value) * epsilon_) * std::abs(factor)};
       return;
     }
     // Kernels may multiply the stored value and the zero point by the scale separately.
     const double magnitude = combine.operand ? 255 * combine.operand->scale : std::abs(other);
     x = {x.value + other, x.error + (std::abs(x.value) + magnitude) * epsilon_};
+  }
+
+  static Candidates rounded(const Candidates& candidates) {
+    Candidates result;
+    for (const Candidate& x : candidates) {
+      for (const double value : {x.value - x.error, x.value + x.error})
+        result.push_back({std::nearbyint(value), 0});
+    }
+    return result;
   }
 
   Candidates quantized(const Candidates& candidates, const Quantization& to) const {

@@ -92,6 +92,12 @@ OpPtr ConvProblem::op() const {
   return std::make_shared<FusedConv>(ConvParams{common, window, groups, transposed});
 }
 
+Shape ConvProblem::channel_operand_shape() const {
+  Shape shape(weight_shape.size() - 1, 1);
+  shape[0] = channels();
+  return shape;
+}
+
 Shape ConvProblem::output_pixels() const {
   Shape pixels = spatial(data_shape);
   for (std::size_t axis = 0; axis < pixels.size(); ++axis) {
@@ -110,7 +116,7 @@ Sums ConvProblem::sums() const {
   const std::int64_t sources = element_count(spatial(data_shape));
   const std::int64_t taps = element_count(spatial(weight_shape));
   const std::int64_t depth = weight_shape[1];
-  const Centred data = centred(kData, kDataZeroPoint);
+  const Centred data = centred(kData, kDataZeroPoint, sources);
   const Centred weight = centred(kWeight, kWeightZeroPoint, depth * taps);
 
   Sums sums{{data_shape[0], channels()}, {}, {}, outputs};

@@ -12,17 +12,18 @@
 namespace blocq::test {
 namespace {
 
-int rounded_steps(float value, const Quantization& to) {
-  return static_cast<int>(
-      std::nearbyint(std::clamp(value / to.scale, static_cast<float>(to.lowest() - to.zero_point),
-                                static_cast<float>(to.highest() - to.zero_point))));
+int rounded_steps(float value, const Quantization& to, bool by_reciprocal) {
+  const bool moderate = to.scale > 0x1p-60F && to.scale < 0x1p60F;
+  const float steps = by_reciprocal && moderate ? value * (1 / to.scale) : value / to.scale;
+  return static_cast<int>(std::nearbyint(std::clamp(steps, static_cast<float>(to.lowest() - to.zero_point),
+                                                    static_cast<float>(to.highest() - to.zero_point))));
 }
 
-std::optional<Requantization> short_form(const Problem& problem) {
-  StepRequest request{problem.op()};
+std::optional<Requantization> short_form(const Problem& problem, const Sums& sums) {
+  StepRequest request{problem.op(), {}, {{problem.common.epilogue.result_type(), sums.shape}}};
   for (std::size_t i = 0; i < problem.inputs.size(); ++i) {
     const Tensor& input = problem.inputs[i];
-    const bool constant = std::ranges::count(problem.run_time_inputs, i) == 0;
+    const bool constant = !problem.is_fed(i);
     request.inputs.push_back({input.type(), input.shape(), constant ? input : Tensor()});
   }
   return Requantization::of(request);
@@ -31,43 +32,65 @@ std::optional<Requantization> short_form(const Problem& problem) {
 class ScalarEpilogue {
  public:
   ScalarEpilogue(const Problem& problem, const Sums& sums)
-      : problem_(problem), epilogue_(problem.common.epilogue), sums_(sums), form_(short_form(problem)) {}
+      : problem_(problem),
+        epilogue_(problem.common.epilogue),
+        sums_(sums),
+        form_(short_form(problem, sums)) {}
 
-  float real_at(std::int64_t index) const {
-    float y = scaled(index, 1);
+  /// Up to the output's quantization.
+  struct Real {
+    float y;
+    bool was_rounded = false;
+  };
+
+  Real real_at(std::int64_t index) const {
+    Real real{scaled(index, 1)};
+    float& y = real.y;
     std::size_t operand = kFirstEpilogueOperand;
     for (const EpilogueStep& step : epilogue_.steps) {
       if (const auto* activation = std::get_if<Activation>(&step)) {
         simd::activate(*activation, &y, &y, 1);
       } else if (const auto* trip = std::get_if<RoundTrip>(&step)) {
-        y = static_cast<float>(rounded_steps(y, trip->quantization)) * trip->quantization.scale;
+        y = static_cast<float>(rounded_steps(y, trip->quantization, !real.was_rounded)) *
+            trip->quantization.scale;
+        real.was_rounded = true;
       } else {
-        const auto& combine = std::get<Combine>(step);
-        auto other = static_cast<float>(number_at(problem_.inputs[operand++], index));
-        if (combine.operand)
-          other = (other - static_cast<float>(combine.operand->zero_point)) * combine.operand->scale;
-        y = combine.kind == Combine::Kind::Add ? y + other : y * other;
+        y = combined(y, std::get<Combine>(step), parameter(operand++, index, 0));
       }
     }
-    return y;
+    return real;
   }
 
   std::uint8_t byte_at(std::int64_t index, const Quantization& output) const {
-    const int steps = form_ ? requantized(index, *form_) : rounded_steps(real_at(index), output);
+    const Real real = form_ ? Real{} : real_at(index);
+    const int steps = form_ ? requantized(index, *form_) : rounded_steps(real.y, output, !real.was_rounded);
     const auto byte = static_cast<std::uint8_t>(steps + output.zero_point);
     return epilogue_.table ? epilogue_.table->bytes[byte] : byte;
   }
 
  private:
   float parameter(std::size_t input, std::int64_t index, float otherwise) const {
-    const Tensor& tensor = problem_.inputs[input];
-    return tensor.defined() ? tensor.data<float>()[index / sums_.channel_stride % tensor.size()] : otherwise;
+    return static_cast<float>(problem_.input_at(input, sums_, index, otherwise));
+  }
+
+  static float combined(float y, const Combine& combine, float other) {
+    if (combine.operand)
+      other = (other - static_cast<float>(combine.operand->zero_point)) * combine.operand->scale;
+    if (combine.kind == Combine::Kind::Mul) return y * other;
+    if (combine.kind == Combine::Kind::Div) return y * (1 / other);
+    return (combine.kind == Combine::Kind::RoundThenAdd ? std::nearbyint(y) : y) + other;
   }
 
   float scaled(std::int64_t index, float multiplier) const {
+    const Tensor& data_scales = problem_.inputs[kDataScale];
+    const bool per_channel = data_scales.defined() && data_scales.size() > 1;
+    const float data_scale = parameter(kDataScale, index, 1);
+    const float divisor =
+        form_ && form_->has_column_divisors ? parameter(kFirstEpilogueOperand, index, 1) : 1;
+    const float scale = parameter(kWeightScale, index, 1) * (per_channel ? data_scale : 1) / divisor;
     return std::fma(static_cast<float>(sums_.values[index]),
-                    parameter(kWeightScale, index, 1) * parameter(kDataScale, 0, 1) * multiplier,
-                    parameter(kBias, index, 0) * multiplier);
+                    scale * (per_channel ? 1 : data_scale) * multiplier,
+                    parameter(kBias, index, 0) / divisor * multiplier);
   }
 
   int requantized(std::int64_t index, const Requantization& form) const {
@@ -103,7 +126,7 @@ std::vector<std::uint8_t> exact_bytes(const Problem& problem, const Sums& sums) 
     } else if (output) {
       append(bytes, epilogue.byte_at(i, *output));
     } else {
-      append(bytes, epilogue.real_at(i));
+      append(bytes, epilogue.real_at(i).y);
     }
   }
   return bytes;

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/dtype.h"
+#include "ops/support/cast.h"
 
 namespace blocq::test {
 namespace {
@@ -50,7 +51,33 @@ Tensor draw_addend(Random& random, const Shape& shape, bool dyadic) {
   return addend;
 }
 
-void add_combine(Problem& problem, Random& random, const Shape& shape) {
+void add_constant_operand(Problem& problem, Combine combine, Tensor operand) {
+  problem.constant_operands.push_back(problem.inputs.size());
+  problem.inputs.push_back(std::move(operand));
+  problem.common.epilogue.steps.emplace_back(combine);
+}
+
+/// Turns the output's one scale, and perhaps its zero point, into one for each channel.
+void quantize_per_channel(Problem& problem, Random& random, Quantization& output) {
+  const Shape shape = problem.channel_operand_shape();
+  Tensor scales(DType::Float32, shape);
+  // Some let a clip to [0, 6] pass for saturation, and some do not.
+  const float largest = random.pick({0.02F, 0.08F});
+  for (std::int64_t i = 0; i < scales.size(); ++i)
+    scales.data<float>()[i] = problem.dyadic ? random.pick({0x1p-3F, 0x1p-5F}) : random.real(0.01F, largest);
+  add_constant_operand(problem, {Combine::Kind::Div, std::nullopt, true}, scales);
+  output.scale = 1;
+  if (!random.one_in(3)) return;
+  output.zero_point = 0;
+  add_constant_operand(problem, {Combine::Kind::RoundThenAdd, std::nullopt, true},
+                       cast(random.bytes(output.type, shape), DType::Float32));
+}
+
+void add_combine(Problem& problem, Random& random, Shape shape) {
+  if (!problem.channel_operand_shape().empty() && random.one_in(3)) {
+    shape = problem.channel_operand_shape();
+    problem.constant_operands.push_back(problem.inputs.size());
+  }
   Combine combine{!problem.dyadic && random.one_in(4) ? Combine::Kind::Mul : Combine::Kind::Add};
   if (!random.one_in(4)) combine.operand = draw_quantization(random, problem.dyadic);
   problem.inputs.push_back(combine.operand ? random.bytes(combine.operand->type, shape)
@@ -71,6 +98,8 @@ void draw_scales(Problem& problem, Random& random, const Sums& sums) {
   for (const double sum : sums.values) largest = std::max(largest, std::abs(sum));
   const float data_scale = random.one_in(8) ? 1 : random.real(0.01F, 0.1F);
   if (data_scale != 1) problem.inputs[kDataScale] = make_scalar(data_scale);
+  if (problem.separate_channels() > 1 && random.one_in(2))
+    problem.inputs[kDataScale] = random.reals({problem.separate_channels()}, data_scale / 2, data_scale);
   const auto scale = static_cast<float>(4 / largest / data_scale);
   problem.inputs[kWeightScale] = random.reals(shape, scale / 2, scale * 2);
 }
@@ -111,8 +140,9 @@ void Problem::draw_operands(Random& random, const OperandRecipe& recipe) {
   }
   using enum OperandRecipe::ZeroPoint;
   if (recipe.data_zero_point) {
+    const Shape shape = separate_channels() > 1 && random.one_in(2) ? Shape{separate_channels()} : Shape{};
     inputs[kDataZeroPoint] =
-        random.bytes(recipe.data_type, {}, random.one_in(4) ? Fill::Extremes : Fill::Uniform);
+        random.bytes(recipe.data_type, shape, random.one_in(4) ? Fill::Extremes : Fill::Uniform);
   }
   if (recipe.weight_zero_point == Middle) {
     inputs[kWeightZeroPoint] = Tensor::zeros(recipe.weight_type, {});
@@ -143,6 +173,8 @@ void Problem::draw_epilogue(Random& random, bool with_operands) {
   }
   if (random.one_in(quantized() ? 4 : 2)) return;
   epilogue.output = draw_quantization(random, dyadic);
+  if (with_operands && !channel_operand_shape().empty() && random.one_in(4))
+    quantize_per_channel(*this, random, *epilogue.output);
   if (!random.one_in(6)) return;
   epilogue.table = {random.byte_type()};
   for (std::uint8_t& byte : epilogue.table->bytes) byte = static_cast<std::uint8_t>(random.between(0, 255));
@@ -162,12 +194,25 @@ void Problem::draw_all(Random& random, OperandRecipe recipe, bool with_operands)
   draw_operands(random, recipe);
   common.integer_result = quantized() && !dyadic && random.one_in(4);
   if (!common.integer_result) draw_epilogue(random, with_operands);
-  if (random.one_in(4)) run_time_inputs.insert(run_time_inputs.end(), {kDataScale, kDataZeroPoint});
+  const bool per_channel = std::ranges::any_of(
+      std::array{kDataScale, kDataZeroPoint},
+      [&](std::size_t input) { return inputs[input].defined() && inputs[input].size() > 1; });
+  if (random.one_in(4) && !per_channel)
+    run_time_inputs.insert(run_time_inputs.end(), {kDataScale, kDataZeroPoint});
 }
 
 bool Problem::is_fed(std::size_t input) const {
-  return inputs[input].defined() && (input == kData || input >= kFirstEpilogueOperand ||
-                                     std::ranges::count(run_time_inputs, input) != 0);
+  return inputs[input].defined() &&
+         (input == kData ||
+          (input >= kFirstEpilogueOperand && std::ranges::count(constant_operands, input) == 0) ||
+          std::ranges::count(run_time_inputs, input) != 0);
+}
+
+double Problem::input_at(std::size_t input, const Sums& sums, std::int64_t index, double if_left_out) const {
+  const Tensor& tensor = inputs[input];
+  if (!tensor.defined()) return if_left_out;
+  if (input >= kFirstEpilogueOperand && tensor.shape() == sums.shape) return number_at(tensor, index);
+  return number_at(tensor, index / sums.channel_stride % channels() / (channels() / tensor.size()));
 }
 
 Graph Problem::graph(bool offloaded) const {

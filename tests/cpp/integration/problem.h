@@ -62,6 +62,8 @@ struct Problem {
   std::vector<Tensor> inputs = std::vector<Tensor>(kFirstEpilogueOperand);
   /// The inputs besides the data and the epilogue's operands that the graph gets at run time.
   std::vector<std::size_t> run_time_inputs;
+  /// The epilogue's operands that are constants after all.
+  std::vector<std::size_t> constant_operands;
   ContractionParams common;
   /// Scales are powers of two and sums small, so that float arithmetic is exact and ties are frequent.
   bool dyadic = false;
@@ -70,6 +72,11 @@ struct Problem {
   virtual OpPtr op() const = 0;
   virtual std::int64_t channels() const = 0;
   virtual Sums sums() const = 0;
+
+  /// Of the data, if each may have its own scale and zero point. Otherwise 1.
+  virtual std::int64_t separate_channels() const { return 1; }
+  /// The shape of an operand that has a value for each output channel. Empty if the layer takes none.
+  virtual Shape channel_operand_shape() const { return {}; }
 
   bool quantized() const { return inputs[kData].type() != DType::Float32; }
   void draw_operands(Random& random, const OperandRecipe& recipe);
@@ -83,13 +90,13 @@ struct Problem {
   /// One node, in region 0 if `offloaded`.
   Graph graph(bool offloaded = true) const;
   std::vector<Tensor> feeds() const;
+  bool is_fed(std::size_t input) const;
+  /// An input's value for an element of the result: the element's own, its channel's, or the only one.
+  double input_at(std::size_t input, const Sums& sums, std::int64_t index, double if_left_out = 0) const;
 
  protected:
   /// The elements less their zero points. `channel_stride` says where the weight's channel changes.
   Centred centred(std::size_t operand, std::size_t zero_point, std::int64_t channel_stride = 1) const;
-
- private:
-  bool is_fed(std::size_t input) const;
 };
 
 struct ConvProblem final : Problem {
@@ -106,6 +113,8 @@ struct ConvProblem final : Problem {
   OpPtr op() const override;
   std::int64_t channels() const override { return weight_shape[0]; }
   Sums sums() const override;
+  std::int64_t separate_channels() const override { return !transposed && weight_shape[1] == 1 ? groups : 1; }
+  Shape channel_operand_shape() const override;
   Shape output_pixels() const;
 };
 
@@ -115,6 +124,7 @@ struct DenseProblem final : Problem {
   static DenseProblem sized(std::int64_t rows, std::int64_t depth, std::int64_t columns);
   static DenseProblem random(Random& random);
 
+  Shape channel_operand_shape() const override { return {channels()}; }
   OpPtr op() const override;
   std::int64_t channels() const override { return weight_shape[0]; }
   Sums sums() const override;

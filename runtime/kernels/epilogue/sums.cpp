@@ -1,13 +1,11 @@
-#include "runtime/kernels/epilogue.h"
+#include "runtime/kernels/epilogue/sums.h"
 
 #include <algorithm>
 
-#include "ops/fused/contraction.h"
-#include "runtime/kernels/real_block.h"
 #include "runtime/step/requantization.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/epilogue.cpp"
+#define HWY_TARGET_INCLUDE "runtime/kernels/epilogue/sums.cpp"
 #include <hwy/foreach_target.h>
 
 #include "runtime/micro/vector-inl.h"
@@ -47,7 +45,7 @@ struct ColumnTerms {
 // lower clamp, and a residual that ends within a vector.
 template <int kVectors, bool kResidual, bool kPlain>
 void requantize_strip(const Requantization form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                      std::int64_t first, const Destination& destination) {
+                      std::int64_t first, const BlockOutput& destination) {
   const std::int64_t column = tile.first_column + first;
   const std::int64_t columns = tile.columns - first;
   ColumnTerms terms[kVectors];
@@ -62,15 +60,13 @@ void requantize_strip(const Requantization form, const SumScaling& scaling, cons
 
   const std::int64_t rows = tile.rows;
   const std::int64_t sum_stride = tile.stride;
-  const std::int64_t output_stride = destination.output_stride;
-  const std::int64_t residual_stride = destination.operand_stride;
+  const std::int64_t output_stride = destination.stride;
+  const std::int64_t residual_stride = destination.operands[0].row_stride;
   const std::int32_t* sums = tile.values + first;
   const std::int32_t* row_sums = kPlain ? nullptr : tile.row_sums;
-  auto* output = static_cast<std::uint8_t*>(destination.output) + tile.first_row * output_stride + column -
-                 destination.first_column;
-  const auto* residual = kResidual ? static_cast<const std::uint8_t*>(destination.operands[0]) +
-                                         tile.first_row * residual_stride + column
-                                   : nullptr;
+  auto* output = static_cast<std::uint8_t*>(destination.data) + first;
+  const auto* residual =
+      kResidual ? static_cast<const std::uint8_t*>(destination.operands[0].data) + first : nullptr;
 
   for (std::int64_t row = 0; row < rows; ++row) {
     F32s y[kVectors];
@@ -93,7 +89,7 @@ void requantize_strip(const Requantization form, const SumScaling& scaling, cons
 
 template <int kVectors>
 void requantize_strip(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                      std::int64_t first, const Destination& destination) {
+                      std::int64_t first, const BlockOutput& destination) {
   const bool plain =
       !tile.row_sums && !form.clamps_low && (!form.has_residual || tile.columns - first >= kVectors * kLanes);
   const auto strip =
@@ -106,7 +102,7 @@ void requantize_strip(const Requantization& form, const SumScaling& scaling, con
 }  // namespace
 
 void requantize(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                const Destination& destination) {
+                const BlockOutput& destination) {
   for (std::int64_t first = 0; first < tile.columns; first += 4 * kLanes) {
     const std::int64_t left = tile.columns - first;
     if (left > 2 * kLanes) {
@@ -115,23 +111,6 @@ void requantize(const Requantization& form, const SumScaling& scaling, const Til
       requantize_strip<2>(form, scaling, tile, first, destination);
     } else {
       requantize_strip<1>(form, scaling, tile, first, destination);
-    }
-  }
-}
-
-void scale_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, std::int64_t first_row,
-                std::int64_t first, RealBlock& block) {
-  const std::int64_t rows = block.rows;
-  const std::int64_t sum_stride = tile.stride;
-  const std::int64_t block_stride = block.stride;
-  const std::int32_t* row_sums = tile.row_sums;
-  for (std::int64_t i = 0; i < block.columns; i += kLanes) {
-    ColumnTerms terms(scaling, tile, tile.first_column + first + i);
-    terms.read_scales(scaling, tile.first_column + first + i, 1);
-    const std::int32_t* sums = tile.values + first_row * sum_stride + first + i;
-    for (std::int64_t row = 0; row < rows; ++row) {
-      hn::Store(terms.real(terms.sum(sums + row * sum_stride, row_sums, first_row + row)), kF32,
-                &block.values[row * block_stride + i]);
     }
   }
 }
@@ -154,74 +133,15 @@ HWY_AFTER_NAMESPACE();
 namespace blocq {
 
 HWY_EXPORT(requantize);
-HWY_EXPORT(scale_sums);
 HWY_EXPORT(correct_sums);
 
-namespace {
-
-template <class T>
-T* element_of(const Destination& destination, std::int64_t row, std::int64_t column) {
-  return static_cast<T*>(destination.output) + row * destination.output_stride + column -
-         destination.first_column;
+void requantize_sums(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
+                     const BlockOutput& output) {
+  HWY_DYNAMIC_DISPATCH(requantize)(form, scaling, tile, output);
 }
 
-void finish_at(RealBlock& block, const Epilogue& epilogue, std::int64_t row, std::int64_t column,
-               const Destination& destination) {
-  const auto operand = [&](std::size_t index, DType type) {
-    return MatrixView{destination.operands[index], destination.operand_stride}.from(row, column, type);
-  };
-  void* output = epilogue.output ? static_cast<void*>(element_of<std::uint8_t>(destination, row, column))
-                                 : element_of<float>(destination, row, column);
-  block.finish(epilogue, operand, output, destination.output_stride);
-}
-
-std::vector<float> per_column(const Operand& operand, std::int64_t columns, float otherwise) {
-  std::vector<float> values(columns + kColumnSlack, otherwise);
-  if (!operand.present()) return values;
-  const auto* given = operand.constant.data<float>();
-  for (std::int64_t i = 0; i < columns; ++i) values[i] = given[operand.constant.size() == 1 ? 0 : i];
-  return values;
-}
-
-}  // namespace
-
-ColumnScales::ColumnScales(const StepRequest& request, std::int64_t columns)
-    : scales_(per_column(request.inputs[kWeightScale], columns, 1)),
-      bias_(per_column(request.inputs[kBias], columns, 0)) {}
-
-SumScaling ColumnScales::scaling(const StepArguments& arguments) const {
-  const auto* data_scale = static_cast<const float*>(arguments.inputs[kDataScale]);
-  return {.scales = scales_.data(), .scale = data_scale ? *data_scale : 1, .bias = bias_.data()};
-}
-
-void requantize_sums(const Requantization& form, const std::optional<LookupTable>& table,
-                     const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                     const Destination& destination) {
-  HWY_DYNAMIC_DISPATCH(requantize)(form, scaling, tile, destination);
-  if (!table) return;
-  look_up_rows(*table, element_of<std::uint8_t>(destination, tile.first_row, tile.first_column),
-               destination.output_stride, tile.rows, tile.columns);
-}
-
-void finish_sums(const Epilogue& epilogue, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                 const Destination& destination) {
-  RealBlock::cover(tile.rows, tile.columns, [&](RealBlock& block, std::int64_t row, std::int64_t column) {
-    HWY_DYNAMIC_DISPATCH(scale_sums)(scaling, tile, row, column, block);
-    finish_at(block, epilogue, tile.first_row + row, tile.first_column + column, destination);
-  });
-}
-
-void finish_reals(const Epilogue& epilogue, const Tile<float>& tile, const Destination& destination) {
-  RealBlock::cover(tile.rows, tile.columns, [&](RealBlock& block, std::int64_t row, std::int64_t column) {
-    block.load(MatrixView{tile.values, tile.stride}.from(row, column, DType::Float32), std::nullopt);
-    finish_at(block, epilogue, tile.first_row + row, tile.first_column + column, destination);
-  });
-}
-
-void store_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, const Destination& destination) {
-  HWY_DYNAMIC_DISPATCH(correct_sums)(scaling, tile,
-                                     element_of<std::int32_t>(destination, tile.first_row, tile.first_column),
-                                     destination.output_stride);
+void store_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, const BlockOutput& output) {
+  HWY_DYNAMIC_DISPATCH(correct_sums)(scaling, tile, static_cast<std::int32_t*>(output.data), output.stride);
 }
 
 }  // namespace blocq
