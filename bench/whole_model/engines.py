@@ -149,6 +149,7 @@ def load_saturating_primitives(_package: Any, model: Path, _feeds: Feeds, thread
 BLOCQ = Engine("Blocq", "blocq", load_blocq, must_be_right=True)
 BLOCQ_AVX2 = Engine("Blocq on AVX2", "blocq", partial(load_blocq, isa="avx2"), must_be_right=True)
 BLOCQ_DNNL = Engine("Blocq on oneDNN", "blocq", partial(load_blocq, int8_kernels="dnnl"), must_be_right=True)
+BLOCQ_FAST = Engine("Blocq, fast", "blocq", partial(load_blocq, precision="fast"), must_be_right=True)
 ORT = Engine("ONNX Runtime", "onnxruntime", load_onnxruntime)
 ORT_EXACT = Engine("ONNX Runtime exact", "onnxruntime", partial(load_onnxruntime, mode="exact"))
 ORT_PLUGIN = Engine(
@@ -156,6 +157,7 @@ ORT_PLUGIN = Engine(
 )
 OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
 OPENVINO_AVX2 = Engine("OpenVINO on AVX2", "openvino", partial(load_openvino, mode="avx2"))
+OPENVINO_DEFAULT = Engine("OpenVINO's default", "openvino", partial(load_openvino, mode="default"))
 TVM = Engine("TVM", "bench.tvm_host", partial(load_tvm, with_blocq=False))
 TVM_BLOCQ = Engine("TVM with Blocq", "bench.tvm_host", partial(load_tvm, with_blocq=True), must_be_right=True)
 SATURATING = Engine("oneDNN's saturating primitives on AVX2", "bench", load_saturating_primitives)

@@ -19,7 +19,7 @@ from bench.whole_model.measure import Result, time_calls, time_loads
 from bench.whole_model.report import Row, means_table, results_table, table
 from bench.whole_model.settings import Columns, Settings, side_by_side
 from bench.whole_model.worker import Job
-from bench.whole_model.workloads import ALL_MODELS, RESNETS, digits, real_model
+from bench.whole_model.workloads import ALL_MODELS, BFLOAT16_TOLERANCE, RESNETS, digits, real_model
 from tools.build import build
 from tools.models.catalog import CLASSIC_CLASSIFIERS, RARE_FORMS
 from tools.project import output_of, say
@@ -142,6 +142,21 @@ def floats(settings: Settings) -> Iterator[str]:
     yield means_table(rows, speed_over(BLOCQ, ORT, OPENVINO))
 
 
+def fast(settings: Settings) -> Iterator[str]:
+    """float32 models at batch 1, where both engines may multiply in bfloat16 if the CPU has it."""
+
+    def columns(model: str) -> Columns:
+        strict = real_model(model, "float")
+        rounded = dataclasses.replace(strict, tolerance=BFLOAT16_TOLERANCE)
+        return side_by_side(rounded, engines.BLOCQ_FAST, engines.OPENVINO_DEFAULT) | side_by_side(
+            strict, BLOCQ
+        )
+
+    rows = settings.for_each_model(columns)
+    yield results_table(rows)
+    yield means_table(rows, speed_over(engines.BLOCQ_FAST, engines.OPENVINO_DEFAULT, BLOCQ))
+
+
 def batch(settings: Settings) -> Iterator[str]:
     """Blocq on one photo and on ten at once."""
     rows = settings.for_each_model(
@@ -255,6 +270,7 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "forms": (forms, CLASSIC_CLASSIFIERS),
     "kernels": (kernels, ALL_MODELS),
     "float": (floats, ALL_MODELS),
+    "fast": (fast, ["resnet50", "minilm"]),
     "batch": (batch, CLASSIC_CLASSIFIERS),
     "tiny": (tiny, ["digits"]),
     "memory": (memory, ["resnet50"]),

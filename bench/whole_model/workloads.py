@@ -18,6 +18,8 @@ ALL_MODELS = list(NETWORKS)
 # Engines round differently, so no two agree exactly. A right one is about as far from the float model as
 # ONNX Runtime's exact mode is.
 ERROR_MARGIN = 1.5
+# Four steps of bfloat16, whose roundings add up through a network.
+BFLOAT16_TOLERANCE = 4 * 2**-7
 
 
 @dataclass(frozen=True)

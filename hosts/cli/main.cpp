@@ -75,6 +75,10 @@ class Command {
         [&options](const std::string& name) { options.int8_kernels = parse_int8_kernels(name); },
         "auto, or dnnl for oneDNN's primitives only")
         ->type_name("NAME");
+    parsed_option(
+        "--precision", [&options](const std::string& name) { options.precision = parse_precision(name); },
+        "strict, or fast for bfloat16 in float layers where the CPU has it")
+        ->type_name("NAME");
     app_->add_option("--dense-layout", options.dense_layout,
                      "auto, or a layout for dense weights, such as NC16n4c");
     app_->add_option("--memory-limit", options.memory_limit,

@@ -18,6 +18,14 @@ enum class Int8Kernels : std::uint8_t {
   Dnnl,
 };
 
+enum class Precision : std::uint8_t {
+  /// Float layers multiply in float32.
+  Strict,
+  /// Layers may round their operands to a narrower type that the CPU multiplies faster: float ones to
+  /// bfloat16.
+  Fast,
+};
+
 struct Options {
   /// 0 follows CPU affinity and the cgroup quota.
   int threads = 0;
@@ -35,12 +43,15 @@ struct Options {
   /// Refuse the model if Explanation::quantized_mac_share is below this, for the shapes that explain()
   /// assumes.
   double require_quantized = 0;
+  Precision precision = Precision::Strict;
 };
 
 /// The names that flags and Python use. The parsers throw an error that lists the choices.
 BLOCQ_API std::string_view to_string(Isa isa);
 BLOCQ_API std::string_view to_string(Int8Kernels kernels);
+BLOCQ_API std::string_view to_string(Precision precision);
 BLOCQ_API Isa parse_isa(std::string_view name);
 BLOCQ_API Int8Kernels parse_int8_kernels(std::string_view name);
+BLOCQ_API Precision parse_precision(std::string_view name);
 
 }  // namespace blocq

@@ -8,6 +8,7 @@
 #include "runtime/dnnl/matmul/matmul_step.h"
 #include "runtime/dnnl/module.h"
 #include "runtime/dnnl/threads.h"
+#include "runtime/step/matmul_problem.h"
 
 namespace blocq::onednn {
 namespace {
@@ -39,6 +40,18 @@ Layout usual_layout(const WeightRequest& weight, const Target& target) {
   const dnnl::primitive_desc description = Convolution{problem, problem.sum_type()}.describe();
   if (!is_direct(description)) return plain;
   return layout_of(description.weights_desc(), problem, weight.op).value_or(plain);
+}
+
+/// Null if `multiplied` is bfloat16, and oneDNN has no kernel of its own for the layer in that type.
+std::unique_ptr<Step> make_layer_step(const StepRequest& request, DType multiplied) {
+  // A primitive is made for the number of threads that will run it.
+  const ThreadScope threads(request.threads);
+  const Concurrency concurrency(request.threads);
+  if (is_matmul(*request.op)) return make_matmul_step(request, multiplied);
+  Terms terms(request, multiplied);
+  std::unique_ptr<Step> step = terms.problem().quantized() ? try_strip_step(request, terms)
+                                                           : try_post_op_step(request, terms.problem());
+  return step ? std::move(step) : make_summed_step(request, terms);
 }
 
 class OneDnnCandidate final : public Candidate {
@@ -78,14 +91,7 @@ class OneDnnCandidate final : public Candidate {
   }
 
   std::unique_ptr<Step> make_step(const StepRequest& request) const override {
-    // A primitive is made for the number of threads that will run it.
-    const ThreadScope threads(request.threads);
-    const Concurrency concurrency(request.threads);
-    if (is_matmul(*request.op)) return make_matmul_step(request);
-    Terms terms(request);
-    std::unique_ptr<Step> step =
-        terms.problem().quantized() ? try_strip_step(request, terms) : try_post_op_step(request);
-    return step ? std::move(step) : make_summed_step(request, terms);
+    return make_layer_step(request, request.inputs[kData].type);
   }
 
  private:
@@ -96,9 +102,39 @@ class OneDnnCandidate final : public Candidate {
   bool only_large_;
 };
 
+class Bfloat16Candidate final : public Candidate {
+ public:
+  std::string name() const override { return std::string(kBfloat16); }
+  bool runs_on(const Target& target) const override { return target.bfloat16; }
+
+  std::optional<double> cycles(const StepRequest& request, double /*to_beat*/) const override {
+    if (!dynamic_cast<const Contraction*>(request.op.get()) || request.inputs[kData].type != DType::Float32)
+      return std::nullopt;
+    return gains(request) ? std::optional(0.0) : std::nullopt;
+  }
+
+  std::unique_ptr<Step> make_step(const StepRequest& request) const override {
+    return make_layer_step(request, DType::BFloat16);
+  }
+
+ private:
+  /// Each call rounds what is not constant, which pays only if each such element is multiplied many times.
+  static bool gains(const StepRequest& request) {
+    constexpr std::int64_t kLeastUses = 8;
+    if (is_matmul(*request.op)) {
+      const MatMulProblem problem(request.inputs[kData].shape, request.inputs[kWeight].shape);
+      return problem.rows >= kLeastUses && problem.columns >= kLeastUses;
+    }
+    if (!has_constant_weight(request)) return false;
+    const ConvProblem problem = problem_of(request);
+    return problem.group_outputs() >= kLeastUses && count_pieces(problem, request.target) <= kMostPieces;
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<Candidate> candidate_for_any_layer() { return std::make_unique<OneDnnCandidate>(false); }
 std::unique_ptr<Candidate> candidate_for_large_layers() { return std::make_unique<OneDnnCandidate>(true); }
+std::unique_ptr<Candidate> candidate_for_bfloat16() { return std::make_unique<Bfloat16Candidate>(); }
 
 }  // namespace blocq::onednn

@@ -37,6 +37,10 @@ constexpr std::array<std::pair<std::string_view, Isa>, 12> kCapNames = {{
     {"avx10_2_512", Isa::Avx512CoreVnni},
 }};
 
+bool is_in_use(dnnl::cpu_isa set) {
+  return (static_cast<unsigned>(set) & ~static_cast<unsigned>(dnnl::get_effective_cpu_isa())) == 0;
+}
+
 }  // namespace
 
 std::string version() {
@@ -45,15 +49,16 @@ std::string version() {
 }
 
 Isa effective_isa() {
-  const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
   for (const auto& [isa, mask] : kInstructionSets) {
-    if ((static_cast<unsigned>(mask) & ~effective) == 0) return isa;
+    if (is_in_use(mask)) return isa;
   }
   return Isa::Native;
 }
 
 Target as_in_use(Target target) {
-  if (target.architecture == Target::Architecture::X86) target.isa = effective_isa();
+  if (target.architecture != Target::Architecture::X86) return target;
+  target.isa = effective_isa();
+  target.bfloat16 = is_in_use(dnnl::cpu_isa::avx512_core_bf16);
   return target;
 }
 

@@ -58,6 +58,8 @@ dnnl::memory::data_type data_type(DType type) {
   switch (type) {
     case DType::Float32:
       return dnnl::memory::data_type::f32;
+    case DType::BFloat16:
+      return dnnl::memory::data_type::bf16;
     case DType::Int32:
       return dnnl::memory::data_type::s32;
     case DType::Int8:

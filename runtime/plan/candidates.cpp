@@ -20,6 +20,7 @@ std::vector<std::unique_ptr<Candidate>> make_list() {
   };
   list.push_back(own::attention_candidate());
   list.push_back(own::float_product_candidate());
+  list.push_back(onednn::candidate_for_bfloat16());
   list.push_back(onednn::candidate_for_large_layers());
   for (const own::Microkernel* micro : own::vector_microkernels()) add_own(*micro);
   list.push_back(onednn::candidate_for_any_layer());
@@ -69,6 +70,8 @@ Candidates::Candidates(const Target& target, const Options& options, const Graph
   const auto allowed = [&](const Candidate& candidate) {
     if (!forced.empty()) return candidate.name() == forced || candidate.family() == forced;
     if (candidate.name() == own::kFloatProduct) return promises_same_bits(model);
+    if (candidate.name() == onednn::kBfloat16)
+      return options.precision == Precision::Fast && !promises_same_bits(model);
     return options.int8_kernels == Int8Kernels::Auto || candidate.family() == onednn::kFamily ||
            !candidate.data_type(target);
   };

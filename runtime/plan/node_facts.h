@@ -20,6 +20,8 @@ struct NodeFacts {
   bool on_fallback = false;
   /// Whether it multiplies bytes whose sums may pass int32, and so are taken in float64.
   bool wide_sums = false;
+  /// See Step::rounds_to().
+  DType rounds_to = DType::Undefined;
 };
 
 }  // namespace blocq

@@ -24,7 +24,8 @@ int region_of(const Node& node, const NodeFacts& facts) {
 
 void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,
                          LayerReport& layer) {
-  const DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
+  DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
+  if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
   layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
   if (!is_floating(data)) return;
   if (facts.wide_sums) {

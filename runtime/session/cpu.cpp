@@ -47,6 +47,7 @@ Target best_target([[maybe_unused]] std::initializer_list<Isa> caps) {
        {Isa::Sse41, Isa::Avx2, Isa::Avx2Vnni, Isa::Avx512Core, Isa::Avx512CoreVnni, Isa::Avx512CoreAmx}) {
     if (has_all(features, features_of(isa))) target.isa = isa;
   }
+  target.bfloat16 = target.isa == Isa::Avx512CoreAmx;
 #elif defined(__aarch64__) && defined(__linux__)
   target.architecture = Target::Architecture::Arm;
   target.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;

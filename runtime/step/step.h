@@ -87,6 +87,9 @@ class Step {
   virtual std::string kernel() const = 0;
   /// The layout string of the weight as the kernel reads it.
   virtual std::string kernel_layout() const { return {}; }
+  /// The type to which it rounds its operands before it multiplies them. Undefined if it takes them as they
+  /// are.
+  virtual DType rounds_to() const { return DType::Undefined; }
   virtual std::size_t scratch_bytes() const { return 0; }
   virtual std::size_t thread_scratch_bytes() const { return 0; }
   virtual std::unique_ptr<StepState> make_state() const { return nullptr; }

@@ -16,6 +16,8 @@ struct Target {
   Isa isa = Isa::Native;
   /// Arm only.
   bool dot_product = false;
+  /// Whether it multiplies bfloat16: with AMX, or with AVX-512's BF16 extension, which a cap turns off.
+  bool bfloat16 = false;
 };
 
 constexpr bool x86_has_fast_int8(Isa isa) {

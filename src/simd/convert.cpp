@@ -49,6 +49,19 @@ bool convert_array(DType from, const void* input, DType to, void* output, std::i
     });
     return true;
   }
+  if (from == DType::Float32 && to == DType::BFloat16) {
+    // On the bits, because the CPU's own instruction flushes subnormal numbers.
+    convert_lanes<float, std::uint16_t>(input, output, count, [](Vector x) HWY_ATTR {
+      const hn::RebindToUnsigned<FloatTag> words;
+      const auto bits = hn::BitCast(words, x);
+      const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
+      const auto nearest_even = hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), is_odd);
+      const auto quiet_nan = hn::Or(bits, hn::Set(words, 0x400000));
+      const auto rounded = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(x)), quiet_nan, nearest_even);
+      return hn::TruncateTo(hn::Rebind<std::uint16_t, FloatTag>(), hn::ShiftRight<16>(rounded));
+    });
+    return true;
+  }
 // Without the CPU's own float16 instructions, Highway does not promise to keep infinities and NaN.
 #if HWY_TARGET <= HWY_AVX2
   const hn::Rebind<hwy::float16_t, FloatTag> halves;

@@ -85,7 +85,7 @@ Outcome fuse_float_contraction(const GraphView& graph, const Node& node) {
   if (!form) return {};
   const DType type = graph.type_of(node.outputs[0]);
   if (type != DType::Float32)
-    return declined("it is ", type, ", and only float32 and 8-bit layers are offloaded");
+    return declined("it is ", type, ", and only layers of up to 32 bits are offloaded");
   return build_contraction(graph, node, *form);
 }
 

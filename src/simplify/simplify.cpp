@@ -1,6 +1,7 @@
 #include "simplify/simplify.h"
 
 #include "simplify/rules.h"
+#include "simplify/widen_halves.h"
 
 namespace blocq {
 
@@ -14,6 +15,7 @@ void simplify(Graph& graph, std::uint64_t memory_limit) {
                     {"merge transposes", merge_transposes},
                     {"sum to add", sum_to_add},
                     merge_duplicates()}});
+  widen_halves(graph);
   run_pass(graph, {"move quantization",
                    {fold,
                     {"drop identity", drop_identity},

@@ -191,7 +191,7 @@ def test_one_buffer_may_be_bound_as_input_and_output(tmp_path, residual):
 
 
 def test_options_do_not_change_the_result():
-    session = load(DENSE, int8_kernels="dnnl", dense_layout="CN16n4c", require_offload="1")
+    session = load(DENSE, int8_kernels="dnnl", dense_layout="CN16n4c", require_offload="1", precision="fast")
     assert_matches(session.run(None, {"x": BYTES})[0], BYTES.astype(np.int32) @ WEIGHT)
 
 

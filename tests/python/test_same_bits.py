@@ -30,8 +30,8 @@ found = {}
 for path in Path(sys.argv[1]).glob("*.onnx"):
     feeds, hashes, kernels = dict(np.load(path.with_suffix(".npz"))), [], []
     for int8_kernels in ("auto", "dnnl"):
-        for threads in (1, 2, 5):
-            session = blocq.Session(path, threads, sys.argv[2], int8_kernels)
+        for threads, precision in ((1, "strict"), (2, "fast"), (5, "strict")):
+            session = blocq.Session(path, threads, sys.argv[2], int8_kernels, precision=precision)
             hashes.append(hashlib.sha256(session.run(None, feeds)[0].tobytes()).hexdigest())
         layers = session.explain({name: x.shape for name, x in feeds.items()})["layers"]
         kernels += [layer["kernel"] for layer in layers if layer["arithmetic"]]

@@ -64,6 +64,7 @@ def test_a_model_may_be_a_path_or_any_bytes(file_of):
         ({"threads": 1.5}, "threads must be an integer"),
         ({"isa": "avx3"}, "avx3.*avx2_vnni"),
         ({"int8_kernels": "fast"}, "fast.*dnnl"),
+        ({"precision": "half"}, "half.*strict, fast"),
         ({"dense_layout": "NC0n"}, "NC0n"),
     ],
 )

@@ -99,6 +99,7 @@ def test_wrong_arguments_are_refused(dense, arguments, message):
         ({"memory_limit": -1}, "'memory_limit' must not be negative"),
         ({"memory_limit": "1GB"}, "'memory_limit' must be an integer"),
         ({"isa": "avx3"}, "avx3"),
+        ({"precision": "half"}, "half.*strict, fast"),
         ({"offload": False, "require_offload": True}, "offload"),
     ],
 )

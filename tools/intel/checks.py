@@ -14,6 +14,7 @@ from tools.project import BUILD, DevError
 BLOCQ = str(BUILD / "bin" / "blocq")
 INTEGRATION_TEST = [str(BUILD / "bin" / "integration_test"), "--gtest_brief=1"]
 DNNL = ["--int8-kernels", "dnnl"]
+NO_TOLERANCE = ["--atol", "0", "--rtol", "0"]
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,17 @@ def usual_checks(cpu: Cpu) -> Iterator[Check]:
     yield Check("cases on the fallback", Command([*cases, "--no-offload"]), count_passed)
     yield Check("integration tests", Command(INTEGRATION_TEST, {"BLOCQ_TEST_SHORT": "1"}), count_passed)
     if cpu.own_kernel:
-        exactly = [BLOCQ, "check", str(SAME_BITS), "--atol", "0", "--rtol", "0"]
+        exactly = [BLOCQ, "check", str(SAME_BITS), *NO_TOLERANCE]
         yield Check("same bits", Command([*exactly, "--threads", "3"]), count_passed)
         yield Check("same bits in oneDNN only", Command([*exactly, *DNNL, "--threads", "1"]), count_passed)
+        if cpu.bfloat16:
+            # These have float products between their quantized layers.
+            bert = [BLOCQ, "check", *(str(SAME_BITS / f"bert_{form}") for form in ("dynamic", "u8s8"))]
+            yield Check(
+                "same bits at fast precision",
+                Command([*bert, *NO_TOLERANCE, "--precision", "fast"]),
+                count_passed,
+            )
     network = str(SAME_BITS / "resnet_u8s8" / "model.onnx")
     explain = [BLOCQ, "explain", network, "--json", "--shape", "input=1x3x32x32"]
     kernels = partial(check_kernels, cpu)

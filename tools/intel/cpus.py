@@ -21,6 +21,7 @@ class Cpu:
     own_kernel: str | None = None
     # For a layer that is too small for the CPU's best instructions.
     lesser_kernel: str | None = None
+    bfloat16: bool = False
 
 
 # The slowest come first, so that the others run beside them.
@@ -32,6 +33,7 @@ CPUS = [
         ":avx10_1_512_amx",
         ":avx512_vnni",
         lesser_kernel=":avx512_core_vnni",
+        bfloat16=True,
     ),
     Cpu(
         "sapphire-rapids-no-amx",
@@ -39,6 +41,7 @@ CPUS = [
         "avx512_core_vnni",
         ":avx512_core_vnni",
         ":avx512_vnni",
+        bfloat16=True,
     ),
     Cpu("ice-lake", Bochs("corei7_icelake_u"), "avx512_core_vnni", ":avx512_core_vnni", ":avx512_vnni"),
     Cpu("arrow-lake", Bochs("arrow_lake"), "avx2_vnni", ":avx2_vnni", ":avx_vnni"),

@@ -37,6 +37,8 @@ void set_option(std::string_view key, const std::string& value, Settings& settin
     options.isa = parse_isa(value);
   } else if (key == "int8_kernels") {
     options.int8_kernels = parse_int8_kernels(value);
+  } else if (key == "precision") {
+    options.precision = parse_precision(value);
   } else if (key == "dense_layout") {
     options.dense_layout = value;
   } else if (key == "offload") {
@@ -52,7 +54,7 @@ void set_option(std::string_view key, const std::string& value, Settings& settin
   } else {
     throw Error(
         "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload, "
-        "require_offload, require_quantized, memory_limit and release_weights");
+        "require_offload, require_quantized, memory_limit, precision and release_weights");
   }
 }
 

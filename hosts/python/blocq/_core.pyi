@@ -23,6 +23,7 @@ class Session:
         require_offload: bool,
         memory_limit: int,
         require_quantized: float,
+        precision: str,
         /,
     ) -> None: ...
     def run(

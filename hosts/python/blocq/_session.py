@@ -48,6 +48,7 @@ class Session(_core.Session):
     require_offload: refuse the model if any conv or dense would run on the fallback.
     memory_limit: the bytes that a call may ask for; 0 is the cgroup's limit or the machine's memory.
     require_quantized: refuse the model if a smaller share of its MACs is multiplied as integers.
+    precision: "strict", or "fast" to let float layers multiply in bfloat16 where the CPU has it.
     """
 
     def __init__(
@@ -61,6 +62,7 @@ class Session(_core.Session):
         require_offload: bool = False,
         memory_limit: int = 0,
         require_quantized: float = 0.0,
+        precision: str = "strict",
     ) -> None:
         if (limit := _integer("memory_limit", memory_limit, bits=65)) < 0:
             raise _core.Error(f"memory_limit is {limit}, but must be a number of bytes, or 0 for the default")
@@ -73,6 +75,7 @@ class Session(_core.Session):
             bool(require_offload),
             limit,
             float(require_quantized),
+            str(precision),
         )
         super().__init__(_source(path_or_bytes), *self._options)
 

@@ -182,7 +182,8 @@ Session load(nb::handle source, const Options& options) {
 
 void construct(Session* self, nb::handle source, int threads, const std::string& isa,
                const std::string& int8_kernels, bool offload, const std::string& dense_layout,
-               bool require_offload, std::uint64_t memory_limit, double require_quantized) {
+               bool require_offload, std::uint64_t memory_limit, double require_quantized,
+               const std::string& precision) {
   new (self) Session(load(source, {.threads = threads,
                                    .isa = parse_isa(isa),
                                    .int8_kernels = parse_int8_kernels(int8_kernels),
@@ -190,7 +191,8 @@ void construct(Session* self, nb::handle source, int threads, const std::string&
                                    .dense_layout = dense_layout,
                                    .require_offload = require_offload,
                                    .memory_limit = memory_limit,
-                                   .require_quantized = require_quantized}));
+                                   .require_quantized = require_quantized,
+                                   .precision = parse_precision(precision)}));
 }
 
 nb::bytes serialize(const Session& session) {

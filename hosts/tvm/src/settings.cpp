@@ -46,6 +46,8 @@ void set_option(Options& options, const std::string& name, const ffi::Any& value
     options.isa = parse_isa(text());
   } else if (name == "int8_kernels") {
     options.int8_kernels = parse_int8_kernels(text());
+  } else if (name == "precision") {
+    options.precision = parse_precision(text());
   } else if (name == "dense_layout") {
     options.dense_layout = text();
   } else if (name == "offload") {
@@ -63,8 +65,7 @@ void set_option(Options& options, const std::string& name, const ffi::Any& value
   } else {
     throw Error("unknown option " + quote(name) +
                 "; the options are threads, isa, int8_kernels, dense_layout, offload, require_offload, "
-                "require_quantized and "
-                "memory_limit");
+                "require_quantized, memory_limit and precision");
   }
 }
 

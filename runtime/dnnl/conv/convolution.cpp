@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "ops/support/cast.h"
 #include "ops/support/shapes.h"
 #include "runtime/dnnl/threads.h"
 #include "runtime/step/packed_weight.h"
@@ -107,6 +108,8 @@ WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convol
       problem_(convolution.problem),
       description_(std::move(best)),
       form_(std::move(form)) {
+  // A rounded weight can't stand in for the model's own.
+  if (problem_.weight_type() == DType::BFloat16) form_ += " bfloat16";
   // A kernel's code may be as long as its scratchpad, and take seconds to generate.
   require_within_memory_limit(description_.scratchpad_desc().get_size(), request.memory_limit);
   const Tensor& zero_point = request.inputs[kWeightZeroPoint].constant;
@@ -133,7 +136,7 @@ Tensor WeightBinder::weight(std::size_t index, FunctionRef<Tensor()> plain) cons
   Tensor bytes =
       *weight.form<Tensor>(request_.inputs[kWeightZeroPoint].constant, key(descriptor, index), [&] {
         Tensor reordered(DType::UInt8, {static_cast<std::int64_t>(descriptor.get_size())});
-        reorder(plain_like(descriptor), plain(), descriptor, reordered);
+        reorder(plain_like(descriptor), cast(plain(), problem_.weight_type()), descriptor, reordered);
         return reordered;
       });
   if (form_.empty() && holds_only_elements(descriptor)) {

@@ -5,6 +5,7 @@
 #include "runtime/dnnl/conv/post_ops.h"
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
+#include "runtime/dnnl/rounded_operand.h"
 #include "runtime/dnnl/scratch_plan.h"
 #include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/step/packed_weight.h"
@@ -17,14 +18,15 @@ constexpr std::int64_t kTableGrain = 1 << 15;
 class PostOpStep final : public Step {
  public:
   /// `staged` is the problem that the primitive solves, if that reads a copy of the data.
-  PostOpStep(const StepRequest& request, const std::optional<ConvProblem>& staged, const WeightBinder& binder,
-             const PostOps& ops)
-      : problem_(problem_of(request)),
+  PostOpStep(const StepRequest& request, const ConvProblem& problem, const std::optional<ConvProblem>& staged,
+             const WeightBinder& binder, const PostOps& ops)
+      : problem_(problem),
         staged_(staged),
         primitive_(binder.description(), ops.operands),
         weight_(binder.weight(0, [&] { return request.weight->logical(); })),
         layout_(binder.layout_text()),
-        table_(contraction_of(request).common().epilogue.table) {
+        table_(contraction_of(request).common().epilogue.table),
+        data_(request, kData, problem.data_type, scratch_) {
     for (const auto& operand : ops.operands) operands_.push_back(operand.first);
     scratchpad_ = scratch_.reserve_bytes(primitive_.scratch_bytes());
     if (staged_) staged_data_ = scratch_.reserve(problem_.data_type, staged_->data_dims());
@@ -32,6 +34,7 @@ class PostOpStep final : public Step {
 
   std::string kernel() const override { return primitive_.name(); }
   std::string kernel_layout() const override { return layout_; }
+  DType rounds_to() const override { return data_.rounds_to(); }
   std::size_t scratch_bytes() const override { return scratch_.size(); }
 
   std::unique_ptr<StepState> make_state() const override {
@@ -46,7 +49,7 @@ class PostOpStep final : public Step {
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       call.set(operands_[i], arguments.inputs[kFirstEpilogueOperand + i]);
     }
-    const void* data = arguments.inputs[kData];
+    const void* data = data_.read(arguments);
     if (staged_) {
       stage_input(problem_, {problem_}, *staged_, data, {}, arguments.scratch + staged_data_);
       data = arguments.scratch + staged_data_;
@@ -68,15 +71,15 @@ class PostOpStep final : public Step {
   std::optional<LookupTable> table_;
   std::vector<int> operands_;
   ScratchPlan scratch_;
+  RoundedOperand data_;
   std::size_t scratchpad_ = 0;
   std::size_t staged_data_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> try_post_op_step(const StepRequest& request) {
+std::unique_ptr<Step> try_post_op_step(const StepRequest& request, const ConvProblem& problem) {
   const Epilogue& epilogue = contraction_of(request).common().epilogue;
-  const ConvProblem problem = problem_of(request);
   if (problem.transposed || request.outputs.size() > 1 || !fits_post_ops(epilogue)) return nullptr;
   for (std::size_t i = kFirstEpilogueOperand; i < request.inputs.size(); ++i) {
     if (request.inputs[i].shape != request.outputs[0].shape) return nullptr;
@@ -90,7 +93,8 @@ std::unique_ptr<Step> try_post_op_step(const StepRequest& request) {
   convolution.attributes.set_post_ops(ops.chain);
   const dnnl::primitive_desc best = convolution.describe();
   if (!is_direct(best)) return nullptr;
-  return std::make_unique<PostOpStep>(request, staged, WeightBinder(request, convolution, best, ""), ops);
+  return std::make_unique<PostOpStep>(request, problem, staged, WeightBinder(request, convolution, best, ""),
+                                      ops);
 }
 
 }  // namespace blocq::onednn

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/dtype.h"
 #include "runtime/step/layer_shape.h"
 
 namespace blocq::onednn {
@@ -9,13 +10,14 @@ namespace blocq::onednn {
 /// A channels-last convolution as oneDNN sees it. A dense layer is a 1-D one over its rows. The padding at
 /// the end of an axis is its overhang().
 struct ConvProblem : LayerShape {
+  /// As it is multiplied, which may be bfloat16 for float32 data.
   DType data_type = DType::Float32;
   /// It has the last this many axes of the volume.
   std::size_t rank = 1;
   bool transposed = false;
 
-  bool quantized() const { return data_type != DType::Float32; }
-  DType weight_type() const { return quantized() ? DType::Int8 : DType::Float32; }
+  bool quantized() const { return is_8bit(data_type); }
+  DType weight_type() const { return quantized() ? DType::Int8 : data_type; }
   DType sum_type() const { return quantized() ? DType::Int32 : DType::Float32; }
   Shape data_dims() const { return dims({batch, inputs}, &WindowAxis::input); }
   Shape result_dims() const { return dims({batch, outputs}, &WindowAxis::output); }

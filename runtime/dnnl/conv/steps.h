@@ -10,10 +10,11 @@ namespace blocq::onednn {
 
 /// A float one as one primitive with post-ops. Those round differently from kernel to kernel, so quantized
 /// layers never get them.
-std::unique_ptr<Step> try_post_op_step(const StepRequest& request);
+std::unique_ptr<Step> try_post_op_step(const StepRequest& request, const ConvProblem& problem);
 /// A quantized one whose sums would not fit the cache, a strip of them at a time.
 std::unique_ptr<Step> try_strip_step(const StepRequest& request, Terms& terms);
-/// Any, as raw sums from one or more primitives and then the shared epilogue.
+/// Any, as raw sums from one or more primitives and then the shared epilogue. Null only in bfloat16, if a
+/// primitive would have no direct kernel.
 std::unique_ptr<Step> make_summed_step(const StepRequest& request, Terms& terms);
 
 }  // namespace blocq::onednn

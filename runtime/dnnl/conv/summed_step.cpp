@@ -8,6 +8,7 @@
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/conv/terms.h"
+#include "runtime/dnnl/rounded_operand.h"
 #include "runtime/dnnl/scratch_plan.h"
 #include "runtime/kernels/finisher.h"
 
@@ -38,7 +39,7 @@ ConvProblem without_needless_depth(ConvProblem problem) {
 
 /// Takes the cheapest form that has a direct kernel: the data as it is, a padded copy, or a copy with more
 /// channels in each group.
-Choice choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
+std::optional<Choice> choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
   const ConvProblem& problem = piece.problem;
   const bool in_place =
       problem.group_inputs() == whole.group_inputs() && runs_in_place(problem, has_zero_point);
@@ -53,8 +54,16 @@ Choice choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_p
     if (!fallback || (is_reference(fallback->description) && !is_reference(choice.description)))
       fallback = choice;
   }
-  if (!fallback) fail("oneDNN has no kernel for a convolution of this size");
-  return *fallback;
+  return fallback;
+}
+
+bool has_direct_kernels(Terms& terms) {
+  return std::ranges::all_of(terms.decomposition()->slices, [&](const Slice& slice) {
+    const Piece piece = piece_of(terms.problem(), slice);
+    if (piece.problem.rows() == 0) return true;
+    const std::optional<Choice> choice = choose_form(terms.problem(), piece, /*has_zero_point=*/false);
+    return choice && is_direct(choice->description);
+  });
 }
 
 /// One primitive, which runs once for each term of the weight.
@@ -76,7 +85,8 @@ class SummedStep final : public Step {
         decomposition_(terms.decomposition()),
         columns_(problem_.outputs - (terms.has_ones_column() ? 1 : 0)),
         scales_(request, columns_),
-        finisher_(request, columns_) {
+        finisher_(request, columns_),
+        data_(request, kData, problem_.data_type, scratch_) {
     for (std::size_t slice = 0; slice < decomposition_->slices.size(); ++slice)
       add_pass(request, terms, slice);
     first_writes_sums_ = !passes_.empty() && passes_[0].kernel.rows() == problem_.rows() &&
@@ -101,6 +111,7 @@ class SummedStep final : public Step {
                "+epilogue");
   }
   std::string kernel_layout() const override { return layout_; }
+  DType rounds_to() const override { return data_.rounds_to(); }
   std::size_t scratch_bytes() const override { return scratch_.size(); }
   bool set_output_stride(std::int64_t elements) override { return finisher_.set_output_stride(elements); }
 
@@ -115,7 +126,8 @@ class SummedStep final : public Step {
         zero_points_.defined() ? 1 : zero_point_at(arguments.inputs[kDataZeroPoint], problem_.data_type);
     if (!first_writes_sums_)
       std::memset(arguments.scratch + sums_, 0, problem_.rows() * problem_.outputs * 4);
-    for (std::size_t i = 0; i < passes_.size(); ++i) run_pass(i, zero_point, arguments);
+    const void* data = data_.read(arguments);
+    for (std::size_t i = 0; i < passes_.size(); ++i) run_pass(i, data, zero_point, arguments);
     const std::int64_t grain = finished_rows(columns_);
     parallel_for(problem_.rows(), grain, [&](std::int64_t begin, std::int64_t end) {
       for (; begin < end; begin += grain)
@@ -128,7 +140,10 @@ class SummedStep final : public Step {
     const Slice& slice = decomposition_->slices[index];
     const Piece piece = piece_of(problem_, slice);
     if (piece.problem.rows() == 0) return;
-    const Choice choice = choose_form(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
+    const std::optional<Choice> found =
+        choose_form(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
+    if (!found) fail("oneDNN has no kernel for a convolution of this size");
+    const Choice& choice = *found;
     const ConvProblem& kernel = choice.kernel;
     const bool padded =
         kernel.group_inputs() != slice.channels.size() || kernel.group_outputs() != problem_.group_outputs();
@@ -188,9 +203,9 @@ class SummedStep final : public Step {
     return problem_.quantized() ? decomposition_->weight_sums[pass.slice][term].data() : nullptr;
   }
 
-  void run_pass(std::size_t index, std::int32_t zero_point, const StepArguments& arguments) const {
+  void run_pass(std::size_t index, const void* data, std::int32_t zero_point,
+                const StepArguments& arguments) const {
     const Pass& pass = passes_[index];
-    const void* data = arguments.inputs[kData];
     if (pass.staged) {
       const auto common = static_cast<std::uint8_t>(zero_point);
       stage_input(problem_, pass.piece, pass.kernel, data,
@@ -261,6 +276,7 @@ class SummedStep final : public Step {
   Tensor zero_points_;
   std::string layout_;
   ScratchPlan scratch_;
+  RoundedOperand data_;
   std::size_t sums_ = 0;
   std::size_t staged_ = 0;
   std::size_t halves_ = 0;
@@ -271,6 +287,7 @@ class SummedStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_summed_step(const StepRequest& request, Terms& terms) {
+  if (terms.problem().data_type == DType::BFloat16 && !has_direct_kernels(terms)) return nullptr;
   return std::make_unique<SummedStep>(request, terms);
 }
 

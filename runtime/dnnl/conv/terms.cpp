@@ -46,7 +46,9 @@ std::vector<std::int32_t> column_sums(const Tensor& weight, std::int64_t columns
 
 }  // namespace
 
-Terms::Terms(const StepRequest& request) : request_(request), problem_(problem_of(request)) {
+Terms::Terms(const StepRequest& request, DType multiplied)
+    : request_(request), problem_(problem_of(request)) {
+  problem_.data_type = multiplied;
   has_ones_column_ = problem_.groups == 1 && has_zero_point(request.inputs[kWeightZeroPoint]);
   if (has_ones_column_) ++problem_.outputs;
   key_ = str(" terms ", problem_.groups, ' ', int{has_zero_point(request.inputs[kDataZeroPoint])},

@@ -29,7 +29,8 @@ struct Decomposition {
 /// sums of the data that it multiplies. With groups it is a term of its own.
 class Terms {
  public:
-  explicit Terms(const StepRequest& request);
+  /// `multiplied` becomes the problem's data type. The terms of a float layer stay float32.
+  Terms(const StepRequest& request, DType multiplied);
 
   /// With the column of ones.
   const ConvProblem& problem() const { return problem_; }

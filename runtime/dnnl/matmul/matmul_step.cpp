@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/dnnl/matmul/blas_product.h"
 #include "runtime/dnnl/matmul/padded_depth.h"
 #include "runtime/dnnl/primitive.h"
+#include "runtime/dnnl/rounded_operand.h"
 #include "runtime/dnnl/scratch_plan.h"
 #include "runtime/dnnl/sums.h"
 #include "runtime/kernels/finisher.h"
@@ -35,11 +37,14 @@ void add_row(const std::int8_t* __restrict row, std::uint32_t* __restrict sums, 
 class Products {
  public:
   /// `adds_up` is whether the sums must be exact integers, not only their nearest floats.
-  Products(const StepRequest& request, const MatMulProblem& problem, bool adds_up, ScratchPlan& scratch)
-      : padding_(request, problem, scratch),
+  Products(const StepRequest& request, const MatMulProblem& problem, DType multiplied, bool adds_up,
+           ScratchPlan& scratch)
+      : left_(request, kData, multiplied, scratch),
+        right_(request, kWeight, multiplied, scratch),
+        padding_(request, problem, multiplied, scratch),
         problem_(padding_.problem()),
-        data_type_(request.inputs[kData].type),
-        split_(data_type_ != DType::Float32 && !has_fast_int8(request.target)),
+        data_type_(multiplied),
+        split_(is_8bit(data_type_) && !has_fast_int8(request.target)),
         batch_(problem.run),
         slice_(problem_.depth) {
     if (split_ || adds_up) slice_ = std::min(slice_, kExactWeightSum / (split_ ? kUnsaturatedWeight : 128));
@@ -60,14 +65,15 @@ class Products {
   }
 
   const std::vector<Primitive>& primitives() const { return primitives_; }
+  DType rounds_to() const { return left_.rounds_to(); }
   std::string name() const {
     return str(primitives_.empty() ? "gemm:jit" : primitives_[0].name(), padding_.pads() ? "+padded" : "",
                split_ ? "+split" : "", slice_ < problem_.depth ? "+slices" : "");
   }
 
   void run(const StepArguments& arguments, void* sums) const {
-    const std::byte* left = padding_.left(arguments);
-    const std::byte* right = padding_.right(arguments);
+    const std::byte* left = padding_.left(left_.read(arguments), arguments);
+    const std::byte* right = padding_.right(right_.read(arguments), arguments);
     if (split_) {
       const auto* weights = reinterpret_cast<const std::int8_t*>(right);
       auto* low = scratch_at<std::int8_t>(arguments, parts_);
@@ -107,13 +113,13 @@ class Products {
   }
 
   dnnl::primitive_desc describe(std::int64_t depth) const {
-    const bool real = data_type_ == DType::Float32;
+    const bool real = is_floating(data_type_);
     const std::int64_t m = problem_.rows;
     const std::int64_t k = problem_.depth;
     const std::int64_t n = problem_.columns;
     return dnnl::matmul::primitive_desc(
         engine(), {{batch_, m, depth}, data_type(data_type_), Shape{m * k, k, 1}},
-        {{batch_, depth, n}, data_type(real ? DType::Float32 : DType::Int8), Shape{k * n, n, 1}},
+        {{batch_, depth, n}, data_type(real ? data_type_ : DType::Int8), Shape{k * n, n, 1}},
         {{batch_, m, n}, data_type(real ? DType::Float32 : DType::Int32), Shape{m * n, n, 1}},
         base_attributes(), /*allow_empty=*/true);
   }
@@ -136,6 +142,8 @@ class Products {
     }
   }
 
+  RoundedOperand left_;
+  RoundedOperand right_;
   PaddedDepth padding_;
   MatMulProblem problem_;
   DType data_type_;
@@ -152,12 +160,12 @@ class Products {
 
 class MatMulStep final : public Step {
  public:
-  explicit MatMulStep(const StepRequest& request)
+  MatMulStep(const StepRequest& request, DType multiplied)
       : problem_(request.inputs[kData].shape, request.inputs[kWeight].shape),
         data_type_(request.inputs[kData].type),
         left_zero_point_(has_zero_point(request.inputs[kDataZeroPoint])),
         right_zero_point_(has_zero_point(request.inputs[kWeightZeroPoint])),
-        products_(request, problem_,
+        products_(request, problem_, multiplied,
                   left_zero_point_ || right_zero_point_ || contraction_of(request).common().integer_result,
                   scratch_),
         finisher_(request, problem_.columns),
@@ -175,6 +183,8 @@ class MatMulStep final : public Step {
   }
 
   std::string kernel() const override { return products_.name() + (writes_output_ ? "" : "+epilogue"); }
+  DType rounds_to() const override { return products_.rounds_to(); }
+  bool has_primitives() const { return !products_.primitives().empty(); }
   std::size_t scratch_bytes() const override { return scratch_.size(); }
 
   std::unique_ptr<StepState> make_state() const override {
@@ -285,8 +295,11 @@ class MatMulStep final : public Step {
 
 }  // namespace
 
-std::unique_ptr<Step> make_matmul_step(const StepRequest& request) {
-  return std::make_unique<MatMulStep>(request);
+std::unique_ptr<Step> make_matmul_step(const StepRequest& request, DType multiplied) {
+  auto step = std::make_unique<MatMulStep>(request, multiplied);
+  // The BLAS functions take no bfloat16.
+  if (multiplied == DType::BFloat16 && !step->has_primitives()) return nullptr;
+  return step;
 }
 
 }  // namespace blocq::onednn

@@ -4,12 +4,11 @@
 
 #include "base/memory.h"
 #include "base/parallel.h"
-#include "ops/fused/contraction.h"
 
 namespace blocq::onednn {
 namespace {
 
-constexpr std::int64_t kTileDepth = 64;
+constexpr std::int64_t kTileBytes = 64;
 constexpr std::int64_t kSafeColumns = 32;
 constexpr std::int64_t kGrainBytes = 1 << 16;
 
@@ -27,27 +26,31 @@ const std::byte* pad_runs(const void* from, std::int64_t count, std::int64_t len
 
 }  // namespace
 
-PaddedDepth::PaddedDepth(const StepRequest& request, const MatMulProblem& problem, ScratchPlan& scratch)
-    : padded_(problem), depth_(problem.depth) {
-  const bool on_tiles =
-      request.target.isa == Isa::Avx512CoreAmx && request.inputs[kData].type != DType::Float32;
-  if (on_tiles && depth_ > kTileDepth && problem.columns > kSafeColumns)
-    padded_.depth = round_up(depth_, kTileDepth);
+PaddedDepth::PaddedDepth(const StepRequest& request, const MatMulProblem& problem, DType multiplied,
+                         ScratchPlan& scratch)
+    : padded_(problem),
+      depth_(problem.depth),
+      element_bytes_(static_cast<std::int64_t>(element_size(multiplied))) {
+  const bool on_tiles = request.target.isa == Isa::Avx512CoreAmx && multiplied != DType::Float32;
+  const std::int64_t tile_depth = kTileBytes / element_bytes_;
+  if (on_tiles && depth_ > tile_depth && problem.columns > kSafeColumns)
+    padded_.depth = round_up(depth_, tile_depth);
   if (!pads()) return;
-  left_ = scratch.reserve(DType::UInt8, {padded_.left_count, padded_.rows, padded_.depth});
-  right_ = scratch.reserve(DType::Int8, {padded_.right_count, padded_.depth, padded_.columns});
+  left_ = scratch.reserve(multiplied, {padded_.left_count, padded_.rows, padded_.depth});
+  right_ = scratch.reserve(multiplied, {padded_.right_count, padded_.depth, padded_.columns});
 }
 
-const std::byte* PaddedDepth::left(const StepArguments& arguments) const {
-  if (!pads()) return static_cast<const std::byte*>(arguments.inputs[kData]);
-  return pad_runs(arguments.inputs[kData], padded_.left_count * padded_.rows, depth_, padded_.depth,
-                  arguments.scratch + left_);
+const std::byte* PaddedDepth::left(const void* operand, const StepArguments& arguments) const {
+  if (!pads()) return static_cast<const std::byte*>(operand);
+  return pad_runs(operand, padded_.left_count * padded_.rows, depth_ * element_bytes_,
+                  padded_.depth * element_bytes_, arguments.scratch + left_);
 }
 
-const std::byte* PaddedDepth::right(const StepArguments& arguments) const {
-  if (!pads()) return static_cast<const std::byte*>(arguments.inputs[kWeight]);
-  return pad_runs(arguments.inputs[kWeight], padded_.right_count, depth_ * padded_.columns,
-                  padded_.depth * padded_.columns, arguments.scratch + right_);
+const std::byte* PaddedDepth::right(const void* operand, const StepArguments& arguments) const {
+  if (!pads()) return static_cast<const std::byte*>(operand);
+  const std::int64_t row_bytes = padded_.columns * element_bytes_;
+  return pad_runs(operand, padded_.right_count, depth_ * row_bytes, padded_.depth * row_bytes,
+                  arguments.scratch + right_);
 }
 
 }  // namespace blocq::onednn

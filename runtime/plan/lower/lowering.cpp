@@ -47,6 +47,7 @@ void Lowering::add_step(std::unique_ptr<Step> step, std::vector<BufferId> reads,
   if (first) {
     facts.kernel = step->kernel();
     facts.kernel_layout = step->kernel_layout();
+    facts.rounds_to = step->rounds_to();
   }
   builder.add_step(std::move(step), std::move(reads), std::move(writes), first ? facts.macs : 0);
 }

@@ -47,9 +47,10 @@ std::unique_ptr<Problem> draw_problem(Random& random) {
 std::vector<std::string> candidates_of_this_cpu() {
   std::vector<std::string> names;
   for (const auto& candidate : all_candidates()) {
-    // Attention is no Problem, and has a test of its own.
-    if (candidate->runs_on(detect_target(test_options().isa)) && candidate->name() != "blocq:attention")
-      names.push_back(candidate->name());
+    // Attention is no Problem, and bfloat16 gives other sums. Each has a test of its own.
+    const std::string name = candidate->name();
+    if (name == "blocq:attention" || name == "dnnl:bfloat16") continue;
+    if (candidate->runs_on(detect_target(test_options().isa))) names.push_back(name);
   }
   return names;
 }

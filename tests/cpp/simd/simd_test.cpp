@@ -239,6 +239,18 @@ TEST_P(Simd, Float16ConvertsAsTheScalarCodeDoes) {
     ASSERT_EQ(halves[i].bits, Float16::from(inputs[i]).bits) << inputs[i];
 }
 
+TEST_P(Simd, BFloat16ConvertsAsTheScalarCodeDoes) {
+  Values inputs = probes();
+  // Ties to either side, the largest float, and NaNs that a carry or a cut would turn into something else.
+  for (const std::uint32_t bits : {0x3F808000U, 0x3F818000U, 0x7F7FFFFFU, 0x7F800001U, 0xFFFFFFFFU})
+    inputs.push_back(std::bit_cast<float>(bits));
+  std::vector<BFloat16> halves(inputs.size());
+  ASSERT_TRUE(
+      simd::try_convert(DType::Float32, inputs.data(), DType::BFloat16, halves.data(), std::ssize(inputs)));
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    ASSERT_EQ(halves[i].bits, BFloat16::from(inputs[i]).bits) << inputs[i];
+}
+
 TEST_P(Simd, TransposeKeepsToItsRows) {
   for (const std::int64_t bytes : {1, 2, 4, 8}) {
     for (const auto& [rows, columns] :
