@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "ops/attention/attention.h"
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
@@ -96,6 +97,8 @@ class Legalizer {
       adapt_unary(node, *pool);
     } else if (const auto* norm = node.as<FusedNorm>()) {
       adapt_norm(node, *norm);
+    } else if (const auto* attention = node.as<FusedAttention>()) {
+      adapt_attention(node, attention->params());
     } else {
       const std::vector<std::size_t> moved = wanted ? moved_inputs(graph_, node) : std::vector<std::size_t>();
       const DType type = graph_.type_of(node.outputs[0]);
@@ -119,6 +122,15 @@ class Legalizer {
     adapt(node, params.before.epilogue, 1);
     adapt(node, params.epilogue, op.first_epilogue_operand());
     node.op = std::make_shared<FusedNorm>(std::move(params));
+  }
+
+  /// Attention reads and writes either type at the same cost.
+  void adapt_attention(Node& node, AttentionParams params) {
+    for (std::size_t i = 0; i < params.operands.size(); ++i) {
+      if (params.operands[i].stored && take_twin(node.inputs[i])) shift(*params.operands[i].stored);
+    }
+    if (params.output && to_shift_[node.outputs[0]]) shift(*params.output);
+    node.op = std::make_shared<FusedAttention>(std::move(params));
   }
 
   /// An epilogue reads and writes either type at the same cost.

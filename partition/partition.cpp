@@ -16,7 +16,10 @@ bool may_have_regions(const Graph& graph) {
 }
 
 void match_patterns(Graph& graph) {
-  run_pass(graph, {"fuse attention", {{"attention", fuse_attention}}});
+  run_pass(graph, {"fuse attention",
+                   {{"attention", fuse_attention},
+                    {"attention's operand", grow_attention_operand},
+                    {"attention's result", grow_attention_result}}});
   run_pass(graph, {"fuse layers",
                    {{"float contraction", fuse_float_contraction},
                     {"fold affine", fold_affine},

@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/fused/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"

@@ -5,8 +5,12 @@
 // The rules of partitioning. partition.cpp lists them in the order they run.
 namespace blocq {
 
-/// Float attention, from the Transposes of Q, K and V to that of the result.
+/// Two products around a Softmax, with the scales, masks and roundings between them.
 Outcome fuse_attention(const GraphView& graph, const Node& node);
+/// A Transpose, scaling, quantization or repeat of heads before attention's Q, K or V.
+Outcome grow_attention_operand(const GraphView& graph, const Node& node);
+/// A Transpose or QuantizeLinear after attention.
+Outcome grow_attention_result(const GraphView& graph, const Node& node);
 /// Max and average pools, with the DequantizeLinear before them.
 Outcome fuse_pool(const GraphView& graph, const Node& node);
 /// Layer norm and RMS norm over the last axis.

@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "runtime/dnnl/candidate.h"
 #include "runtime/fallback/portable_step.h"
-#include "runtime/kernels/attention.h"
+#include "runtime/kernels/attention/attention.h"
 #include "runtime/kernels/float_product.h"
 #include "runtime/kernels/own_candidates.h"
 

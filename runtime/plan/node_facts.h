@@ -15,6 +15,8 @@ struct NodeFacts {
   std::string kernel;
   std::string kernel_layout;
   std::int64_t macs = 0;
+  /// Of attention, whose two products may differ: the part of `macs` that is multiplied as integers.
+  std::int64_t integer_macs = 0;
   Shape output_shape;
   /// Whether it runs the operator's portable kernel, as a node of a region may too.
   bool on_fallback = false;

@@ -7,6 +7,7 @@
 
 #include "base/checkpoint.h"
 #include "ir/traits.h"
+#include "ops/attention/attention.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/pool.h"
@@ -51,6 +52,7 @@ class Planner {
       if (node.region != kNoRegion && (node.as<FusedConv>() || node.as<FusedPool>()))
         wanted_channels_last_.insert(node.inputs[0]);
     }
+    find_unread_copies(segment);
     std::vector<NodeFacts> facts(segment.end_node - segment.first_node);
     for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
       checkpoint();
@@ -74,6 +76,21 @@ class Planner {
       tensors.push_back(tensor);
     }
     return tensors;
+  }
+
+  /// Exporters ask for the shapes of transposed and expanded tensors whose elements, after fusion, nothing
+  /// reads.
+  void find_unread_copies(const Segment& segment) {
+    std::pmr::unordered_set<ValueId> read(segment.outputs.begin(), segment.outputs.end(), 0, &memory_);
+    for (std::size_t index = segment.end_node; index-- > segment.first_node;) {
+      const Node& node = graph_.nodes[index];
+      if (node.op->is("Shape")) continue;
+      const bool unread = node.outputs.size() == 1 && !read.contains(node.outputs[0]) &&
+                          !segmentation_.shapes_need[index] &&
+                          node.op->traits().movement == Movement::Rearranges;
+      if (unread) unread_copies_.insert(index);
+      read.insert(node.inputs.begin() + (unread ? 1 : 0), node.inputs.end());
+    }
   }
 
   void plan_node(std::size_t index, NodeFacts& facts) {
@@ -112,12 +129,18 @@ class Planner {
       output->wanted_channels_last = wanted_channels_last_.contains(id);
       lowering.outputs.push_back(output);
     }
+    if (unread_copies_.contains(index)) {
+      facts.folded = true;
+      facts.output_shape = shapes[0];
+      return;
+    }
     // Before a kernel is made, since that may itself take memory and time in proportion.
     for (const PlanTensor* output : lowering.outputs) {
       if (!node.op->is_view()) require_within_memory_limit(output->byte_size(), context_.memory_limit);
     }
     const MemoryBudget weights_are_not_counted(kNoMemoryLimit);
     facts.macs = node.op->macs(inputs);
+    if (const auto* op = node.as<FusedAttention>()) facts.integer_macs = op->integer_macs(inputs);
     facts.output_shape = shapes[0];
     if (const auto* op = node.as<Contraction>())
       facts.wide_sums = needs_wide_sums(*op, inputs[kData].type(), inputs[kData].shape());
@@ -150,6 +173,8 @@ class Planner {
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<ValueId, PlanTensor*> tensors_{&memory_};
   std::unordered_set<ValueId> wanted_channels_last_;
+  /// Nodes of whose results only the shape is needed.
+  std::unordered_set<std::size_t> unread_copies_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dtype.h"
+#include "ops/attention/attention.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "partition/regions.h"
@@ -12,9 +13,11 @@
 namespace blocq {
 namespace {
 
+constexpr std::string_view kMixedArithmetic = "int8+float32";
+
 bool names_contraction(std::string_view type) {
   return type.find("Conv") != std::string_view::npos || type.find("MatMul") != std::string_view::npos ||
-         type.ends_with("Gemm");
+         type.ends_with("Gemm") || type == "Attention";
 }
 
 int region_of(const Node& node, const NodeFacts& facts) {
@@ -22,8 +25,19 @@ int region_of(const Node& node, const NodeFacts& facts) {
   return on_fallback ? kNoRegion : node.region;
 }
 
+void describe_attention(const FusedAttention& op, LayerReport& layer) {
+  const bool scores = op.has_integer_scores();
+  const bool weights = op.has_integer_weights();
+  layer.arithmetic = scores != weights ? kMixedArithmetic : scores ? "int8" : "float32";
+  if (scores && weights) return;
+  layer.float_reason = scores    ? "the model does not quantize both operands of its second product"
+                       : weights ? "the model does not quantize both operands of its first product"
+                                 : "the model does not quantize its operands";
+}
+
 void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,
                          LayerReport& layer) {
+  if (const auto* attention = node.as<FusedAttention>()) return describe_attention(*attention, layer);
   DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
   if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
   layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
@@ -75,10 +89,10 @@ class Reporter {
       place_sources(graph_.nodes[i], facts_[i]);
       share_macs(graph_.nodes[i], facts_[i].macs);
     }
-    report_.offloaded_mac_share =
-        share_where([](const LayerReport& layer) { return layer.region != kNoRegion; });
-    report_.quantized_mac_share =
-        share_where([](const LayerReport& layer) { return layer.float_reason.empty(); });
+    report_.offloaded_mac_share = share_of_macs([](const LayerReport& layer, const NodeFacts& /*facts*/) {
+      return layer.region != kNoRegion ? 1.0 : 0.0;
+    });
+    report_.quantized_mac_share = share_of_macs(quantized_part);
     return std::move(report_);
   }
 
@@ -151,15 +165,22 @@ class Reporter {
     }
   }
 
+  static double quantized_part(const LayerReport& layer, const NodeFacts& facts) {
+    if (layer.float_reason.empty()) return 1;
+    if (layer.arithmetic != kMixedArithmetic) return 0;
+    return facts.macs == 0 ? 0.5 : static_cast<double>(facts.integer_macs) / static_cast<double>(facts.macs);
+  }
+
   /// Where no MACs could be counted, each contraction weighs the same.
-  double share_where(bool (*counts)(const LayerReport&)) const {
+  double share_of_macs(double (*part_of)(const LayerReport&, const NodeFacts&)) const {
     double all = 0;
     double counted = 0;
-    for (const LayerReport& layer : report_.layers) {
+    for (std::size_t i = 0; i < report_.layers.size(); ++i) {
+      const LayerReport& layer = report_.layers[i];
       if (layer.arithmetic.empty()) continue;
       const double weight = report_.total_macs == 0 ? 1 : static_cast<double>(layer.macs);
       all += weight;
-      if (counts(layer)) counted += weight;
+      counted += weight * part_of(layer, facts_[i]);
     }
     return all == 0 ? 0 : counted / all;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "import/attention.h"
 #include "import/attribute_reader.h"
 #include "import/compositions.h"
 #include "import/graph_reader.h"
@@ -45,7 +46,7 @@ class NodeReader {
       case Route::LocalFunction:
         return call(*context_.functions.find(node_));
       case Route::StandardFunction:
-        return call(function_body(resolved_node(), domain_, scope_.opset(domain_), input_infos()));
+        return read_standard_function();
       default:
         fail("operator ", quote(domain_.empty() ? node_.op_type() : str(domain_, '.', node_.op_type())),
              " is not supported");
@@ -65,6 +66,16 @@ class NodeReader {
         spec.attributes.set(std::string(name), read_attribute(name, *proto, context_.tensors));
     }
     return spec;
+  }
+
+  ValueIds read_standard_function() {
+    // Making the body also checks the node against its schema.
+    const onnx::FunctionProto body =
+        function_body(resolved_node(), domain_, scope_.opset(domain_), input_infos());
+    if (domain_.empty() && node_.op_type() == "Attention") {
+      if (auto outputs = expand_attention(emit_, spec_without_graphs(), inputs_)) return *outputs;
+    }
+    return call(body);
   }
 
   bool is_control_flow() const {

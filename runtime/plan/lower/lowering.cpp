@@ -20,7 +20,8 @@ StepRequest Lowering::request() const {
   for (const PlanTensor* input : inputs) {
     // A weight keeps its forms for good, so it must not see constants that each plan makes
     // anew.
-    request.inputs.push_back({input->type, input->shape, input->folded ? Tensor() : input->constant});
+    const bool hidden = input->folded && !op->shapes_depend_on(request.inputs.size());
+    request.inputs.push_back({input->type, input->shape, hidden ? Tensor() : input->constant});
   }
   for (const PlanTensor* output : outputs) request.outputs.push_back({output->type, output->shape, {}});
   return request;

@@ -1,4 +1,4 @@
-#include "ops/fused/attention.h"
+#include "ops/attention/attention.h"
 
 #include <gtest/gtest.h>
 

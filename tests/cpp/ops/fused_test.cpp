@@ -7,7 +7,7 @@
 
 #include "base/dtype.h"
 #include "base/parallel.h"
-#include "ops/fused/attention.h"
+#include "ops/attention/attention.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"

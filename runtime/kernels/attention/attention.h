@@ -6,7 +6,7 @@
 
 namespace blocq::own {
 
-/// FusedAttention as two matrix products over blocks of queries, whose scores stay in cache.
+/// FusedAttention over blocks of queries and tiles of keys, with a running softmax.
 std::unique_ptr<Candidate> attention_candidate();
 
 }  // namespace blocq::own
