@@ -1,8 +1,8 @@
-# Vector code is compiled for the baseline, for AVX2 and for AVX-512 with VNNI, and picked at run time.
+# Vector code is compiled for the baseline, for AVX2 and for AVX-512, and picked at run time.
 add_library(blocq_highway INTERFACE)
 target_link_libraries(blocq_highway INTERFACE hwy::hwy)
 target_compile_definitions(blocq_highway INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
 # Layers that run once per model are optimized less, which halves their build time.
 blocq_add_layer(base src/base OPTIMIZE -O2 USES Threads::Threads blocq_highway)

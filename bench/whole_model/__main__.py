@@ -15,7 +15,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Times whole models beside their peers and prints Markdown tables.",
-        epilog="suites:\n" + "\n".join(f"  {name:9}{suite.__doc__}" for name, (suite, _) in SUITES.items()),
+        epilog="suites:\n" + "\n".join(f"  {name:11}{suite.__doc__}" for name, (suite, _) in SUITES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="a suite below, or all (default: main)")

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import multiprocessing
+import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import blocq
-from bench.whole_model import chart, engines, report, server
+from bench.whole_model import attention, chart, engines, report, server
 from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
 from bench.whole_model.leads import leads_table
@@ -118,6 +119,24 @@ def peak(settings: Settings) -> Iterator[str]:
         work = [f"{macs / 1e9:.2f}", f"{explanation['quantized_mac_share']:.0%}"]
         cells.append([row.model, *work, report.milliseconds(result), *(f"{share:.0%}" for share in shares)])
     yield table(["model", "GMAC", "as integers", "time", "share of the peak", "in the fastest turn"], cells)
+
+
+def attention_alone(settings: Settings) -> Iterator[str]:
+    """Attention alone on one thread, with 6 heads of 64 features: speed at 1,500 tokens, memory at 4,096."""
+    build("peak")
+    tokens = 1500
+    macs = 2 * attention.HEADS * attention.FEATURES * tokens**2
+    float_peak = json.loads(output_of("peak", settings.isa))["float32"]["macs"]
+    cells = []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as process:
+        for name, form in attention.FORMS.items():
+            times, _ = process.submit(attention.measure, name, tokens, 3 * settings.seconds).result()
+            _, growth = process.submit(attention.measure, name, 4096, 0).result()
+            needed = macs / 2 if form.causal else macs
+            shares = [f"{needed / seconds / float_peak:.0%}" for seconds in (statistics.median(times), min(times))]
+            cells.append([name, f"{statistics.median(times) * 1e3:.1f} ms", *shares, f"{growth:.0f} MiB"])
+    share = f"share of the float32 peak, {float_peak / 1e9:.0f} GMAC/s"
+    yield table(["form", "time", share, "in the fastest call", "memory beside the inputs"], cells)
 
 
 def forms(settings: Settings) -> Iterator[str]:
@@ -267,6 +286,7 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "batch32": (batch32, ["resnet50", "distilbert"]),
     "callers": (callers, ["resnet50", "distilbert"]),
     "peak": (peak, ALL_MODELS),
+    "attention": (attention_alone, ["whisper_encoder"]),
     "forms": (forms, CLASSIC_CLASSIFIERS),
     "kernels": (kernels, ALL_MODELS),
     "float": (floats, ALL_MODELS),

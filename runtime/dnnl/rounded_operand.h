@@ -4,7 +4,7 @@
 
 #include "base/parallel.h"
 #include "ops/support/cast.h"
-#include "runtime/dnnl/scratch_plan.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "runtime/step/step.h"
+#include "runtime/step/layer_shape.h"
 
 // What it takes to get exact sums from oneDNN's primitives, for convolutions and matrix products alike.
 namespace blocq::onednn {
@@ -20,11 +20,6 @@ inline constexpr std::int64_t kMostFinishedRows = 256;
 constexpr std::int64_t finished_rows(std::int64_t columns) {
   return std::clamp<std::int64_t>(4096 / columns, 1, kMostFinishedRows);
 }
-
-/// Whether a zero point is there and not known to be zero.
-bool has_zero_point(const Operand& zero_point);
-/// Element `index` of an 8-bit input of a call, or 0 if it was left out.
-std::int32_t zero_point_at(const void* data, DType type, std::int64_t index = 0);
 
 /// Wraps on overflow.
 void add_integers(const std::int32_t* values, std::int32_t* sums, std::int64_t count);

@@ -4,6 +4,8 @@
 #include "runtime/kernels/depthwise/depthwise.h"
 #include "runtime/kernels/depthwise/depthwise_3x3.h"
 #include "runtime/kernels/direct/direct.h"
+#include "runtime/kernels/layer/microkernel_candidate.h"
+#include "runtime/kernels/product/byte_product.h"
 #include "runtime/kernels/winograd/winograd.h"
 
 namespace blocq::own {
@@ -14,23 +16,15 @@ bool is_forward_conv_or_dense(const Op& op) {
   return conv ? !conv->params().transposed : dynamic_cast<const FusedDense*>(&op) != nullptr;
 }
 
-class OwnCandidate final : public Candidate {
+class LayerCandidate final : public MicrokernelCandidate {
  public:
-  OwnCandidate(const Microkernel& micro, Driver driver) : micro_(micro), driver_(std::move(driver)) {}
-
-  std::string name() const override { return kernel_name(driver_.method, micro_); }
-  std::string family() const override { return std::string(micro_.name); }
-  bool runs_on(const Target& target) const override {
-    return micro_.needs == 0 || (target.architecture == Target::Architecture::X86 &&
-                                 has_all(cpu_features(target.isa), micro_.needs));
-  }
-  std::optional<DType> data_type(const Target& /*target*/) const override { return DType::UInt8; }
+  LayerCandidate(const Microkernel& micro, Driver driver)
+      : MicrokernelCandidate(micro, driver.method), driver_(std::move(driver)) {}
 
   std::optional<double> cycles(const StepRequest& request, double to_beat) const override {
     if (!is_forward_conv_or_dense(*request.op) || !has_constant_weight(request) ||
-        request.inputs[kData].type != DType::UInt8 || request.inputs[kWeight].type != DType::Int8) {
+        !multiplies_legal_bytes(request))
       return std::nullopt;
-    }
     return driver_.cycles(Layer(request, micro_, driver_.method), to_beat);
   }
 
@@ -51,7 +45,6 @@ class OwnCandidate final : public Candidate {
   }
 
  private:
-  const Microkernel& micro_;
   Driver driver_;
 };
 
@@ -60,7 +53,7 @@ class OwnCandidate final : public Candidate {
 std::vector<std::unique_ptr<Candidate>> candidates_of(const Microkernel& micro) {
   std::vector<std::unique_ptr<Candidate>> candidates;
   const auto add = [&](Driver driver) {
-    candidates.push_back(std::make_unique<OwnCandidate>(micro, std::move(driver)));
+    candidates.push_back(std::make_unique<LayerCandidate>(micro, std::move(driver)));
   };
   if (micro.depthwise_3x3) add(depthwise_3x3_driver());
   add(depthwise_driver());
@@ -75,6 +68,7 @@ std::vector<std::unique_ptr<Candidate>> candidates_of(const Microkernel& micro) 
   }
   add(winograd_driver(2));
   add(winograd_driver(4));
+  candidates.push_back(byte_product_candidate(micro));
   return candidates;
 }
 

@@ -9,11 +9,11 @@
 
 // A 3 x 3 depthwise conv in registers, where lines are interleaved so that a 32-bit lane holds several taps
 // of one channel. With VNNI that is a column of four lines, which with a stride of 1 serve two lines of
-// output. With AVX2 it is two int16: the top two of a column, or neighbours in the bottom line.
+// output. Without VNNI it is two int16: the top two of a column, or neighbours in the bottom line.
 namespace blocq::own {
 
 /// For up to 64 channels. With VNNI: [upper or lower line of output][column of the window][interleaved
-/// place]. With AVX2, [0] holds the top two taps of each column, and [1] the bottom line as (left, 0), (0,
+/// place]. Without, [0] holds the top two taps of each column, and [1] the bottom line as (left, 0), (0,
 /// left) and (middle, right).
 struct alignas(64) ColumnWeights {
   std::array<std::array<std::array<std::int32_t, ByteOutput::kMostColumns>, 3>, 2> columns{};
@@ -40,7 +40,7 @@ constexpr auto table_of_places(std::size_t (*place)(std::size_t channel)) {
 }
 
 struct Depthwise3x3 {
-  /// Quads for the form with VNNI, and Widened for that of AVX2.
+  /// Quads for the form with VNNI, and Widened for that without.
   Arithmetic arithmetic;
   /// Interleaving works within the 128-bit blocks of a vector, and deals their channels out to several
   /// vectors in fours. Packing undoes that, so all that is per channel is kept in that order: the place of a

@@ -7,8 +7,8 @@
 #include "runtime/dnnl/candidate.h"
 #include "runtime/fallback/portable_step.h"
 #include "runtime/kernels/attention/attention.h"
-#include "runtime/kernels/float_product.h"
 #include "runtime/kernels/own_candidates.h"
+#include "runtime/kernels/product/float_product.h"
 
 namespace blocq {
 namespace {

@@ -58,7 +58,9 @@ Target best_target([[maybe_unused]] std::initializer_list<Isa> caps) {
 void cap_vector_code(const Target& target) {
   if (target.architecture != Target::Architecture::X86 || target.isa >= Isa::Avx512CoreVnni) return;
   // Highway gives better targets lower bits.
-  const std::int64_t best_allowed = target.isa >= Isa::Avx2 ? HWY_AVX2 : HWY_SSE4;
+  const std::int64_t best_allowed = target.isa >= Isa::Avx512Core ? HWY_AVX3
+                                    : target.isa >= Isa::Avx2     ? HWY_AVX2
+                                                                  : HWY_SSE4;
   hwy::DisableTargets(best_allowed - 1);
 }
 

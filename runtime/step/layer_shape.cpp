@@ -1,5 +1,7 @@
 #include "runtime/step/layer_shape.h"
 
+#include <algorithm>
+
 namespace blocq {
 
 LayerShape LayerShape::of(const StepRequest& request) {
@@ -32,6 +34,18 @@ bool is_column_constant(const Op& op, const Operand& operand, const Shape& resul
   const std::int64_t count = element_count(shape);
   return count == 1 || (shape.size() >= from_end && shape[shape.size() - from_end] == count &&
                         result[result.size() - from_end] == count);
+}
+
+bool has_zero_point(const Operand& zero_point) {
+  if (!zero_point.constant.defined()) return zero_point.present();
+  return std::ranges::any_of(zero_point.constant.elements<std::uint8_t>(),
+                             [](auto byte) { return byte != 0; });
+}
+
+std::int32_t zero_point_at(const void* data, DType type, std::int64_t index) {
+  if (!data) return 0;
+  return type == DType::Int8 ? std::int32_t{static_cast<const std::int8_t*>(data)[index]}
+                             : std::int32_t{static_cast<const std::uint8_t*>(data)[index]};
 }
 
 }  // namespace blocq

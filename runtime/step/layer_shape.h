@@ -38,6 +38,11 @@ bool has_constant_weight(const StepRequest& request);
 /// Whether the data's scale or zero point is one for each channel.
 inline bool is_per_channel(const Operand& parameter) { return element_count(parameter.shape) > 1; }
 
+/// Whether a zero point is there and not known to be zero.
+bool has_zero_point(const Operand& zero_point);
+/// Element `index` of an 8-bit input of a call, or 0 if it was left out.
+std::int32_t zero_point_at(const void* data, DType type, std::int64_t index = 0);
+
 /// Whether an operand of a contraction's epilogue is a constant that varies at most with the output channel.
 bool is_column_constant(const Op& op, const Operand& operand, const Shape& result);
 

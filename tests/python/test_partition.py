@@ -1,4 +1,4 @@
-"""Epilogues, tables, attention, regions and the report on them."""
+"""Epilogues, tables, regions and the report on them."""
 
 import numpy as np
 import onnx
@@ -110,42 +110,6 @@ def test_a_mean_without_keepdims_is_a_pool_and_a_view():
 def test_a_max_pool_whose_indices_are_used_says_so():
     checked = Checked(CONV + "y, i = MaxPool<kernel_shape=[2,2]>(c)", IMAGE, "float y, int64 i", **WEIGHTS)
     assert checked.node("MaxPool")["reason"] == "its indices are used"
-
-
-HEADS = {
-    "q": floats(2, 5, 3, 4),
-    "k": floats(2, 7, 3, 4),
-    "v": floats(2, 7, 3, 6),
-    "mask": floats(2, 1, 1, 7),
-}
-
-
-def attention(scores, axis=-1):
-    return f"""a = Transpose<perm=[0,2,1,3]>(q) h = Transpose<perm=[0,2,1,3]>(k)
-               b = Transpose<perm=[0,1,3,2]>(h) c = Transpose<perm=[0,2,1,3]>(v) {scores}
-               p = Softmax<axis={axis}>(s) o = MatMul(p, c) y = Transpose<perm=[0,2,1,3]>(o)"""
-
-
-@pytest.mark.parametrize(
-    "scores",
-    [
-        "s = MatMul(a, b)",
-        "m = MatMul(a, b) n = Div(m, s2) s = Add(mask, n)",
-        "e = Mul(a, s2) f = Mul(s4, b) m = MatMul(e, f) s = Add(m, mask)",
-        "e = Div(a, s4) m = MatMul(e, b) s = Mul(m, s8)",
-    ],
-)
-def test_attention_is_one_node(scores):
-    checked = Checked(attention(scores), HEADS)
-    assert checked.ops == ["Attention"]
-    assert checked.report["total_macs"] == 2 * 3 * 5 * 7 * (4 + 6)
-
-
-@pytest.mark.parametrize(("axis", "outputs"), [(2, "float y"), (-1, "float y, float p")])
-def test_attention_is_left_alone_over_another_axis_or_if_its_weights_are_read(axis, outputs):
-    checked = Checked(attention("s = MatMul(a, b)", axis), HEADS, outputs)
-    assert checked.ops.count("MatMul") == 2
-    assert checked.report["regions"] == 1
 
 
 def test_dense_layers_of_one_width_on_the_same_data_merge():

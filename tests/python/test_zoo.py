@@ -63,7 +63,7 @@ def test_an_encoder_layer_is_four_dense_layers_attention_and_two_norms(form):
     ops = [layer["op"] for layer in report["layers"]]
     assert report["regions"] == 1
     assert set(layer_ops(report)) >= {"FusedDense", "FusedAttention"}
-    norms = ops.count("FusedLayerNorm") + ops.count("LayerNormalization")
+    norms = ops.count("FusedNorm")
     assert [ops.count("FusedDense"), ops.count("FusedAttention"), norms] == [8, 2, 5]
     assert ops.count("DynamicQuantizeLinear") == (0 if form == "float" else 8)
     assert "Transpose" not in ops

@@ -6,9 +6,9 @@
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/rounded_operand.h"
-#include "runtime/dnnl/scratch_plan.h"
 #include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/step/packed_weight.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 namespace {

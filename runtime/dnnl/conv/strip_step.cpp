@@ -3,10 +3,10 @@
 #include "runtime/dnnl/conv/convolution.h"
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
-#include "runtime/dnnl/scratch_plan.h"
 #include "runtime/dnnl/threads.h"
 #include "runtime/kernels/finisher.h"
 #include "runtime/kernels/layer/cost.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 namespace {

@@ -9,8 +9,8 @@
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/conv/terms.h"
 #include "runtime/dnnl/rounded_operand.h"
-#include "runtime/dnnl/scratch_plan.h"
 #include "runtime/kernels/finisher.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 namespace {

@@ -10,11 +10,12 @@
 #include "runtime/dnnl/matmul/padded_depth.h"
 #include "runtime/dnnl/primitive.h"
 #include "runtime/dnnl/rounded_operand.h"
-#include "runtime/dnnl/scratch_plan.h"
 #include "runtime/dnnl/sums.h"
 #include "runtime/kernels/finisher.h"
+#include "runtime/kernels/product/matmul_scaling.h"
 #include "runtime/step/layer_shape.h"
 #include "runtime/step/matmul_problem.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 namespace {
@@ -168,16 +169,13 @@ class MatMulStep final : public Step {
         products_(request, problem_, multiplied,
                   left_zero_point_ || right_zero_point_ || contraction_of(request).common().integer_result,
                   scratch_),
+        scaling_(request, problem_.columns, scratch_),
         finisher_(request, problem_.columns),
         writes_output_(data_type_ == DType::Float32 && !request.inputs[kBias].present() &&
                        contraction_of(request).common().epilogue.empty()) {
-    for (std::size_t i = 0; i < sizes_.size(); ++i) sizes_[i] = element_count(request.inputs[i].shape);
     if (writes_output_) return;
     sums_ = scratch_.reserve(DType::Int32, {problem_.result_count, problem_.rows, problem_.columns},
                              kColumnSlack);
-    for (std::size_t* array : {&scales_, &bias_, &row_factors_}) {
-      *array = scratch_.reserve(DType::Float32, {problem_.columns}, kColumnSlack);
-    }
     if (left_zero_point_)
       offsets_ = scratch_.reserve(DType::Int32, {problem_.right_count, problem_.columns}, kColumnSlack);
   }
@@ -196,8 +194,8 @@ class MatMulStep final : public Step {
   void run(const StepArguments& arguments) const override {
     if (writes_output_) return products_.run(arguments, arguments.outputs[0]);
     products_.run(arguments, arguments.scratch + sums_);
-    const SumScaling scaling = read_scaling(arguments);
-    if (left_zero_point_) sum_columns(arguments);
+    const SumScaling scaling = scaling_.read(arguments);
+    if (left_zero_point_) sum_columns(arguments, scaling.row_factors);
     const std::int64_t grain = finished_rows(problem_.columns);
     parallel_for(problem_.result_count * problem_.rows, grain, [&](std::int64_t begin, std::int64_t end) {
       while (begin < end) {
@@ -209,39 +207,16 @@ class MatMulStep final : public Step {
   }
 
  private:
-  /// Any of these may be known only at run time.
-  SumScaling read_scaling(const StepArguments& arguments) const {
-    const auto real = [&](std::size_t input, std::int64_t index, float otherwise) {
-      const auto* values = static_cast<const float*>(arguments.inputs[input]);
-      return values ? values[sizes_[input] == 1 ? 0 : index] : otherwise;
-    };
-    auto* scales = scratch_at<float>(arguments, scales_);
-    auto* bias = scratch_at<float>(arguments, bias_);
-    auto* row_factors = scratch_at<std::int32_t>(arguments, row_factors_);
-    for (std::int64_t i = 0; i < problem_.columns; ++i) {
-      scales[i] = real(kWeightScale, i, 1);
-      bias[i] = real(kBias, i, 0);
-      row_factors[i] = -zero_point_at(arguments.inputs[kWeightZeroPoint], DType::Int8,
-                                      sizes_[kWeightZeroPoint] == 1 ? 0 : i);
-    }
-    return {.offset_factor = -zero_point_at(arguments.inputs[kDataZeroPoint], data_type_),
-            .row_factors = row_factors,
-            .scales = scales,
-            .scale = real(kDataScale, 0, 1),
-            .bias = bias};
-  }
-
   /// Sums each column of the right operand, less its zero point.
-  void sum_columns(const StepArguments& arguments) const {
+  void sum_columns(const StepArguments& arguments, const std::int32_t* row_factors) const {
     const std::int64_t columns = problem_.columns;
     const auto* right = static_cast<const std::int8_t*>(arguments.inputs[kWeight]);
-    const auto* row_factors = scratch_at<std::uint32_t>(arguments, row_factors_);
     parallel_for(problem_.right_count, kGrain / (problem_.depth * columns),
                  [&](std::int64_t begin, std::int64_t end) {
                    for (std::int64_t matrix = begin; matrix < end; ++matrix) {
                      std::uint32_t* sums = scratch_at<std::uint32_t>(arguments, offsets_) + matrix * columns;
                      for (std::int64_t i = 0; i < columns; ++i)
-                       sums[i] = row_factors[i] * static_cast<std::uint32_t>(problem_.depth);
+                       sums[i] = static_cast<std::uint32_t>(row_factors[i] * problem_.depth);
                      for (std::int64_t k = 0; k < problem_.depth; ++k)
                        add_row(right + (matrix * problem_.depth + k) * columns, sums, columns);
                    }
@@ -282,14 +257,10 @@ class MatMulStep final : public Step {
   bool right_zero_point_;
   ScratchPlan scratch_;
   Products products_;
+  MatMulScaling scaling_;
   Finisher finisher_;
   bool writes_output_;
-  /// The number of elements of each input.
-  std::array<std::int64_t, kFirstEpilogueOperand> sizes_{};
   std::size_t sums_ = 0;
-  std::size_t scales_ = 0;
-  std::size_t bias_ = 0;
-  std::size_t row_factors_ = 0;
   std::size_t offsets_ = 0;
 };
 

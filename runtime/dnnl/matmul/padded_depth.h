@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime/dnnl/scratch_plan.h"
 #include "runtime/step/matmul_problem.h"
+#include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {
 

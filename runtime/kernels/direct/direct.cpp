@@ -275,7 +275,9 @@ Driver direct_driver(Arithmetic arithmetic) {
       return std::nullopt;
     const double without_outliers = direct_cycles(layer, arithmetic);
     if (arithmetic != Arithmetic::SplitPairs || without_outliers >= to_beat) return without_outliers;
-    return direct_cycles(layer, arithmetic, outlier_share(layer));
+    // An extra step has weights for half a panel, but takes a whole vector.
+    const double widening = static_cast<double>(layer.micro.lanes) / kHalfPanelColumns;
+    return direct_cycles(layer, arithmetic, widening * outlier_share(layer));
   };
   return {std::string(method_name(arithmetic)), cycles,
           [=](const Layer& layer) {

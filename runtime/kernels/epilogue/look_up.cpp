@@ -1,5 +1,8 @@
 #include "runtime/kernels/epilogue/look_up.h"
 
+// Only this file gains from Ice Lake's extensions, so only it is compiled for them.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/epilogue/look_up.cpp"
 #include <hwy/foreach_target.h>
@@ -51,6 +54,8 @@ class Table {
     constexpr std::int64_t kBytes = hn::MaxLanes(kU8);
     std::int64_t i = 0;
     for (; i + kBytes <= count; i += kBytes) hn::StoreU(entries(hn::LoadU(kU8, input + i)), kU8, output + i);
+    if (HWY_TARGET <= HWY_AVX3 && i < count)
+      return hn::StoreN(entries(hn::LoadN(kU8, input + i, count - i)), kU8, output + i, count - i);
     for (; i < count; ++i) output[i] = table_.bytes[input[i]];
   }
 

@@ -2,6 +2,8 @@
 #include "runtime/micro/x86/one_target.h"
 
 #include "runtime/micro/x86/avx2.h"
+#include "runtime/micro/x86/bounded_product-inl.h"
+#include "runtime/micro/x86/depthwise_3x3-inl.h"
 #include "runtime/micro/x86/describe-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -47,6 +49,8 @@ HWY_AFTER_NAMESPACE();
 
 namespace blocq::own {
 
+constinit const Depthwise3x3 avx2::kDepthwise3x3 = N_AVX2::depthwise_3x3::kOnPairs;
+
 extern constinit const Microkernel kAvx2Kernel = [] {
   // Bounded sums take from 1.3 to 2.9 cycles, as the data goes from near its centre to all over its range. A
   // plan cannot know which.
@@ -58,7 +62,7 @@ extern constinit const Microkernel kAvx2Kernel = [] {
        .cut_tile = avx2::cut_tile,
        .depthwise_3x3 = &avx2::kDepthwise3x3});
   kernel.multiply = [](Arithmetic arithmetic, const GemmBlock& block) {
-    if (arithmetic == Arithmetic::BoundedPairs) return avx2::multiply_bounded(block);
+    if (arithmetic == Arithmetic::BoundedPairs) return N_AVX2::bounded::multiply_block(block);
     N_AVX2::multiply_block<N_AVX2::Avx2>(arithmetic, block);
   };
   return kernel;

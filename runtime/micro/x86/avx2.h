@@ -2,11 +2,9 @@
 
 #include "runtime/micro/microkernel.h"
 
-// The parts of the AVX2 microkernel that have files of their own.
+// The parts of the AVX2 microkernel that others use too.
 namespace blocq::own::avx2 {
 
-/// Microkernel::multiply for Arithmetic::BoundedPairs.
-void multiply_bounded(const GemmBlock& block);
 Stretch* cut_tile(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
                   std::byte* high_digits, Stretch* next);
 extern const Depthwise3x3 kDepthwise3x3;

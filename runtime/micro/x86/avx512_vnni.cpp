@@ -30,13 +30,13 @@ HWY_AFTER_NAMESPACE();
 
 namespace blocq::own {
 
-extern const Depthwise3x3 kAvx512Depthwise3x3;
+extern const Depthwise3x3 kAvx512VnniDepthwise3x3;
 
 extern constinit const Microkernel kAvx512VnniKernel =
     N_AVX3::with_loops<N_AVX3::Avx512Vnni>({.name = "avx512_vnni",
                                             .needs = kAvx512 | kAvx512Vnni,
                                             .step_cycles = {.quads = 1, .widened = 1},
                                             .finish_cycles = 6,
-                                            .depthwise_3x3 = &kAvx512Depthwise3x3});
+                                            .depthwise_3x3 = &kAvx512VnniDepthwise3x3});
 
 }  // namespace blocq::own

@@ -12,8 +12,6 @@ namespace blocq::HWY_NAMESPACE {
 using own::Arithmetic;
 using own::GemmBlock;
 
-inline constexpr int kPanelVectors = own::kPanelColumns / kLanes;
-
 /// One step of a tile's row.
 template <class Instructions, Arithmetic kArithmetic, int kVectors>
 HWY_INLINE void accumulate_row(I32s (&sums)[kVectors], I32s data, const I32s (&weights)[kVectors]) {
@@ -38,6 +36,19 @@ HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&row
   for (int r = 0; r < kRows; ++r) {
     const I32s data = broadcast_step(rows[r] + offset);
     accumulate_row<Instructions, kArithmetic>(sums[r], data, columns);
+  }
+}
+
+/// Where a vector spans a whole panel, its other half is zero.
+template <class D = decltype(kI16)>
+HWY_INLINE I32s load_outliers(const own::ExtraStep& extra, [[maybe_unused]] int half) {
+  if constexpr (kLanes == own::kHalfPanelColumns) {
+    return hn::BitCast(kI32, hn::LoadU(D(), extra.weights.data()));
+  } else {
+    const hn::Half<D> tag;
+    const auto weights = hn::LoadU(tag, extra.weights.data());
+    return hn::BitCast(
+        kI32, half == 0 ? hn::ZeroExtendVector(D(), weights) : hn::Combine(D(), weights, hn::Zero(tag)));
   }
 }
 
@@ -71,17 +82,18 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
     }
   } while (++run != block.run_offsets.data() + block.run_offsets.size());
   if constexpr (kArithmetic == Arithmetic::SplitPairs) {
-    HWY_UNROLL(2)
-    for (int half = 0; half < kVectors; ++half) {
+    constexpr int kVectorHalves = kLanes / own::kHalfPanelColumns;
+    HWY_UNROLL(8)
+    for (int half = 0; half < kVectors * kVectorHalves; ++half) {
       for (const own::ExtraStep& extra : block.extra_steps[2 * panel + half]) {
         const std::int64_t offset = block.run_offsets[extra.run] + extra.step * own::kStepBytes;
-        const I32s outliers = hn::BitCast(kI32, hn::LoadU(kI16, extra.weights.data()));
+        const I32s outliers = load_outliers(extra, half % 2);
         HWY_UNROLL(6)
         for (int r = 0; r < kRows; ++r) {
           const auto second_of_each_pair = hn::ShiftRight<8>(
               hn::BitCast(hn::ScalableTag<std::uint16_t>(), broadcast_step(rows[r] + offset)));
           Instructions::template accumulate<Arithmetic::Widened>(
-              sums[r][half], hn::BitCast(kI32, second_of_each_pair), outliers);
+              sums[r][half / kVectorHalves], hn::BitCast(kI32, second_of_each_pair), outliers);
         }
       }
     }
@@ -127,7 +139,7 @@ void multiply_panels(const GemmBlock& block) {
     if constexpr (kArithmetic == Arithmetic::SplitPairs) {
       // They are needed once the first tile's ordinary steps are done.
       for (const std::span<const own::ExtraStep> list :
-           {block.extra_steps[2 * panel], block.extra_steps[2 * panel + 1]}) {
+           std::span(block.extra_steps + 2 * panel, 2 * panels)) {
         for (const own::ExtraStep& extra : list) __builtin_prefetch(&extra);
       }
     }

@@ -11,6 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {
 
+inline constexpr int kPanelVectors = own::kPanelColumns / kLanes;
 inline constexpr std::int64_t kPrefetchesPerTurn = 2;
 /// Only with these does a tile store panels that are not full.
 inline constexpr bool kHasByteMasks = HWY_TARGET <= HWY_AVX3;

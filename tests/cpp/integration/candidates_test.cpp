@@ -104,6 +104,7 @@ TEST(Candidates, EachCpuGetsItsOwnMicrokernel) {
   }
   const auto own = testing::MatchesRegex(isa >= Isa::Avx512CoreVnni ? "blocq:.*:avx512_vnni"
                                          : isa == Isa::Avx2Vnni     ? "blocq:.*:avx_vnni"
+                                         : isa == Isa::Avx512Core   ? "blocq:.*:avx512"
                                                                     : "blocq:.*:avx2");
   EXPECT_THAT(small, own);
   EXPECT_THAT(depthwise, own);

@@ -45,7 +45,7 @@ class Simd : public testing::TestWithParam<std::int64_t> {
   std::mt19937 random_{1};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Simd, testing::Values(HWY_AVX3_DL, HWY_AVX2, HWY_STATIC_TARGET),
+INSTANTIATE_TEST_SUITE_P(, Simd, testing::Values(HWY_AVX3, HWY_AVX2, HWY_STATIC_TARGET),
                          [](const auto& info) { return hwy::TargetName(info.param); });
 
 /// Every magnitude, a fine grid where the functions bend, and the values that are not numbers.
@@ -346,8 +346,7 @@ std::vector<std::uint32_t> bits_of_results(const Values& values, std::int64_t co
 }
 
 TEST(SimdWidths, GiveTheSameBits) {
-  if ((hwy::SupportedTargets() & HWY_AVX3_DL) == 0)
-    GTEST_SKIP() << "This CPU has one width of vector with FMA.";
+  if ((hwy::SupportedTargets() & HWY_AVX3) == 0) GTEST_SKIP() << "This CPU has one width of vector with FMA.";
   std::mt19937 random(1);
   std::normal_distribution<float> normal(0, 3);
   for (const std::int64_t count : {3, 8, 17, 31, 40, 77, 197, 384, 1500, 5000}) {

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "runtime/step/step.h"
 
-namespace blocq::onednn {
+namespace blocq {
 
 /// Hands out the parts of a step's scratch, each aligned to a cache line.
 class ScratchPlan {
@@ -29,4 +29,4 @@ T* scratch_at(const StepArguments& arguments, std::size_t offset) {
   return reinterpret_cast<T*>(arguments.scratch + offset);
 }
 
-}  // namespace blocq::onednn
+}  // namespace blocq

@@ -1,4 +1,4 @@
-#include "runtime/kernels/float_product.h"
+#include "runtime/kernels/product/float_product.h"
 
 #include <algorithm>
 

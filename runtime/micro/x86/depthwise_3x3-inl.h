@@ -1,16 +1,15 @@
-#define BLOCQ_VECTOR_TARGET HWY_AVX2
+#pragma once
+
 #include "runtime/micro/x86/one_target.h"
 
-#include "runtime/micro/x86/avx2.h"
-
+// The loop of depthwise_3x3_lines.h without VNNI, where a lane holds two taps as int16.
 HWY_BEFORE_NAMESPACE();
-namespace blocq::HWY_NAMESPACE {
-namespace {
+namespace blocq::HWY_NAMESPACE::depthwise_3x3 {
 
-constexpr std::int64_t kChannels = 2 * kLanes;
-constexpr hn::Half<decltype(kU8)> kHalfU8;
+inline constexpr std::int64_t kChannels = 2 * kLanes;
+inline constexpr hn::Half<decltype(kU8)> kHalfU8;
 
-// Two taps of 16 channels.
+// Two taps of kChannels channels.
 struct Pairs {
   HWY_INLINE Pairs(I16s first, I16s second)
       : low(hn::InterleaveLower(kI16, first, second)), high(hn::InterleaveUpper(kI16, first, second)) {}
@@ -29,8 +28,8 @@ struct Sums {
   I32s high;
 };
 
-// Slides along a line, over 16 channels, or fewer if not `kWhole`. Each column is read once and added to the
-// sums of all the windows that it lies in, which takes fewer registers than keeping the columns.
+// Slides along a line, over kChannels channels, or fewer if not `kWhole`. Each column is read once and added
+// to the sums of all the windows that it lies in, which takes fewer registers than keeping the columns.
 template <int kStride, bool kWhole>
 class Slider {
  public:
@@ -73,9 +72,7 @@ class Slider {
   HWY_INLINE void store(const Sums& sums, std::uint8_t* output) const {
     const I16s words = hn::SaturatedAdd(
         hn::ReorderDemote2To(kI16, scaled(sums.low, 0), scaled(sums.high, kLanes)), zero_point_);
-    const hn::Half<decltype(kI16)> half;
-    const auto packed =
-        hn::OrderedDemote2To(kHalfU8, hn::LowerHalf(half, words), hn::UpperHalf(half, words)) ^ flip_;
+    const auto packed = hn::DemoteTo(kHalfU8, words) ^ flip_;
     kWhole ? hn::StoreU(packed, kHalfU8, output) : hn::StoreN(packed, kHalfU8, output, channels_);
   }
 
@@ -155,19 +152,14 @@ void convolve_channels(const own::DepthwiseLines& lines, const own::ColumnWeight
   if (channel < bytes.columns) convolve<kStride, false>(lines, weights, bytes, channel);
 }
 
-}  // namespace
-}  // namespace blocq::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-namespace blocq::own {
-
-constinit const Depthwise3x3 avx2::kDepthwise3x3 = {
-    Arithmetic::Widened, table_of_places([](std::size_t channel) {
-      return channel / 16 * 16 + channel % 8 / 4 * 8 + channel % 16 / 8 * 4 + channel % 4;
+inline constexpr own::Depthwise3x3 kOnPairs = {
+    own::Arithmetic::Widened, own::table_of_places([](std::size_t channel) -> std::size_t {
+      return channel / kChannels * kChannels + channel % 8 / 4 * kLanes + channel % kChannels / 8 * 4 +
+             channel % 4;
     }),
-    [](const DepthwiseLines& lines, const ColumnWeights& weights, const ByteOutput& bytes) {
-      (lines.width.stride == 2 ? N_AVX2::convolve_channels<2> : N_AVX2::convolve_channels<1>)(lines, weights,
-                                                                                              bytes);
+    [](const own::DepthwiseLines& lines, const own::ColumnWeights& weights, const own::ByteOutput& bytes) {
+      (lines.width.stride == 2 ? convolve_channels<2> : convolve_channels<1>)(lines, weights, bytes);
     }};
 
-}  // namespace blocq::own
+}  // namespace blocq::HWY_NAMESPACE::depthwise_3x3
+HWY_AFTER_NAMESPACE();

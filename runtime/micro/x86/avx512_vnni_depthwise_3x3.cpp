@@ -93,7 +93,7 @@ HWY_AFTER_NAMESPACE();
 
 namespace blocq::own {
 
-extern constinit const Depthwise3x3 kAvx512Depthwise3x3 = {
+extern constinit const Depthwise3x3 kAvx512VnniDepthwise3x3 = {
     Arithmetic::Quads, table_of_places([](std::size_t channel) {
       return channel % 16 / 4 * 16 + channel / 16 * 4 + channel % 4;
     }),
