@@ -12,7 +12,7 @@ std::size_t index_bytes(std::int64_t tiles) { return round_up(tiles * sizeof(Bou
 
 }  // namespace
 
-// The 2 makes up for the data's halved energy. The result is at most 512, so a burst of digits always fits.
+// The 2 makes up for the data's halved energy.
 std::int32_t burst_bound(std::int32_t energy) {
   return static_cast<std::int32_t>(std::ceil(std::sqrt(2.0 * energy)));
 }
@@ -29,17 +29,19 @@ std::uint8_t centre_of(std::span<const std::uint8_t> data) {
 
 std::size_t BoundedRows::scratch_bytes(std::int64_t rows, std::int64_t bursts) {
   const std::int64_t tiles = divide_up(rows, kBoundedTileRows);
-  return index_bytes(tiles) + 2 * tiles * bursts * (kTileBurstBytes + sizeof(Stretch));
+  return index_bytes(tiles) +
+         tiles * bursts * (kTileBurstBytes + kBurstSteps * sizeof(HighStep) + 2 * sizeof(Stretch));
 }
 
 BoundedRows::BoundedRows(const BoundedForm& form, CutTile cut_tile, std::int64_t rows, std::byte* scratch)
     : form_(form),
       cut_tile_(cut_tile),
       tile_bytes_(std::ssize(form.weight_bounds) * kTileBurstBytes),
+      tile_steps_(std::ssize(form.weight_bounds) * kBurstSteps),
       tiles_(reinterpret_cast<BoundedTile*>(scratch), divide_up(rows, kBoundedTileRows)),
       data_(scratch + index_bytes(std::ssize(tiles_))),
-      high_digits_(data_ + tiles_.size() * tile_bytes_),
-      stretches_(reinterpret_cast<Stretch*>(high_digits_ + tiles_.size() * tile_bytes_)) {
+      high_steps_(reinterpret_cast<HighStep*>(data_ + tiles_.size() * tile_bytes_)),
+      stretches_(reinterpret_cast<Stretch*>(high_steps_ + tiles_.size() * tile_steps_)) {
   clear();
 }
 
@@ -54,7 +56,7 @@ const BoundedTile* BoundedRows::tiles_of(std::span<const std::byte* const> rows,
     if (!tiles_[tile].empty()) continue;
     Stretch* first = next_stretch_;
     next_stretch_ = cut_tile_(form_, rows.subspan(row, std::min(kBoundedTileRows, std::ssize(rows) - row)),
-                              data_ + tile * tile_bytes_, high_digits_ + tile * tile_bytes_, first);
+                              data_ + tile * tile_bytes_, high_steps_ + tile * tile_steps_, first);
     tiles_[tile] = {first, next_stretch_};
   }
   return &tiles_[first_row / kBoundedTileRows];

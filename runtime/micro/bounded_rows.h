@@ -32,17 +32,28 @@ enum class Summing : std::uint8_t {
   Whole,
   /// Only a pair of products is known to fit, so each step is widened.
   Pairs,
-  /// Not even that fits, so the data is cut into two digits of base 16. The low ones are summed as Whole.
+  /// Where not even that fits, a step's data is cut into two digits of base 16. The low ones stay in their
+  /// burst, and the high ones are gathered as HighSteps.
   HighDigits,
 };
 
-/// Adjacent bursts of one tile.
+/// One step's four bytes for each row, at start_index(). A place that no row has holds the step's number.
+struct alignas(32) HighStep {
+  static constexpr std::size_t kNumberIndex = 3;
+  /// So many fit 16 bits, whatever the weights.
+  static constexpr std::int32_t kMostInStretch = INT16_MAX / (2 * 15 * 128);
+
+  std::array<std::int32_t, 8> words;
+};
+
+/// Adjacent bursts of one tile, or some of its HighSteps.
 struct Stretch {
   /// For centred data, what each row's lanes start from. It cancels the 128 that is added to the weights.
   std::array<std::int32_t, 8> starts;
   const std::byte* data;
   std::int64_t first_burst;
-  std::int32_t bursts;
+  /// Of bursts, or of HighSteps.
+  std::int32_t count;
   Summing summing;
 };
 
@@ -69,7 +80,7 @@ std::uint8_t centre_of(std::span<const std::uint8_t> data);
 
 /// Copies one tile's rows to `data`, and writes its stretches from `next` on. Returns their end.
 using CutTile = Stretch* (*)(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
-                             std::byte* high_digits, Stretch* next);
+                             HighStep* high_steps, Stretch* next);
 
 /// Copies tiles of rows into scratch memory, and cuts them into stretches.
 class BoundedRows {
@@ -88,9 +99,10 @@ class BoundedRows {
   BoundedForm form_;
   CutTile cut_tile_;
   std::int64_t tile_bytes_;
+  std::int64_t tile_steps_;
   std::span<BoundedTile> tiles_;
   std::byte* data_;
-  std::byte* high_digits_;
+  HighStep* high_steps_;
   Stretch* stretches_;
   Stretch* next_stretch_ = nullptr;
 };

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/dtype.h"
+#include "ops/window.h"
 #include "simplify/constants.h"
 #include "simplify/permutation.h"
 #include "simplify/quantized.h"
@@ -15,6 +16,20 @@ Movement movement_of(const Node& node) { return node.op->traits().movement; }
 
 /// pad_stored() rewrites the node, and so must know which operator it is.
 bool pads_with_value(const Node& node) { return node.op->is("Pad") && movement_of(node) == Movement::Fills; }
+
+/// Dequantizing keeps the order of values, so it may follow a maximum. NNCF counts on that, and does not
+/// quantize again after a max pool.
+bool picks_largest(const Node& node) {
+  if (!node.op->is("MaxPool") || node.outputs.size() != 1) return false;
+  OpReader reader(node.op->spec());
+  const Window window = Window::read(reader);
+  // A window of nothing but padding has no byte to give.
+  for (std::size_t i = 0; i < window.pads.size(); ++i) {
+    if (window.kernel_shape.empty() || window.pads[i] >= window.kernel_shape[i % window.kernel_shape.size()])
+      return false;
+  }
+  return std::ranges::all_of(window.dilations, [](std::int64_t dilation) { return dilation == 1; });
+}
 
 std::vector<ValueId> with_data(const Node& node, ValueId data) {
   std::vector<ValueId> inputs = node.inputs;
@@ -107,6 +122,8 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node) {
   ValueId moved = kNoValue;
   if (movement_of(node) == Movement::Rearranges || movement_of(node) == Movement::Selects) {
     moved = rearrange_stored(patch, node, stored);
+  } else if (picks_largest(node) && quantization_of(graph, *dequantize)) {
+    moved = apply_to(patch, node, stored);
   } else if (pads_with_value(node) && padding_value(graph, node) == 0.0F) {
     if (const auto quantization = quantization_of(graph, *dequantize))
       moved = pad_stored(patch, node, stored, stored_zero(*quantization));

@@ -55,7 +55,10 @@ class Widener {
         has_body(node))
       return false;
     try {
-      return node.op->result_types(widened(graph_.types_of(node.inputs))) == widened(results);
+      // An operator also gives the types of optional outputs that the node leaves out.
+      std::vector<DType> types = node.op->result_types(widened(graph_.types_of(node.inputs)));
+      types.resize(results.size());
+      return types == widened(results);
     } catch (const Error&) {
       // An attribute ties the operator to the narrow type.
       return false;

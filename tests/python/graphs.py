@@ -1,5 +1,7 @@
 """Runs a small graph against ONNX Runtime, and tells what it was rewritten to."""
 
+import re
+
 import numpy as np
 from helpers import assert_matches, parse_model
 from peer import run_peer
@@ -37,7 +39,8 @@ def type_name(array):
 
 def build(body, feeds, outputs="float y", opset=21, **constants):
     """Inputs declare their rank alone. In the body, Q and DQ stand for the quantization operators."""
-    body = body.replace("= DQ", "= DequantizeLinear").replace("= Q(", "= QuantizeLinear(")
+    body = body.replace("= DQ", "= DequantizeLinear")
+    body = re.sub(r"= Q\b", "= QuantizeLinear", body)
     inputs = [
         f"{type_name(x)}[{','.join('?' * x.ndim)}] {name}" if x.ndim else f"{type_name(x)} {name}"
         for name, x in feeds.items()

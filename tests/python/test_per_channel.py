@@ -43,6 +43,16 @@ def test_a_conv_that_sums_across_such_channels_runs_in_float():
     assert checked.report["regions"] == 1
 
 
+@pytest.mark.parametrize("zero_point", ["u7", "i5"])
+def test_a_max_pool_with_no_quantization_after_it_keeps_the_next_conv_in_8_bits(zero_point):
+    body = f"""{CONV} q = Q(c, s4, {zero_point}) r = DQ(q, s4, {zero_point})
+               p = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(r) j = Concat<axis=1>(r, p)
+               l = DQ(v, s64) y = Conv(j, l)"""
+    checked = Checked(body, IMAGE, v=integers(np.int8, 3, 2 * CHANNELS, 1, 1), **CONSTANTS)
+    assert checked.ops == ["Conv", "Pool", "Concat", "Conv"]
+    assert checked.report["quantized_mac_share"] == 1
+
+
 @pytest.mark.parametrize(("axis", "shape"), [(0, (CHANNELS, 3)), (-1, (5, CHANNELS)), (1, (2, CHANNELS, 3))])
 def test_any_axis_may_be_quantized_by_itself(axis, shape):
     body = f"q = Q<axis={axis}>(x, by_channel, signed) y = DQ<axis={axis}>(q, by_channel, signed)"

@@ -109,7 +109,7 @@ class Session(_core.Session):
         result = {"within_contract": all(layer["within_contract"] for layer in layers), "layers": layers}
         if float_model is not None:
             if not isinstance(float_model, Session):
-                threads, isa, *_, memory_limit, _ = self._options
+                threads, isa, _, _, _, _, memory_limit, *_ = self._options
                 float_model = Session(float_model, threads, isa, memory_limit=memory_limit)
             result["quantization_errors"] = self._rank_errors(float_model, input_feed)
         return result

@@ -6,7 +6,7 @@
 namespace blocq::own::avx2 {
 
 Stretch* cut_tile(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
-                  std::byte* high_digits, Stretch* next);
+                  HighStep* high_steps, Stretch* next);
 extern const Depthwise3x3 kDepthwise3x3;
 
 }  // namespace blocq::own::avx2

@@ -2,6 +2,7 @@
 #include "runtime/micro/x86/one_target.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "runtime/micro/x86/avx2.h"
 
@@ -44,9 +45,6 @@ HWY_INLINE I16s pair_products(U8s a, U8s b) {
 // Energies are halved, so that they fit 16 bits. From this one on they may have been understated, by the cap
 // on a factor or by saturation.
 constexpr int kUnknownEnergy = UINT8_MAX * INT8_MAX;
-// Of eight digits, each within 15 of zero.
-constexpr int kDigitsNorm = 30;
-static_assert(2 * kDigitsNorm * kDigitsNorm >= 8 * 15 * 15);
 
 // At least half the largest sum of squares in any lane.
 HWY_INLINE int energy_of(const Burst& magnitudes) {
@@ -61,13 +59,21 @@ HWY_INLINE int energy_of(const Burst& magnitudes) {
   return hn::ReduceMax(half, hn::Max(hn::LowerHalf(half, totals), hn::UpperHalf(half, totals)));
 }
 
-// Whether no pair of products can saturate, whatever the weights: those are within 128, or 255 if the data is
-// centred.
+// For each step, in both halves of the vector: whether some row's pair of products could saturate, whatever
+// the weights. Those are within 128, or from 0 to 255 if the data is centred. In that case, values on
+// opposite sides of the centre never add up.
 template <bool kCentred>
-HWY_INLINE bool pairs_fit(const Burst& magnitudes) {
-  const auto sums = [&](int i) HWY_ATTR { return pair_products(magnitudes.pairs[i], hn::Set(kU8, 1)); };
-  return hn::AllFalse(
-      kI16, hn::Max(hn::Max(sums(0), sums(1)), sums(2)) > hn::Set(kI16, kCentred ? INT8_MAX : UINT8_MAX));
+HWY_INLINE auto steps_at_risk(const Burst& burst, U8s centre) {
+  const auto largest_pair = [](const Burst& values) HWY_ATTR {
+    const auto sums = [&](int i) HWY_ATTR { return pair_products(values.pairs[i], hn::Set(kU8, 1)); };
+    return hn::Max(hn::Max(sums(0), sums(1)), sums(2));
+  };
+  const I16s largest =
+      kCentred ? hn::Max(largest_pair(burst.map([&](U8s x) HWY_ATTR { return hn::SaturatedSub(x, centre); })),
+                         largest_pair(burst.map([&](U8s x) HWY_ATTR { return hn::SaturatedSub(centre, x); })))
+               : largest_pair(burst);
+  const I32s excess = hn::BitCast(kI32, hn::ShiftRight<kCentred ? 7 : 8>(largest));
+  return (excess | hn::SwapAdjacentBlocks(excess)) > hn::Zero(kI32);
 }
 
 HWY_INLINE Burst load_burst(const std::byte* from) {
@@ -91,12 +97,12 @@ class StretchWriter {
       open_ = next++;
       open_->data = burst;
       open_->first_burst = index;
-      open_->bursts = 0;
+      open_->count = 0;
       open_->summing = kSumming;
       bound_ = bound;
       starts_ = hn::Zero(kI32);
     }
-    ++open_->bursts;
+    ++open_->count;
     end_ = index + 1;
     if constexpr (kCentred) cancel_weight_shift(load_burst(burst));
   }
@@ -119,52 +125,81 @@ class StretchWriter {
   Stretch* open_ = nullptr;
 };
 
-// Bursts are measured some at a time before any is judged, so that no branch waits for a square root.
-struct Measures {
-  static constexpr std::int64_t kMostBursts = 32;
+// Gathers the high digits of a tile's steps.
+template <bool kCentred>
+class HighStepWriter {
+ public:
+  explicit HighStepWriter(own::HighStep* steps) : next_step_(steps) {}
 
-  /// Above the root of each burst's energy, or large enough to fail any bound.
-  std::array<std::int32_t, kMostBursts> norms{};
-  std::array<bool, kMostBursts> pairs_fit;
+  /// Takes the high digits of the steps that are at risk, and returns what is left of the burst less the
+  /// centre.
+  HWY_INLINE Burst split(const Burst& burst, hn::Mask<decltype(kI32)> at_risk, U8s centre,
+                         std::int64_t first_step, Stretch*& next) {
+    const Burst high =
+        burst.map([&](U8s x) HWY_ATTR { return hn::ShiftRight<4>(x) - hn::ShiftRight<4>(centre); });
+    const auto words = [&](int pair) HWY_ATTR { return hn::BitCast(kI32, high.pairs[pair]); };
+    const hn::ScalableTag<std::int64_t> i64;
+    const auto early = hn::BitCast(i64, hn::InterleaveLower(kI32, words(0), words(1)));
+    const auto late = hn::BitCast(i64, hn::InterleaveUpper(kI32, words(0), words(1)));
+    const auto early_third = hn::BitCast(i64, hn::InterleaveLower(kI32, words(2), hn::Zero(kI32)));
+    const auto late_third = hn::BitCast(i64, hn::InterleaveUpper(kI32, words(2), hn::Zero(kI32)));
+    const std::array steps = {
+        hn::InterleaveLower(i64, early, early_third), hn::InterleaveUpper(i64, early, early_third),
+        hn::InterleaveLower(i64, late, late_third), hn::InterleaveUpper(i64, late, late_third)};
+    for (std::uint64_t left = hn::BitsFromMask(kI32, at_risk) & 15; left != 0; left &= left - 1) {
+      const int step = std::countr_zero(left);
+      add(hn::BitCast(kU8, steps[step]), first_step + step, next);
+    }
+    const U8s kept = hn::Not(hn::BitCast(kU8, hn::VecFromMask(kI32, at_risk))) | hn::Set(kU8, 15);
+    return burst.map([&](U8s x) HWY_ATTR { return (x & kept) - (centre & kept); });
+  }
+
+ private:
+  HWY_INLINE void add(U8s digits, std::int64_t step, Stretch*& next) {
+    if (!open_ || open_->count == own::HighStep::kMostInStretch) {
+      open_ = next++;
+      *open_ = {.data = reinterpret_cast<const std::byte*>(next_step_), .summing = Summing::HighDigits};
+    }
+    ++open_->count;
+    hn::Store(hn::BitCast(kI32, digits), kI32, next_step_->words.data());
+    next_step_++->words[own::HighStep::kNumberIndex] = static_cast<std::int32_t>(step);
+    if constexpr (kCentred) {
+      const I16s starts = hn::BitCast(kI16, hn::LoadU(kI32, open_->starts.data()));
+      hn::StoreU(hn::BitCast(kI32, starts - hn::ShiftLeft<7>(pair_products(hn::Set(kU8, 1), digits))), kI32,
+                 open_->starts.data());
+    }
+  }
+
+  own::HighStep* next_step_;
+  Stretch* open_ = nullptr;
 };
 
-// Also copies the bursts, less the centre, to `output`.
-template <bool kCentred>
-HWY_INLINE void measure(const std::uint8_t* const* rows, std::int64_t offset, std::int64_t bursts, U8s centre,
-                        std::byte* output, Measures& measures) {
-  for (std::int64_t i = 0; i < bursts; ++i, offset += own::kBurstBytes) {
-    const auto pair = [&](int row) HWY_ATTR {
-      const hn::Half<decltype(kU8)> half;
-      return hn::Combine(kU8, hn::LoadU(half, rows[row + 3] + offset), hn::LoadU(half, rows[row] + offset));
-    };
-    const Burst burst = {{pair(0), pair(1), pair(2)}};
-    store_burst(burst.map([&](U8s x) HWY_ATTR { return x - centre; }), output + i * own::kTileBurstBytes);
-    const Burst magnitudes = burst.map([&](U8s x) HWY_ATTR { return kCentred ? hn::AbsDiff(x, centre) : x; });
-    measures.norms[i] = energy_of(magnitudes);
-    measures.pairs_fit[i] = pairs_fit<kCentred>(magnitudes);
-  }
-  for (std::int64_t i = 0; i < bursts; i += kLanes) {
-    const I32s energies = hn::LoadU(kI32, &measures.norms[i]);
-    const I32s norms = hn::ConvertInRangeTo(kI32, hn::Sqrt(hn::ConvertTo(kF32, energies))) + hn::Set(kI32, 1);
-    hn::StoreU(hn::IfThenElse(energies < hn::Set(kI32, kUnknownEnergy), norms, hn::Set(kI32, INT16_MAX + 1)),
-               kI32, &measures.norms[i]);
-  }
+HWY_INLINE Burst gather_burst(const std::uint8_t* const* rows, std::int64_t offset) {
+  const auto pair = [&](int row) HWY_ATTR {
+    const hn::Half<decltype(kU8)> half;
+    return hn::Combine(kU8, hn::LoadU(half, rows[row + 3] + offset), hn::LoadU(half, rows[row] + offset));
+  };
+  return {{pair(0), pair(1), pair(2)}};
 }
 
-// Leaves the low digits of a burst, which is less the centre, in its place.
-HWY_INLINE void split_digits(std::byte* burst, U8s centre, std::byte* high_digits) {
-  const Burst data = load_burst(burst).map([&](U8s x) HWY_ATTR { return x + centre; });
-  const U8s mask = hn::Set(kU8, 15);
-  store_burst(data.map([&](U8s x) HWY_ATTR { return (x & mask) - (centre & mask); }), burst);
-  store_burst(data.map([&](U8s x) HWY_ATTR { return hn::ShiftRight<4>(x) - hn::ShiftRight<4>(centre); }),
-              high_digits);
+// Bursts are measured some at a time before any is judged, so that no branch waits for a square root.
+constexpr std::int64_t kMostMeasured = 32;
+
+// Each becomes a number above its root, or one large enough to fail any bound.
+HWY_INLINE void energies_to_norms(std::int32_t* values, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; i += kLanes) {
+    const I32s energies = hn::LoadU(kI32, values + i);
+    const I32s norms = hn::ConvertInRangeTo(kI32, hn::Sqrt(hn::ConvertTo(kF32, energies))) + hn::Set(kI32, 1);
+    hn::StoreU(hn::IfThenElse(energies < hn::Set(kI32, kUnknownEnergy), norms, hn::Set(kI32, INT16_MAX + 1)),
+               kI32, values + i);
+  }
 }
 
 }  // namespace
 
 template <bool kCentred>
 Stretch* cut_tile(const own::BoundedForm& form, std::span<const std::byte* const> tile_rows, std::byte* data,
-                  std::byte* high_digits, Stretch* next) {
+                  own::HighStep* high_steps, Stretch* next) {
   // A low tile repeats its last row.
   const std::uint8_t* rows[own::kBoundedTileRows];
   HWY_UNROLL(6)
@@ -173,27 +208,26 @@ Stretch* cut_tile(const own::BoundedForm& form, std::span<const std::byte* const
   const U8s centre = kCentred ? hn::Set(kU8, form.centre) : hn::Zero(kU8);
   StretchWriter<kCentred, Summing::Whole> whole;
   StretchWriter<kCentred, Summing::Pairs> pairs;
-  StretchWriter<kCentred, Summing::HighDigits> high;
-  Measures measures;
+  HighStepWriter<kCentred> high(high_steps);
+  std::array<std::int32_t, kMostMeasured> norms{};
   std::int64_t index = 0;
   for (const std::int64_t run : form.run_offsets) {
-    for (std::int64_t first = 0; first < form.bursts_per_run; first += Measures::kMostBursts) {
-      const std::int64_t bursts = std::min(Measures::kMostBursts, form.bursts_per_run - first);
-      measure<kCentred>(rows, run + first * own::kBurstBytes, bursts, centre, data, measures);
+    for (std::int64_t first = 0; first < form.bursts_per_run; first += kMostMeasured) {
+      const std::int64_t bursts = std::min(kMostMeasured, form.bursts_per_run - first);
+      for (std::int64_t i = 0; i < bursts; ++i) {
+        Burst burst = gather_burst(rows, run + (first + i) * own::kBurstBytes);
+        const auto at_risk = steps_at_risk<kCentred>(burst, centre);
+        burst = hn::AllFalse(kI32, at_risk)
+                    ? burst.map([&](U8s x) HWY_ATTR { return x - centre; })
+                    : high.split(burst, at_risk, centre, (index + i) * own::kBurstSteps, next);
+        store_burst(burst, data + i * own::kTileBurstBytes);
+        norms[i] = energy_of(kCentred ? burst.map([](U8s x) HWY_ATTR { return hn::Abs(hn::BitCast(kI8, x)); })
+                                      : burst);
+      }
+      energies_to_norms(norms.data(), bursts);
       for (std::int64_t i = 0; i < bursts; ++i, ++index, data += own::kTileBurstBytes) {
-        const std::int32_t weight_bound = form.weight_bounds[index];
-        const std::int32_t bound = measures.norms[i] * weight_bound;
-        // The bound covers each pair too, unless the weights are shifted.
-        if (bound <= INT16_MAX && (!kCentred || measures.pairs_fit[i])) {
-          whole.add(data, index, bound, next);
-        } else if (measures.pairs_fit[i]) {
-          pairs.add(data, index, 0, next);
-        } else {
-          split_digits(data, centre, high_digits);
-          whole.add(data, index, kDigitsNorm * weight_bound, next);
-          high.add(high_digits, index, kDigitsNorm * weight_bound, next);
-          high_digits += own::kTileBurstBytes;
-        }
+        const std::int32_t bound = norms[i] * form.weight_bounds[index];
+        bound <= INT16_MAX ? whole.add(data, index, bound, next) : pairs.add(data, index, 0, next);
       }
     }
   }
@@ -206,8 +240,8 @@ HWY_AFTER_NAMESPACE();
 namespace blocq::own {
 
 Stretch* avx2::cut_tile(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
-                        std::byte* high_digits, Stretch* next) {
-  return (form.centred ? N_AVX2::cut_tile<true> : N_AVX2::cut_tile<false>)(form, rows, data, high_digits,
+                        HighStep* high_steps, Stretch* next) {
+  return (form.centred ? N_AVX2::cut_tile<true> : N_AVX2::cut_tile<false>)(form, rows, data, high_steps,
                                                                            next);
 }
 

@@ -75,9 +75,10 @@ struct TileWeights {
   std::int64_t panel_stride;
 };
 
-template <bool kCentred, bool kWidens, int kRows, int kVectors>
+template <bool kCentred, Summing kSumming, int kRows, int kVectors>
 HWY_INLINE void add_stretch(std::int32_t* sums, const own::Stretch& stretch, TileWeights tile,
                             Prefetcher& prefetcher) {
+  constexpr bool kWidens = kSumming == Summing::Pairs;
   I32s lanes[kRows][kVectors];
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
@@ -87,27 +88,40 @@ HWY_INLINE void add_stretch(std::int32_t* sums, const own::Stretch& stretch, Til
       lanes[r][v] = kCentred ? hn::Set(kI32, hidden(&stretch)->starts[own::start_index(r)]) : hn::Zero(kI32);
   }
   const std::int64_t vector_stride = kPanelVectors == 1 ? tile.panel_stride : std::int64_t{sizeof(I32s)};
-  const std::byte* weights = tile.first + stretch.first_burst * own::kBurstSteps * tile.step_stride;
-  const std::byte* data = stretch.data;
-  const std::byte* end = data + stretch.bursts * own::kTileBurstBytes;
-  do {
+  const auto add_step = [&](const std::byte* weights, const std::byte* data) HWY_ATTR {
+    I32s columns[kVectors];
     HWY_UNROLL(4)
-    for (int step = 0; step < own::kBurstSteps; ++step, weights += tile.step_stride) {
-      I32s columns[kVectors];
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v)
-        columns[v] = hn::LoadU(kI32, reinterpret_cast<const std::int32_t*>(weights + v * vector_stride));
-      HWY_UNROLL(6)
-      for (int r = 0; r < kRows; ++r) {
-        accumulate_row<kCentred, kWidens>(
-            lanes[r], broadcast_step(data + own::burst_offset(r) + step * own::kStepBytes), columns);
-      }
-      if (step < kTilePanels) prefetcher.fetch(kPrefetchesPerTurn);
+    for (int v = 0; v < kVectors; ++v)
+      columns[v] = hn::LoadU(kI32, reinterpret_cast<const std::int32_t*>(weights + v * vector_stride));
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) {
+      const std::int64_t offset =
+          kSumming == Summing::HighDigits ? own::start_index(r) * own::kStepBytes : own::burst_offset(r);
+      accumulate_row<kCentred, kWidens>(lanes[r], broadcast_step(data + offset), columns);
     }
-    data += own::kTileBurstBytes;
-  } while (data != end);
-  const I16s factors =
-      hn::BitCast(kI16, hn::Set(kI32, stretch.summing == Summing::HighDigits ? 16 << 16 | 16 : 1 << 16 | 1));
+  };
+  const std::byte* data = stretch.data;
+  if constexpr (kSumming == Summing::HighDigits) {
+    const std::byte* end = data + stretch.count * sizeof(own::HighStep);
+    do {
+      const std::int32_t step =
+          reinterpret_cast<const own::HighStep*>(data)->words[own::HighStep::kNumberIndex];
+      add_step(tile.first + step * tile.step_stride, data);
+      data += sizeof(own::HighStep);
+    } while (data != end);
+  } else {
+    const std::byte* weights = tile.first + stretch.first_burst * own::kBurstSteps * tile.step_stride;
+    const std::byte* end = data + stretch.count * own::kTileBurstBytes;
+    do {
+      HWY_UNROLL(4)
+      for (int step = 0; step < own::kBurstSteps; ++step, weights += tile.step_stride) {
+        add_step(weights, data + step * own::kStepBytes);
+        if (step < kTilePanels) prefetcher.fetch(kPrefetchesPerTurn);
+      }
+      data += own::kTileBurstBytes;
+    } while (data != end);
+  }
+  const I16s factors = hn::Set(kI16, kSumming == Summing::HighDigits ? 16 : 1);
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
     HWY_UNROLL(4)
@@ -122,13 +136,15 @@ HWY_INLINE void add_stretch(std::int32_t* sums, const own::Stretch& stretch, Til
 
 // The registers go to the 16-bit lanes, so the sums stay in memory.
 template <bool kCentred, int kRows, int kVectors>
-HWY_NOINLINE Prefetcher add_stretches(std::int32_t* sums, own::BoundedTile stretches,
-                                      const TileWeights& weights, Prefetcher prefetcher) {
+HWY_FLATTEN HWY_NOINLINE Prefetcher add_stretches(std::int32_t* sums, own::BoundedTile stretches,
+                                                  const TileWeights& weights, Prefetcher prefetcher) {
   for (const own::Stretch& stretch : stretches) {
-    if (stretch.summing == Summing::Pairs) {
-      add_stretch<kCentred, true, kRows, kVectors>(sums, stretch, weights, prefetcher);
+    if (HWY_LIKELY(stretch.summing == Summing::Whole)) {
+      add_stretch<kCentred, Summing::Whole, kRows, kVectors>(sums, stretch, weights, prefetcher);
+    } else if (stretch.summing == Summing::Pairs) {
+      add_stretch<kCentred, Summing::Pairs, kRows, kVectors>(sums, stretch, weights, prefetcher);
     } else {
-      add_stretch<kCentred, false, kRows, kVectors>(sums, stretch, weights, prefetcher);
+      add_stretch<kCentred, Summing::HighDigits, kRows, kVectors>(sums, stretch, weights, prefetcher);
     }
   }
   return prefetcher;
