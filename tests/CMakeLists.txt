@@ -4,9 +4,10 @@ find_package(GTest CONFIG REQUIRED)
 function(blocq_add_test_per_isa folder)
   foreach(isa IN ITEMS sse41 avx2 avx2_vnni avx512_core avx512_core_vnni avx512_core_amx)
     add_test(NAME ${folder}_${isa} COMMAND ${folder}_test WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
-    set_tests_properties(${folder}_${isa} PROPERTIES
-      ENVIRONMENT BLOCQ_TEST_ISA=${isa} SKIP_REGULAR_EXPRESSION "this CPU lacks")
+    set_tests_properties(${folder}_${isa} PROPERTIES ENVIRONMENT BLOCQ_TEST_ISA=${isa} SKIP_RETURN_CODE 77)
   endforeach()
+  # Every cap below AMX turns bfloat16 off.
+  add_test(NAME ${folder}_bfloat16 COMMAND ${folder}_test --gtest_filter=FastPrecision.*)
 endfunction()
 
 # One program per folder of cpp/, named <folder>_test. Tests compile unoptimized, for a quick build.

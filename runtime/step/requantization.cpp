@@ -5,6 +5,7 @@
 #include <limits>
 #include <span>
 
+#include "base/dtype.h"
 #include "runtime/step/layer_shape.h"
 
 namespace blocq {
@@ -108,6 +109,7 @@ std::optional<Requantization> form_with_divisors(const StepRequest& request, con
 }  // namespace
 
 std::optional<Requantization> Requantization::of(const StepRequest& request) {
+  if (!is_8bit(request.inputs[kData].type)) return std::nullopt;
   const Epilogue& epilogue = contraction_of(request).common().epilogue;
   const auto form = form_of(epilogue);
   if (!form) return form_with_divisors(request, epilogue);

@@ -34,6 +34,7 @@ void draw_floats(Problem& problem, Random& random, bool with_operands = true) {
   problem.common = {};
   problem.inputs = std::vector<Tensor>(kFirstEpilogueOperand);
   problem.run_time_inputs.clear();
+  problem.constant_operands.clear();
   problem.dyadic = false;
   problem.draw_operands(random, {DType::Float32, DType::Float32});
   problem.draw_epilogue(random, with_operands);

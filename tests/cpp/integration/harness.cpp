@@ -38,8 +38,13 @@ class InstructionSet final : public testing::Environment {
   void SetUp() override {
     const Isa isa = test_options().isa;
     fill_new_memory_with(kLargeGarbage);
-    if (isa != Isa::Native && foresee_target(isa).isa != isa)
-      GTEST_SKIP() << "this CPU lacks " << to_string(isa);
+    if (isa != Isa::Native && foresee_target(isa).isa != isa) {
+      // CTest goes by the status. Words that it looked for could come from one test, and hide another's
+      // failure.
+      constexpr int kSkipped = 77;
+      std::fputs(str("skipped: this CPU lacks ", to_string(isa), '\n').c_str(), stderr);
+      std::_Exit(kSkipped);
+    }
     use_target(detect_target(isa));
   }
 };
