@@ -7,10 +7,17 @@
 namespace blocq {
 namespace {
 
+constexpr std::size_t kChunk = 16;
+
+/// Rows of a few channels are too short to be worth a call of memcpy.
+void copy_short_row(const std::byte* from, std::byte* to, std::size_t bytes) {
+  for (std::size_t i = 0; i + kChunk < bytes; i += kChunk) std::memcpy(to + i, from + i, kChunk);
+  std::memcpy(to + bytes - kChunk, from + bytes - kChunk, kChunk);
+}
+
 class CopyRows final : public Step {
  public:
-  CopyRows(std::int64_t rows, std::size_t row_bytes, std::size_t output_stride)
-      : rows_(rows), row_bytes_(row_bytes), output_stride_(output_stride) {}
+  explicit CopyRows(const RowCopy& copy) : copy_(copy) {}
 
   std::string kernel() const override { return "blocq:copy"; }
 
@@ -18,24 +25,28 @@ class CopyRows final : public Step {
     constexpr std::size_t kBytesWorthAThread = 1 << 15;
     const auto* input = static_cast<const std::byte*>(arguments.inputs[0]);
     auto* output = static_cast<std::byte*>(arguments.outputs[0]);
-    parallel_for(rows_, static_cast<std::int64_t>(kBytesWorthAThread / row_bytes_),
+    parallel_for(copy_.rows, static_cast<std::int64_t>(kBytesWorthAThread / copy_.row_bytes),
                  [&](std::int64_t begin, std::int64_t end) {
-                   for (std::int64_t row = begin; row < end; ++row)
-                     std::memcpy(output + row * output_stride_, input + row * row_bytes_, row_bytes_);
+                   const auto [rows, bytes, input_stride, output_stride] = copy_;
+                   const std::byte* from = input + begin * input_stride;
+                   std::byte* to = output + begin * output_stride;
+                   for (std::int64_t row = begin; row < end;
+                        ++row, from += input_stride, to += output_stride) {
+                     if (bytes >= kChunk && bytes <= 8 * kChunk) {
+                       copy_short_row(from, to, bytes);
+                     } else {
+                       std::memcpy(to, from, bytes);
+                     }
+                   }
                  });
   }
 
  private:
-  std::int64_t rows_;
-  std::size_t row_bytes_;
-  std::size_t output_stride_;
+  RowCopy copy_;
 };
 
 }  // namespace
 
-std::unique_ptr<Step> make_copy_rows_step(std::int64_t rows, std::size_t row_bytes,
-                                          std::size_t output_stride) {
-  return std::make_unique<CopyRows>(rows, row_bytes, output_stride);
-}
+std::unique_ptr<Step> make_copy_rows_step(const RowCopy& copy) { return std::make_unique<CopyRows>(copy); }
 
 }  // namespace blocq

@@ -8,8 +8,14 @@
 
 namespace blocq {
 
-/// Copies adjacent rows to places that are `output_stride` bytes apart.
-std::unique_ptr<Step> make_copy_rows_step(std::int64_t rows, std::size_t row_bytes,
-                                          std::size_t output_stride);
+/// Strides are in bytes. The rows are not empty.
+struct RowCopy {
+  std::int64_t rows = 1;
+  std::size_t row_bytes = 0;
+  std::size_t input_stride = 0;
+  std::size_t output_stride = 0;
+};
+
+std::unique_ptr<Step> make_copy_rows_step(const RowCopy& copy);
 
 }  // namespace blocq

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <numeric>
+#include <utility>
 
 #include "base/memory.h"
 #include "ir/registry.h"
@@ -97,7 +98,24 @@ void PlanBuilder::alias(PlanTensor& tensor, Order order, BufferId buffer) {
   hold(tensor, order, buffer);
 }
 
+void PlanBuilder::alias(PlanTensor& tensor, Order order, const Cut& cut) {
+  hold(tensor, order, cut.rows == 1 ? cut.source : add_buffer({.bytes = tensor.byte_size(), .cut = cut}));
+}
+
+void PlanBuilder::gather_if_cut(BufferId buffer) {
+  const std::optional<Cut> cut = buffer == kNoBuffer ? std::nullopt : std::exchange(buffers_[buffer].cut, {});
+  if (!cut) return;
+  const std::size_t row_bytes = buffers_[buffer].bytes / cut->rows;
+  append_step(make_copy_rows_step({cut->rows, row_bytes, cut->stride, row_bytes}), {cut->source}, {buffer});
+}
+
 BufferId PlanBuilder::part_of(BufferId whole, std::size_t offset) {
+  gather_if_cut(whole);
+  buffers_[whole].sole_writer = -1;
+  if (buffers_[whole].whole != kNoBuffer) {
+    offset += buffers_[whole].address.offset;
+    whole = buffers_[whole].whole;
+  }
   return add_buffer({.address = {.offset = offset}, .whole = whole});
 }
 
@@ -112,6 +130,12 @@ bool PlanBuilder::redirect(PlanTensor& tensor, Order order, BufferId part, std::
 
 void PlanBuilder::add_step(std::unique_ptr<Step> step, std::vector<BufferId> inputs,
                            std::vector<BufferId> outputs, std::int64_t macs) {
+  for (const BufferId input : inputs) gather_if_cut(input);
+  append_step(std::move(step), std::move(inputs), std::move(outputs), macs);
+}
+
+void PlanBuilder::append_step(std::unique_ptr<Step> step, std::vector<BufferId> inputs,
+                              std::vector<BufferId> outputs, std::int64_t macs) {
   for (const BufferId input : inputs) {
     if (input != kNoBuffer) buffers_[input].sole_writer = -1;
   }
@@ -129,10 +153,11 @@ void PlanBuilder::deliver(PlanTensor& tensor) {
   const std::size_t bytes = tensor.byte_size();
   if (bytes == 0) return;
   const BufferId held = read(tensor, Order::RowMajor);
+  gather_if_cut(held);
   if (buffers_[held].address.space == Address::Space::Arena) {
     buffers_[held].address = output;
   } else {
-    add_step(make_copy_rows_step(1, bytes, bytes), {held}, {add_buffer({.address = output})});
+    add_step(make_copy_rows_step({.row_bytes = bytes}), {held}, {add_buffer({.address = output})});
   }
 }
 

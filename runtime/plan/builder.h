@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "runtime/plan/plan.h"
@@ -36,6 +37,15 @@ struct PlanTensor : Operand {
   bool only_channels_last() const { return held_as(Order::ChannelsLast) && !held_as(Order::RowMajor); }
 };
 
+/// Rows with gaps between them, as a Split or Slice leaves them in its input.
+struct Cut {
+  /// Begins at the first row.
+  BufferId source = kNoBuffer;
+  std::int64_t rows = 1;
+  /// In bytes.
+  std::size_t stride = 0;
+};
+
 /// Collects a plan's steps, reorders tensors on demand, and at the end gives every buffer its place.
 class PlanBuilder {
  public:
@@ -56,6 +66,10 @@ class PlanBuilder {
   void alias(PlanTensor& tensor, Order order, BufferId buffer);
   /// A stretch of `whole` that starts `offset` bytes in.
   BufferId part_of(BufferId whole, std::size_t offset);
+  /// Makes `tensor` a name for the rows of a cut. They are gathered only once a step reads the tensor.
+  void alias(PlanTensor& tensor, Order order, const Cut& cut);
+  /// The cut that a buffer stands for, if its rows have not been gathered.
+  const std::optional<Cut>& cut_of(BufferId buffer) const { return buffers_[buffer].cut; }
   /// Has the step that made `tensor` write it into `part` instead, with `row_stride` elements between its
   /// rows unless that is 0. Returns whether it could.
   bool redirect(PlanTensor& tensor, Order order, BufferId part, std::int64_t row_stride);
@@ -73,6 +87,7 @@ class PlanBuilder {
     BufferId whole = kNoBuffer;
     /// The step whose only output this is, as long as nothing else refers to it.
     int sole_writer = -1;
+    std::optional<Cut> cut;
   };
   struct Wiring {
     std::vector<BufferId> inputs;
@@ -82,6 +97,9 @@ class PlanBuilder {
 
   BufferId add_buffer(Buffer buffer);
   void hold(PlanTensor& tensor, Order order, BufferId buffer);
+  void gather_if_cut(BufferId buffer);
+  void append_step(std::unique_ptr<Step> step, std::vector<BufferId> inputs, std::vector<BufferId> outputs,
+                   std::int64_t macs = 0);
   void deliver(PlanTensor& tensor);
   void place_buffers();
   void find_largest_node();

@@ -93,9 +93,9 @@ void Plan::run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
       case Address::Space::Output:
         return static_cast<std::byte*>(frame->outputs[address.index]) + address.offset;
       case Address::Space::Input:
-        return const_cast<void*>(frame->inputs[address.index]);
+        return static_cast<std::byte*>(const_cast<void*>(frame->inputs[address.index])) + address.offset;
       case Address::Space::Constant:
-        return const_cast<void*>(constants[address.index].data());
+        return static_cast<std::byte*>(const_cast<void*>(constants[address.index].data())) + address.offset;
       default:
         return nullptr;
     }

@@ -95,6 +95,9 @@ class Op {
   /// come permuted alike. Empty if there is no way. `inputs` are the node's own, which result_shapes() has
   /// accepted; those whose elements are not known are placeholders.
   virtual std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const;
+  /// If each output is a box cut out of input 0, the index of its first element there. Otherwise empty.
+  /// `inputs` are as above.
+  virtual std::vector<Ints> corners_in_input(Inputs /*inputs*/) const { return {}; }
 
  protected:
   /// For operators that are built from a struct, not by make_op().

@@ -54,9 +54,33 @@ void lower_concat(const Lowering& node) {
     if ((rows == 1 || (gaps_between_rows && has_rows_of_one_length(*input))) &&
         node.builder.redirect(*input, order, part, rows == 1 ? 0 : row_length))
       continue;
-    node.add_step(make_copy_rows_step(rows, bytes, row_length * size), {node.builder.read(*input, order)},
-                  {part});
+    const BufferId held = node.builder.read(*input, order);
+    const std::optional<Cut>& cut = node.builder.cut_of(held);
+    const Cut from = cut && cut->rows == rows ? *cut : Cut{held, rows, bytes};
+    node.add_step(make_copy_rows_step({rows, bytes, from.stride, row_length * size}), {from.source}, {part});
   }
+}
+
+// The outputs of a Split or Slice along one axis only name rows of its input.
+bool lower_cuts(const Lowering& node) {
+  const std::vector<Ints> corners = node.op->corners_in_input(node.input_tensors());
+  PlanTensor& input = *node.inputs[0];
+  const Order order = input.only_channels_last() ? Order::ChannelsLast : Order::RowMajor;
+  const Ints axes = memory_axes(input.shape.size(), order);
+  const auto is_cut = [&](std::int64_t axis) { return node.outputs[0]->shape[axis] != input.shape[axis]; };
+  if (corners.empty() || std::ranges::count_if(axes, is_cut) != 1) return false;
+
+  const auto axis = std::ranges::find_if(axes, is_cut);
+  const Shape shape = memory_shape(input.shape, order);
+  const std::int64_t rows = element_count({shape.begin(), shape.begin() + (axis - axes.begin())});
+  const std::size_t stride = input.byte_size() / rows;
+  const BufferId whole = node.builder.read(input, order);
+  for (std::size_t i = 0; i < corners.size(); ++i) {
+    const BufferId first_row = node.builder.part_of(whole, stride / input.shape[*axis] * corners[i][*axis]);
+    node.builder.alias(*node.outputs[i], order, Cut{first_row, rows, stride});
+  }
+  node.set_kernel("view");
+  return true;
 }
 
 // A transpose to or from channels-last is only a new name for the same memory.
@@ -94,7 +118,9 @@ bool lower_channels_last(Lowering node) {
 
 }  // namespace
 
-bool moves_in_region(const Op& op) { return op.is_view() || op.is("Concat") || op.is("Transpose"); }
+bool moves_in_region(const Op& op) {
+  return op.is_view() || op.is("Concat") || op.is("Transpose") || op.is("Split") || op.is("Slice");
+}
 
 bool lower_movement(const Lowering& node) {
   if (node.op->is("Concat")) {
@@ -102,7 +128,7 @@ bool lower_movement(const Lowering& node) {
     return true;
   }
   if (node.op->is("Transpose")) return lower_transpose(node);
-  return node.inputs[0]->only_channels_last() && lower_channels_last(node);
+  return lower_cuts(node) || (node.inputs[0]->only_channels_last() && lower_channels_last(node));
 }
 
 }  // namespace blocq

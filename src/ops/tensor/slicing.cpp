@@ -109,6 +109,16 @@ class Split final : public Op {
     result.spec.attributes.set("axis", permuted_axes({axis_}, order)[0]);
     return result;
   }
+  std::vector<Ints> corners_in_input(Inputs inputs) const override {
+    const std::int64_t axis = normalize_axis(axis_, inputs[0].rank());
+    std::vector<Ints> corners;
+    Ints corner(inputs[0].rank());
+    for (const std::int64_t size : part_sizes(inputs, inputs[0].shape()[axis])) {
+      corners.push_back(corner);
+      corner[axis] += size;
+    }
+    return corners;
+  }
 
  private:
   Ints part_sizes(Inputs inputs, std::int64_t total) const {
@@ -208,6 +218,16 @@ class Slice final : public Op {
     if (spec().opset < 10 || !restate_axis_list(result, inputs, 3, inputs[1].size(), order))
       return std::nullopt;
     return result;
+  }
+
+  std::vector<Ints> corners_in_input(Inputs inputs) const override {
+    Ints corner(inputs[0].rank());
+    for (std::int64_t i = 0; i < starts_.find(inputs).size(); ++i) {
+      const auto [axis, taken] = entry(inputs, i);
+      if (taken.step != 1) return {};
+      corner[axis] = taken.start;
+    }
+    return {corner};
   }
 
  private:
