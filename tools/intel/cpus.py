@@ -52,7 +52,7 @@ CPUS = [
         ":avx512_core_vnni",
         ":avx512_vnni",
     ),
-    Cpu("skylake", Bochs("corei7_skylake_x"), "avx512_core", ":avx512_core|gemm.*:jit", ":avx512$"),
+    Cpu("skylake", Bochs("corei7_skylake_x"), "avx512_core", ":avx512_core|gemm.*:jit", ":avx512"),
     Cpu("haswell", Qemu("Haswell"), "avx2", ":avx2|gemm.*:jit", ":avx2"),
     Cpu("nehalem", Qemu("Nehalem"), "sse41", ":sse41|gemm.*:jit"),
 ]
