@@ -74,6 +74,12 @@ std::vector<bool> values_to_shift(const Graph& graph, DType data_type) {
     if (!quantized_contraction(graph, node)) continue;
     if (graph.type_of(node.inputs[kData]) != data_type) shift[groups.find(node.inputs[kData])] = true;
     if (graph.type_of(node.inputs[kWeight]) != DType::Int8) shift[groups.find(node.inputs[kWeight])] = true;
+    // Only an unsigned residual is added while the sums are still in registers.
+    for (std::size_t i = kFirstEpilogueOperand; i < node.inputs.size(); ++i) {
+      const ValueId operand = node.inputs[i];
+      if (data_type == DType::UInt8 && graph.type_of(operand) == DType::Int8 && !graph.constant(operand))
+        shift[groups.find(operand)] = true;
+    }
   }
   for (ValueId value = 0; value < std::ssize(shift); ++value) shift[value] = shift[groups.find(value)];
   return shift;

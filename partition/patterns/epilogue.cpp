@@ -62,18 +62,17 @@ OpPtr with_epilogue(const Node& node, Epilogue epilogue) {
 /// The fused op that yields `value`, if nothing else reads it.
 const Node* sole_producer(const GraphView& graph, ValueId value) {
   const Node* node = graph.producer(value);
-  if (!node || node->outputs.size() != 1 || graph.use_count(value) != 1 || !epilogue_of(*node))
-    return nullptr;
-  // An 8-bit max pool stays a plain maximum of bytes.
-  const auto* pool = node->as<FusedPool>();
-  return pool && pool->params().kind == PoolParams::Kind::Max && pool->params().epilogue.output ? nullptr
-                                                                                                : node;
+  return node && node->outputs.size() == 1 && graph.use_count(value) == 1 && epilogue_of(*node) ? node
+                                                                                                : nullptr;
 }
 
 /// The fused op whose epilogue can go on from the 8-bit or float32 value `stored`.
 const Node* host_of_stored(const GraphView& graph, const Stored& stored) {
   const Node* host = sole_producer(graph, stored.value);
   if (!host) return nullptr;
+  // An 8-bit max pool stays a maximum of bytes, so only a table may follow it.
+  const auto* pool = host->as<FusedPool>();
+  if (pool && pool->params().kind == PoolParams::Kind::Max && pool->params().epilogue.output) return nullptr;
   const Epilogue& epilogue = *epilogue_of(*host);
   return epilogue.output == stored.quantization && !epilogue.table ? host : nullptr;
 }

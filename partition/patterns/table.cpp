@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "ops/fused/pointwise.h"
+#include "ops/fused/pool.h"
 #include "partition/patterns/patterns.h"
 #include "simplify/constants.h"
 #include "simplify/quantized.h"
@@ -69,6 +70,12 @@ bool is_only_clamp(const GraphView& graph, const Cone& cone) {
          std::all_of(cone.nodes.begin() + 1, cone.nodes.end() - 1, is_clamp);
 }
 
+bool follows_max_of_bytes(const GraphView& graph, const Cone& cone) {
+  const Node* producer = graph.producer(cone.origin);
+  const auto* pool = producer ? producer->as<FusedPool>() : nullptr;
+  return pool && pool->params().picks_bytes() && graph.use_count(cone.origin) == 1;
+}
+
 Tensor scalar_operand(const GraphView& graph, ValueId value) {
   const Tensor tensor = graph.constant(value) ? *graph.constant(value) : float_constant(graph, value);
   return tensor.defined() ? tensor.reshaped({}) : tensor;
@@ -117,7 +124,7 @@ Outcome tabulate(const GraphView& graph, const Node& node) {
     if (producer && is_pointwise(graph, *producer)) patch.set_heir(*producer);
     return patch;
   }
-  if (is_only_clamp(graph, *cone)) return {};
+  if (is_only_clamp(graph, *cone) && !follows_max_of_bytes(graph, *cone)) return {};
 
   // Named after the function rather than the quantization that ends it.
   const bool ends_function =

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/memory.h"
+#include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/kernels/epilogue/program.h"
 #include "runtime/kernels/pool_window.h"
 #include "runtime/step/volume.h"
@@ -35,9 +36,7 @@ class PoolStep final : public Step {
         volume_(op.geometry(data)),
         batch_(data[0]),
         channels_(data[1]),
-        output_stride_(channels_),
-        keeps_bytes_(params_.kind == PoolParams::Kind::Max && params_.input &&
-                     params_.epilogue == Epilogue{.output = params_.input}) {}
+        output_stride_(channels_) {}
 
   std::string kernel() const override {
     return params_.kind == PoolParams::Kind::Max ? "blocq:max_pool" : "blocq:average_pool";
@@ -94,11 +93,14 @@ class PoolStep final : public Step {
              ((line * volume_.width.output + x) * output_stride_ + channel) * output_size;
     };
 
-    if (keeps_bytes_ && params_.input) {
+    if (params_.picks_bytes() && params_.input) {
       for (std::int64_t x = 0; x < volume_.width.output; ++x) {
         pool_bytes(window_at(x, channels.begin, channels.size()), *params_.input,
                    output_at(x, channels.begin));
       }
+      if (const std::optional<LookupTable>& table = params_.epilogue.table)
+        look_up_rows(*table, output_at(0, channels.begin), output_stride_, volume_.width.output,
+                     channels.size());
       return;
     }
     // As many results as stay in the first-level cache go through the epilogue together.
@@ -122,7 +124,6 @@ class PoolStep final : public Step {
   std::int64_t batch_;
   std::int64_t channels_;
   std::int64_t output_stride_;
-  bool keeps_bytes_;
 };
 
 }  // namespace

@@ -18,6 +18,11 @@ struct PoolParams {
   std::optional<Quantization> input;
   /// Has no operands.
   Epilogue epilogue;
+
+  /// Whether each result is one of the input's bytes, or that byte's entry in the table.
+  bool picks_bytes() const {
+    return kind == Kind::Max && input && epilogue.steps.empty() && epilogue.output == input;
+  }
 };
 
 /// Dequantizes [batch, channels, 1 to 3 spatial axes], pools, and applies the epilogue.
