@@ -1,5 +1,6 @@
 #include "runtime/kernels/pool_window.h"
 
+#include <array>
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
@@ -24,19 +25,40 @@ HWY_INLINE V over_window(const PoolWindow& window, std::int64_t channel, V resul
   return result;
 }
 
+/// Several vectors of channels at once, since each sum waits for the one before it.
+template <int kVectors, class T, class Load>
+HWY_FLATTEN void reduce_vectors(const PoolWindow& window, std::int64_t channel, PoolParams::Kind kind,
+                                float scale, const Load& load, float* output) {
+  using Vectors = std::array<F32s, kVectors>;
+  const std::int64_t left = kVectors == 1 ? window.channels - channel : kLanes;
+  const auto fold = [&](float start, const auto& merge) HWY_ATTR {
+    Vectors results;
+    HWY_UNROLL(4)
+    for (F32s& result : results) result = hn::Set(kF32, start);
+    return over_window<T>(window, channel, results, [&](Vectors so_far, const T* from) HWY_ATTR {
+      HWY_UNROLL(4)
+      for (int v = 0; v < kVectors; ++v) so_far[v] = merge(load(from + v * kLanes, left), so_far[v]);
+      return so_far;
+    });
+  };
+  const bool averages = kind == PoolParams::Kind::Average;
+  const Vectors results = averages ? fold(0, [](F32s a, F32s b) HWY_ATTR { return a + b; })
+                                   : fold(-std::numeric_limits<float>::infinity(),
+                                          [](F32s a, F32s b) HWY_ATTR { return hn::Max(a, b); });
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) {
+    const F32s result = averages ? results[v] / hn::Set(kF32, window.divisor) : results[v];
+    hn::StoreU(result * hn::Set(kF32, scale), kF32, output + channel + v * kLanes);
+  }
+}
+
 template <class T, class Load>
 void reduce(const PoolWindow& window, PoolParams::Kind kind, float scale, const Load& load, float* output) {
-  for (std::int64_t channel = 0; channel < window.channels; channel += kLanes) {
-    const std::int64_t left = window.channels - channel;
-    const auto larger = [&](F32s so_far, const T* from)
-                            HWY_ATTR { return hn::Max(load(from, left), so_far); };
-    const auto sum = [&](F32s so_far, const T* from) HWY_ATTR { return hn::Add(so_far, load(from, left)); };
-    const F32s result =
-        kind == PoolParams::Kind::Max
-            ? over_window<T>(window, channel, hn::Set(kF32, -std::numeric_limits<float>::infinity()), larger)
-            : hn::Div(over_window<T>(window, channel, hn::Zero(kF32), sum), hn::Set(kF32, window.divisor));
-    hn::StoreU(hn::Mul(result, hn::Set(kF32, scale)), kF32, output + channel);
-  }
+  std::int64_t channel = 0;
+  for (; channel + 4 * kLanes <= window.channels; channel += 4 * kLanes)
+    reduce_vectors<4, T>(window, channel, kind, scale, load, output);
+  for (; channel < window.channels; channel += kLanes)
+    reduce_vectors<1, T>(window, channel, kind, scale, load, output);
 }
 
 }  // namespace

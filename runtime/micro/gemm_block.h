@@ -22,6 +22,10 @@ inline constexpr std::int64_t kBlockColumns = kBlockPanels * kPanelColumns;
 /// whole.
 inline constexpr std::int64_t kHalfPanelColumns = kPanelColumns / 2;
 
+constexpr bool fills_half_a_last_panel(std::int64_t columns) {
+  return (columns - 1) % kPanelColumns < kHalfPanelColumns;
+}
+
 /// Weights that were taken out of a step because their pairs could saturate, and which re-read the same data.
 struct ExtraStep {
   /// For each column, the second weight of each of its two pairs, or 0 if that stayed.
@@ -43,6 +47,8 @@ struct GemmBlock {
 
   const std::byte* weights = nullptr;
   std::int64_t panels = 0;
+  /// Whether the second half of the last panel is padding, whose sums need not be set.
+  bool ends_in_half_panel = false;
   std::int64_t panel_stride = 0;
   std::int64_t step_stride = kPanelStepBytes;
   /// Null, or one list per half panel.

@@ -22,7 +22,7 @@ struct Microkernel {
     double widened = 0;
   };
   /// For which blocks multiply() takes GemmBlock::bytes.
-  enum class Finishes : std::uint8_t { None, FullPanels, All };
+  enum class Finishes : std::uint8_t { None, WholeVectors, All };
 
   /// The end of its kernels' names.
   std::string_view name;

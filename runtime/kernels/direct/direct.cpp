@@ -44,6 +44,7 @@ class DirectStep final : public LayerStep {
 
   std::size_t scratch_bytes() const override { return staged_bytes_; }
   std::size_t thread_scratch_bytes() const override {
+    if (staging_.widens_by_band()) return schedule_.band_rows * staging_.pixel_bytes() + kStepBytes;
     return bounded() ? BoundedRows::scratch_bytes(schedule_.band_rows, std::ssize(weights_->burst_bounds))
                      : 0;
   }
@@ -56,6 +57,7 @@ class DirectStep final : public LayerStep {
     SharedTasks tasks(schedule_.grid.parts(), schedule_.bands * schedule_.blocks * schedule_.slices);
     parallel_parts(schedule_.grid.parts(), [&](int part) {
       Windows windows;
+      if (staging_.widens_by_band()) windows.widened = arguments.scratch_of_part<std::byte>(part);
       if (bounded()) {
         windows.bounded.emplace(BoundedForm{run_offsets_, runs_.steps / kBurstSteps, weights_->burst_bounds,
                                             weights_->centred, centre},
@@ -81,6 +83,7 @@ class DirectStep final : public LayerStep {
     std::array<const std::byte*, kMostBandRows> starts;
     std::array<std::int32_t, kMostBandRows> sums;
     std::optional<BoundedRows> bounded;
+    std::byte* widened = nullptr;
   };
 
   bool bounded() const { return arithmetic_ == Arithmetic::BoundedPairs; }
@@ -127,6 +130,15 @@ class DirectStep final : public LayerStep {
     }
   }
 
+  void open_windows(const Call& call, Range rows, std::int64_t group, Windows& windows) const {
+    if (!windows.widened) {
+      return point_at_windows(call.staged + group * shape_.group_inputs() * element_bytes(arithmetic_), rows,
+                              windows.starts.data());
+    }
+    staging_.widen_band(data(call.arguments), data_zero_point(call.arguments), rows, windows.widened);
+    point_at_windows(windows.widened, {0, rows.size()}, windows.starts.data());
+  }
+
   // The larger of what these rows read: their residual, or their stretch of the data.
   std::span<const std::byte> activations_of(const Call& call, Range rows) const {
     if (rows.size() <= 0) return {};
@@ -136,6 +148,9 @@ class DirectStep final : public LayerStep {
                   rows.begin * residual_bytes,
               static_cast<std::size_t>(rows.size() * residual_bytes)};
     }
+    if (staging_.widens_by_band())
+      return {call.staged + rows.begin * shape_.inputs,
+              static_cast<std::size_t>(rows.size() * shape_.inputs)};
     const std::byte* first = nullptr;
     const std::byte* last = nullptr;
     point_at_windows(call.staged + run_offsets_.back(), {rows.begin, rows.begin + 1}, &first);
@@ -176,8 +191,7 @@ class DirectStep final : public LayerStep {
       const std::int64_t group = panel / per_group;
       block.rows = {windows.starts.data(), static_cast<std::size_t>(band.size())};
       if (windows.first_row != first_row || windows.group != group) {
-        point_at_windows(call.staged + group * shape_.group_inputs() * element_bytes(arithmetic_),
-                         {first_row, first_row + band.size()}, windows.starts.data());
+        open_windows(call, {first_row, first_row + band.size()}, group, windows);
         if (needs_row_sums_) micro_.sum_rows(block, runs_.elements, call.centre, windows.sums.data());
         if (windows.bounded) windows.bounded->clear();
         windows.first_row = first_row;
@@ -189,10 +203,12 @@ class DirectStep final : public LayerStep {
       block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
       if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_step_lists[2 * panel];
       const std::int64_t column = (panel - group * per_group) * kPanelColumns;
+      const std::int64_t columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column);
+      block.ends_in_half_panel = fills_half_a_last_panel(columns);
       run_block(call, block,
                 {.first_row = first_row + slice.begin,
                  .first_column = group * shape_.group_outputs() + column,
-                 .columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column),
+                 .columns = columns,
                  .row_sums = needs_row_sums_ ? &windows.sums[slice.begin] : nullptr});
     }
   }
@@ -201,7 +217,7 @@ class DirectStep final : public LayerStep {
     using Finishes = Microkernel::Finishes;
     if (can_store_bytes() && !needs_row_sums_ &&
         (micro_.finishes == Finishes::All ||
-         (micro_.finishes == Finishes::FullPanels && tile.columns % kPanelColumns == 0))) {
+         (micro_.finishes == Finishes::WholeVectors && tile.columns % micro_.lanes == 0))) {
       const ByteOutput bytes = byte_output(call.arguments, call.scaling, tile);
       GemmBlock fused = block;
       fused.bytes = &bytes;

@@ -15,8 +15,10 @@ Staging::Staging(const LayerShape& shape, const Microkernel& micro, Arithmetic a
     axis->input = size;
     axis->pad_begin = axis->pad_end = 0;
   }
+  widens_by_band_ = arithmetic == Arithmetic::Widened && !padded_ && shape.groups == 1 &&
+                    staged_.input_pixels() == staged_.output_pixels();
   // A last step that is not whole reads past its run, which the caller's memory may not allow.
-  needed_ = padded_ || arithmetic == Arithmetic::Widened || !whole_steps;
+  needed_ = !widens_by_band_ && (padded_ || arithmetic == Arithmetic::Widened || !whole_steps);
 }
 
 std::size_t Staging::bytes() const {
@@ -33,6 +35,11 @@ void Staging::convert(const std::uint8_t* input, std::int64_t count, std::uint8_
   } else {
     std::memcpy(output, input, count);
   }
+}
+
+void Staging::widen_band(const std::uint8_t* input, std::uint8_t zero_point, Range rows,
+                         std::byte* output) const {
+  convert(input + rows.begin * shape_.inputs, rows.size() * shape_.inputs, zero_point, output);
 }
 
 void Staging::stage_line(const std::uint8_t* input, std::uint8_t zero_point, std::int64_t line,

@@ -19,6 +19,11 @@ class Staging {
   /// Returns where the data is now.
   const std::byte* stage(const std::uint8_t* input, std::uint8_t zero_point, std::byte* scratch) const;
 
+  /// Whether stage() leaves the input as it is, for each thread to widen a band of rows while it is in cache.
+  /// That suits a layer whose rows are the input's own pixels.
+  bool widens_by_band() const { return widens_by_band_; }
+  void widen_band(const std::uint8_t* input, std::uint8_t zero_point, Range rows, std::byte* output) const;
+
   /// The window over the staged data, which has no padding.
   const Volume& volume() const { return staged_; }
   std::int64_t pixel_bytes() const { return shape_.inputs * element_bytes(arithmetic_); }
@@ -34,6 +39,7 @@ class Staging {
   const Microkernel& micro_;
   Arithmetic arithmetic_;
   bool padded_ = false;
+  bool widens_by_band_;
   bool needed_;
 };
 

@@ -15,6 +15,7 @@ using own::Summing;
 
 /// A tile's 16-bit lanes take 12 of 16 registers, or 24 of 32.
 inline constexpr int kTilePanels = kLanes == 16 ? 4 : 1;
+inline constexpr int kTileVectors = kTilePanels * kPanelVectors;
 
 alignas(64) inline constexpr std::array<std::int16_t, 2 * kLanes> kOnes = [] {
   std::array<std::int16_t, 2 * kLanes> ones{};
@@ -27,7 +28,7 @@ alignas(64) inline constexpr std::array<std::int16_t, 2 * kLanes> kOnes = [] {
 template <bool kCentred, bool kWidens, int kVectors>
 HWY_INLINE void accumulate_row(I32s (&lanes)[kVectors], I32s row, const I32s (&columns)[kVectors]) {
   decltype(row.raw) products;
-  if constexpr (kLanes == 8) {
+  if constexpr (kLanes == 8 && kVectors == 2) {
     // This tile takes every register, and GCC spills unless the step is one statement.
     asm(R"(
     .if %c[centred]
@@ -151,10 +152,9 @@ HWY_FLATTEN HWY_NOINLINE Prefetcher add_stretches(std::int32_t* sums, own::Bound
 }
 
 // Tiles of one size, one below the other.
-template <Product kProduct, int kRows, int kPanels>
+template <Product kProduct, int kRows, int kVectors>
 Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
                           Prefetcher prefetcher) {
-  constexpr int kVectors = kPanels * kPanelVectors;
   const TileOutput<kProduct> output(block, panel);
   const TileWeights weights{block.weights + panel * block.panel_stride, block.step_stride,
                             block.panel_stride};
@@ -172,21 +172,21 @@ Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::in
 
 template <Product kProduct, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{multiply_tiles<kProduct, kIndex / kTilePanels + 1, kIndex % kTilePanels + 1>...};
+  return std::array{multiply_tiles<kProduct, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
 template <Product kProduct>
 void multiply_panels(const GemmBlock& block) {
   static constexpr auto kTiles =
-      tile_table<kProduct>(std::make_integer_sequence<int, kBoundedTileRows * kTilePanels>());
+      tile_table<kProduct>(std::make_integer_sequence<int, kBoundedTileRows * kTileVectors>());
   const std::int64_t rows = std::ssize(block.rows);
   const std::int64_t last_rows = rows % kBoundedTileRows;
   Prefetcher prefetcher(block, divide_up(rows, kBoundedTileRows) * divide_up(block.panels, kTilePanels),
                         own::kBurstSteps / kTilePanels);
   for (std::int64_t panel = 0; panel < block.panels; panel += kTilePanels) {
-    const std::int64_t panels = std::min<std::int64_t>(kTilePanels, block.panels - panel);
+    const std::int64_t vectors = std::min<std::int64_t>(kTileVectors, vectors_from(block, panel));
     const auto tiles_of = [&](std::int64_t height) {
-      return kTiles[(height - 1) * kTilePanels + panels - 1];
+      return kTiles[(height - 1) * kTileVectors + vectors - 1];
     };
     prefetcher = tiles_of(kBoundedTileRows)(block, {0, rows - last_rows}, panel, prefetcher);
     if (last_rows > 0) prefetcher = tiles_of(last_rows)(block, {rows - last_rows, rows}, panel, prefetcher);

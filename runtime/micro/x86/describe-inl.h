@@ -18,7 +18,7 @@ constexpr own::Microkernel with_loops(own::Microkernel kernel) {
   using Finishes = own::Microkernel::Finishes;
   kernel.lanes = kLanes;
   kernel.tile_panels = Instructions::kTilePanels;
-  kernel.finishes = kHasByteMasks ? Finishes::All : Finishes::FullPanels;
+  kernel.finishes = kHasByteMasks ? Finishes::All : Finishes::WholeVectors;
   kernel.multiply = multiply_block<Instructions>;
   kernel.sum_rows = sum_rows;
   kernel.widen = widen;

@@ -101,10 +101,9 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
 }
 
 // Tiles of one size, one below the other.
-template <class Instructions, Arithmetic kArithmetic, Product kProduct, int kRows, int kPanels>
+template <class Instructions, Arithmetic kArithmetic, Product kProduct, int kRows, int kVectors>
 Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
                           Prefetcher prefetcher) {
-  constexpr int kVectors = kPanels * kPanelVectors;
   const TileOutput<kProduct> output(block, panel);
   for (std::int64_t row = rows.begin; row < rows.end; row += kRows) {
     I32s sums[kRows][kVectors];
@@ -117,17 +116,18 @@ Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::in
 
 template <class Instructions, Arithmetic kArithmetic, Product kProduct, int... kIndex>
 constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
+  constexpr int kWidths = Instructions::kTilePanels * kPanelVectors;
   return std::array{
-      multiply_tiles<Instructions, kArithmetic, kProduct, kIndex / Instructions::kTilePanels + 1,
-                     kIndex % Instructions::kTilePanels + 1>...};
+      multiply_tiles<Instructions, kArithmetic, kProduct, kIndex / kWidths + 1, kIndex % kWidths + 1>...};
 }
 
 template <class Instructions, Arithmetic kArithmetic, Product kProduct>
 void multiply_panels(const GemmBlock& block) {
   constexpr int kTileRows = Instructions::tile_rows(kArithmetic);
   constexpr int kTilePanels = Instructions::kTilePanels;
+  constexpr int kTileVectors = kTilePanels * kPanelVectors;
   static constexpr auto kTiles = tile_table<Instructions, kArithmetic, kProduct>(
-      std::make_integer_sequence<int, kTileRows * kTilePanels>());
+      std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const std::int64_t rows = std::ssize(block.rows);
   const std::int64_t tiles = divide_up(rows, kTileRows);
   Prefetcher prefetcher(block, tiles * divide_up(block.panels, kTilePanels), Instructions::kStepsPerTurn);
@@ -143,8 +143,9 @@ void multiply_panels(const GemmBlock& block) {
         for (const own::ExtraStep& extra : list) __builtin_prefetch(&extra);
       }
     }
+    const std::int64_t vectors = std::min<std::int64_t>(kTileVectors, vectors_from(block, panel));
     const auto tiles_of = [&](std::int64_t height) {
-      return kTiles[(height - 1) * kTilePanels + panels - 1];
+      return kTiles[(height - 1) * kTileVectors + vectors - 1];
     };
     if (taller_rows > 0) prefetcher = tiles_of(low + 1)(block, {0, taller_rows}, panel, prefetcher);
     prefetcher = tiles_of(low)(block, {taller_rows, rows}, panel, prefetcher);

@@ -13,8 +13,13 @@ namespace blocq::HWY_NAMESPACE {
 
 inline constexpr int kPanelVectors = own::kPanelColumns / kLanes;
 inline constexpr std::int64_t kPrefetchesPerTurn = 2;
-/// Only with these does a tile store panels that are not full.
+/// Only with these does a tile store vectors that are not full.
 inline constexpr bool kHasByteMasks = HWY_TARGET <= HWY_AVX3;
+
+/// The vectors of a block's columns from one panel on.
+HWY_INLINE std::int64_t vectors_from(const own::GemmBlock& block, std::int64_t panel) {
+  return (block.panels - panel) * kPanelVectors - (block.ends_in_half_panel ? kPanelVectors / 2 : 0);
+}
 
 /// Spreads the fetching of GemmBlock::upcoming over the turns of the inner loops.
 class Prefetcher {
@@ -52,6 +57,17 @@ HWY_INLINE hn::Vec<D> load_columns(D tag, const std::uint8_t* from, [[maybe_unus
 template <class V>
 HWY_INLINE void store_columns(V bytes, std::uint8_t* to, [[maybe_unused]] std::int64_t count) {
   kHasByteMasks ? hn::StoreN(bytes, hn::DFromV<V>(), to, count) : hn::StoreU(bytes, hn::DFromV<V>(), to);
+}
+
+template <int kIndex, class V>
+HWY_INLINE auto quarter(V bytes) {
+  if constexpr (kLanes == 16) {
+    return hn::ExtractBlock<kIndex>(bytes);
+  } else if constexpr (kIndex % 2 == 0) {
+    return hn::LowerHalf(hn::ExtractBlock<kIndex / 2>(bytes));
+  } else {
+    return hn::UpperHalf(hn::Half<hn::Half<hn::DFromV<V>>>(), hn::ExtractBlock<kIndex / 2>(bytes));
+  }
 }
 
 template <bool kResidual, int kRows, int kVectors>
@@ -104,12 +120,10 @@ HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::Byte
     HWY_UNROLL(2)
     for (int r = 0; r < kRows; r += 4) {
       const U8s packed = pack(steps(r, 0), steps(r + 1, 0), steps(r + 2, 0), steps(r + 3, 0));
-      store_columns(hn::ExtractBlock<0>(packed), output + r * stride, columns);
-      if (r + 1 < kRows) store_columns(hn::ExtractBlock<1>(packed), output + (r + 1) * stride, columns);
-      if (r + 2 < kRows)
-        store_columns(hn::ExtractBlock<kLanes / 8>(packed), output + (r + 2) * stride, columns);
-      if (r + 3 < kRows)
-        store_columns(hn::ExtractBlock<kLanes / 4 - 1>(packed), output + (r + 3) * stride, columns);
+      store_columns(quarter<0>(packed), output + r * stride, columns);
+      if (r + 1 < kRows) store_columns(quarter<1>(packed), output + (r + 1) * stride, columns);
+      if (r + 2 < kRows) store_columns(quarter<2>(packed), output + (r + 2) * stride, columns);
+      if (r + 3 < kRows) store_columns(quarter<3>(packed), output + (r + 3) * stride, columns);
     }
   }
 }
