@@ -86,7 +86,10 @@ Problem::Problem(const StepRequest& request)
     stored[i] = encoding_of(operand.stored);
     if (i == kValue ? integer_weights : integer_scores)
       packed[i] = integer_encoding(micro, *operand.quantization(), i == kQuery);
-    in_place[i] = !operand.quantization() && blocks_per_head <= kMostBlocksInPlace;
+    const AttentionShape::Strides& strides = shape.operands[i];
+    const bool compact =
+        strides.column == 1 && strides.row == (i == kValue ? shape.value_features : shape.features);
+    in_place[i] = !operand.quantization() && (compact || blocks_per_head <= kMostBlocksInPlace);
   }
   if (integer_weights) weights = integer_encoding(micro, params.weight_roundings.back(), true);
   padded_features = round_up(shape.features, kStepBytes / packed[kKey].bytes());

@@ -118,14 +118,18 @@ HWY_INLINE F32s largest_in_column(const float* at, std::int64_t rows, std::int64
 inline void exponentiate(const Columns& scores, const Softmax& softmax) {
   const auto [values, rows, width] = scores;
   const F32s factor = splat(softmax.exponent_factor);
+  F32s upcoming = largest_in_column(values, rows, width, hn::Load(kF32, softmax.largest));
   for (std::int64_t column = 0; column < width; column += kLanes) {
     const F32s before = hn::Load(kF32, softmax.largest + column);
-    const F32s largest = largest_in_column(values + column, rows, width, before);
+    // The terms' long chains leave room to find the next column's largest score meanwhile.
+    const std::int64_t to_next = column + kLanes < width ? kLanes : 0;
+    const F32s largest = std::exchange(upcoming, hn::Load(kF32, softmax.largest + column + to_next));
     const F32s correction = term(before - largest, factor);
     F32s sum = hn::Zero(kF32);
     float* at = values + column;
     HWY_UNROLL(2)
     for (std::int64_t row = 0; row < rows; ++row, at += width) {
+      upcoming = hn::Max(upcoming, hn::Load(kF32, at + to_next));
       const F32s one = term(hn::Load(kF32, at) - largest, factor);
       hn::Store(one, kF32, at);
       sum += one;
