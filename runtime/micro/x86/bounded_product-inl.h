@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/micro/x86/avx2_whole_stretch-inl.h"
 #include "runtime/micro/x86/tile-inl.h"
 
 // Microkernel::multiply for Arithmetic::BoundedPairs, with AVX2 or AVX-512.
@@ -16,12 +17,6 @@ using own::Summing;
 /// A tile's 16-bit lanes take 12 of 16 registers, or 24 of 32.
 inline constexpr int kTilePanels = kLanes == 16 ? 4 : 1;
 inline constexpr int kTileVectors = kTilePanels * kPanelVectors;
-
-alignas(64) inline constexpr std::array<std::int16_t, 2 * kLanes> kOnes = [] {
-  std::array<std::int16_t, 2 * kLanes> ones{};
-  ones.fill(1);
-  return ones;
-}();
 
 // One row's step, into 32-bit lanes if `kWidens` and otherwise into 16-bit ones, which wrap so that only
 // their totals have to fit.
@@ -74,6 +69,10 @@ struct TileWeights {
   const std::byte* first;
   std::int64_t step_stride;
   std::int64_t panel_stride;
+
+  const std::byte* of(const own::Stretch& stretch) const {
+    return first + stretch.first_burst * own::kBurstSteps * step_stride;
+  }
 };
 
 template <bool kCentred, Summing kSumming, int kRows, int kVectors>
@@ -111,7 +110,7 @@ HWY_INLINE void add_stretch(std::int32_t* sums, const own::Stretch& stretch, Til
       data += sizeof(own::HighStep);
     } while (data != end);
   } else {
-    const std::byte* weights = tile.first + stretch.first_burst * own::kBurstSteps * tile.step_stride;
+    const std::byte* weights = tile.of(stretch);
     const std::byte* end = data + stretch.count * own::kTileBurstBytes;
     do {
       HWY_UNROLL(4)
@@ -141,7 +140,12 @@ HWY_FLATTEN HWY_NOINLINE Prefetcher add_stretches(std::int32_t* sums, own::Bound
                                                   const TileWeights& weights, Prefetcher prefetcher) {
   for (const own::Stretch& stretch : stretches) {
     if (HWY_LIKELY(stretch.summing == Summing::Whole)) {
-      add_stretch<kCentred, Summing::Whole, kRows, kVectors>(sums, stretch, weights, prefetcher);
+      if constexpr (kLanes == 8 && kVectors == 2) {
+        add_whole_stretch<kCentred, kRows>(sums, stretch, weights.of(stretch), weights.step_stride,
+                                           prefetcher);
+      } else {
+        add_stretch<kCentred, Summing::Whole, kRows, kVectors>(sums, stretch, weights, prefetcher);
+      }
     } else if (stretch.summing == Summing::Pairs) {
       add_stretch<kCentred, Summing::Pairs, kRows, kVectors>(sums, stretch, weights, prefetcher);
     } else {

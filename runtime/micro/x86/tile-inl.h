@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/memory.h"
@@ -16,31 +17,35 @@ inline constexpr std::int64_t kPrefetchesPerTurn = 2;
 /// Only with these does a tile store vectors that are not full.
 inline constexpr bool kHasByteMasks = HWY_TARGET <= HWY_AVX3;
 
+alignas(64) inline constexpr std::array<std::int16_t, 2 * kLanes> kOnes = [] {
+  std::array<std::int16_t, 2 * kLanes> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
 /// The vectors of a block's columns from one panel on.
 HWY_INLINE std::int64_t vectors_from(const own::GemmBlock& block, std::int64_t panel) {
   return (block.panels - panel) * kPanelVectors - (block.ends_in_half_panel ? kPanelVectors / 2 : 0);
 }
 
 /// Spreads the fetching of GemmBlock::upcoming over the turns of the inner loops.
-class Prefetcher {
- public:
+struct Prefetcher {
   Prefetcher(const own::GemmBlock& block, std::int64_t tiles, std::int64_t steps_per_turn)
-      : next_(block.weights) {
+      : next(block.weights) {
     if (block.upcoming.empty()) return;
     const std::int64_t steps = tiles * std::ssize(block.run_offsets) * block.steps_per_run;
-    next_ = block.upcoming.data();
-    stride_ = std::min<std::int64_t>(
+    next = block.upcoming.data();
+    stride = std::min<std::int64_t>(
         std::ssize(block.upcoming) * steps_per_turn / (steps * kPrefetchesPerTurn), kCacheLine);
   }
 
   HWY_INLINE void fetch(std::int64_t count) {
-    for (std::int64_t i = 0; i < count; ++i) __builtin_prefetch(next_ + i * stride_, 0, 2);
-    next_ += count * stride_;
+    for (std::int64_t i = 0; i < count; ++i) __builtin_prefetch(next + i * stride, 0, 2);
+    next += count * stride;
   }
 
- private:
-  const std::byte* next_;
-  std::int64_t stride_ = 0;
+  const std::byte* next;
+  std::int64_t stride = 0;
 };
 
 HWY_INLINE I32s broadcast_step(const std::byte* data) {
