@@ -165,6 +165,7 @@ class WinogradStep final : public LayerStep {
                       .run_offsets = kOneRun,
                       .steps_per_run = shape_.inputs / 2,
                       .panels = divide_up(columns_of(block), kPanelColumns),
+                      .ends_in_half_panel = fills_half_a_last_panel(columns_of(block)),
                       .panel_stride = tiling_.point_bytes / kBlockPanels,
                       .sums_stride = kBlockColumns};
     const auto weights_at = [&](std::int64_t some_block, std::int64_t point) {

@@ -100,15 +100,53 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
   }
 }
 
+/// Whether the rows are one run of whole turns, and the panels' steps adjacent, as in Winograd's products.
+template <class Instructions>
+bool is_plain(const GemmBlock& block) {
+  return block.run_offsets.size() == 1 && block.run_offsets[0] == 0 &&
+         block.steps_per_run % Instructions::kStepsPerTurn == 0 && block.step_stride == own::kPanelStepBytes;
+}
+
+/// add_products() for one panel of a plain block. With 16 registers, GCC copies all sums between that one's
+/// loops.
+template <class Instructions, Arithmetic kArithmetic, int kRows, int kVectors>
+HWY_INLINE void add_plain_products(I32s (&sums)[kRows][kVectors], const GemmBlock& block,
+                                   std::int64_t first_row, std::int64_t panel, Prefetcher& prefetcher) {
+  const std::byte* rows[kRows];
+  HWY_UNROLL(6)
+  for (int r = 0; r < kRows; ++r) rows[r] = block.rows[first_row + r];
+  const std::byte* weights = block.weights + panel * block.panel_stride;
+  std::int64_t offset = 0;
+  const std::int64_t end = block.steps_per_run * own::kStepBytes;
+  do {
+    HWY_UNROLL(4)
+    for (std::int64_t i = 0; i < Instructions::kStepsPerTurn;
+         ++i, weights += own::kPanelStepBytes, offset += own::kStepBytes)
+      step<Instructions, kArithmetic>(sums, rows, offset, weights, sizeof(I32s));
+    prefetcher.fetch(kPrefetchesPerTurn);
+  } while (offset != end);
+}
+
 // Tiles of one size, one below the other.
-template <class Instructions, Arithmetic kArithmetic, Product kProduct, int kRows, int kVectors>
-Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
-                          Prefetcher prefetcher) {
+template <class Instructions, Arithmetic kArithmetic, Product kProduct, int kRows, int kVectors,
+          bool kPlain = false>
+HWY_NOINLINE Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
+                                       Prefetcher prefetcher) {
+  if constexpr (!kPlain && kPanelVectors == 2 && kVectors == 2 && kArithmetic == Arithmetic::Widened &&
+                kProduct == Product::Sums) {
+    if (is_plain<Instructions>(block))
+      return multiply_tiles<Instructions, kArithmetic, kProduct, kRows, kVectors, true>(block, rows, panel,
+                                                                                        prefetcher);
+  }
   const TileOutput<kProduct> output(block, panel);
   for (std::int64_t row = rows.begin; row < rows.end; row += kRows) {
     I32s sums[kRows][kVectors];
     output.start(sums);
-    add_products<Instructions, kArithmetic>(sums, block, row, panel, prefetcher);
+    if constexpr (kPlain) {
+      add_plain_products<Instructions, kArithmetic>(sums, block, row, panel, prefetcher);
+    } else {
+      add_products<Instructions, kArithmetic>(sums, block, row, panel, prefetcher);
+    }
     output.store(sums, row);
   }
   return prefetcher;
