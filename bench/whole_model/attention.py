@@ -16,7 +16,8 @@ CHECKED_QUERIES = 16
 
 
 def rounded(name: str, scale: str) -> str:
-    return f"{name}_q = QuantizeLinear({name}, {scale}, zero) {name}_r = DequantizeLinear({name}_q, {scale}, zero)"
+    return f"""{name}_q = QuantizeLinear({name}, {scale}, zero)
+               {name}_r = DequantizeLinear({name}_q, {scale}, zero)"""
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,9 @@ FORMS = {
         0.05,
     ),
     "all 8-bit": Form(
-        f"""{rounded("q", "step")} {rounded("k", "step")} {rounded("v", "step")} {KEYS}(k_r) m = MatMul(q_r, t)
-            s = Mul(m, scale) p = Softmax(s) {rounded("p", "weight_step")} y = MatMul(p_r, v_r)""",
+        f"""{rounded("q", "step")} {rounded("k", "step")} {rounded("v", "step")} {KEYS}(k_r)
+            m = MatMul(q_r, t) s = Mul(m, scale) p = Softmax(s)
+            {rounded("p", "weight_step")} y = MatMul(p_r, v_r)""",
         0.1,
     ),
 }

@@ -133,7 +133,9 @@ def attention_alone(settings: Settings) -> Iterator[str]:
             times, _ = process.submit(attention.measure, name, tokens, 3 * settings.seconds).result()
             _, growth = process.submit(attention.measure, name, 4096, 0).result()
             needed = macs / 2 if form.causal else macs
-            shares = [f"{needed / seconds / float_peak:.0%}" for seconds in (statistics.median(times), min(times))]
+            shares = [
+                f"{needed / seconds / float_peak:.0%}" for seconds in (statistics.median(times), min(times))
+            ]
             cells.append([name, f"{statistics.median(times) * 1e3:.1f} ms", *shares, f"{growth:.0f} MiB"])
     share = f"share of the float32 peak, {float_peak / 1e9:.0f} GMAC/s"
     yield table(["form", "time", share, "in the fastest call", "memory beside the inputs"], cells)

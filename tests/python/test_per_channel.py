@@ -1,4 +1,4 @@
-"""Scales, zero points and factors that differ by channel, as NNCF writes them, and the norms that they follow."""
+"""Scales, zero points and factors that differ by channel, as NNCF writes them, and norms."""
 
 import numpy as np
 import pytest
@@ -28,8 +28,9 @@ def test_a_scale_for_each_channel_stays_in_8_bits_into_a_depthwise_conv(
     zero_points, activation, size, stride, multiplier
 ):
     window = f"group={CHANNELS}, pads={[size // 2] * 4}, strides={[stride] * 2}"
-    body = f"""{CONV} a = {activation} q = Q(a, by_channel, {zero_points}) r = DQ(q, by_channel, {zero_points})
-               l = DQ(v, s64) e = Conv<{window}>(r, l) y = Q(e, s4, u128)"""
+    body = f"""{CONV} a = {activation} q = Q(a, by_channel, {zero_points})
+               r = DQ(q, by_channel, {zero_points}) l = DQ(v, s64)
+               e = Conv<{window}>(r, l) y = Q(e, s4, u128)"""
     filters = integers(np.int8, multiplier * CHANNELS, 1, size, size)
     checked = Checked(body, IMAGE, "uint8 y", v=filters, **CONSTANTS)
     assert checked.ops == ["Conv", "Conv"]
@@ -37,7 +38,9 @@ def test_a_scale_for_each_channel_stays_in_8_bits_into_a_depthwise_conv(
 
 
 def test_a_conv_that_sums_across_such_channels_runs_in_float():
-    body = CONV + "q = Q(c, by_channel, unsigned) r = DQ(q, by_channel, unsigned) l = DQ(v, s64) y = Conv(r, l)"
+    body = (
+        CONV + "q = Q(c, by_channel, unsigned) r = DQ(q, by_channel, unsigned) l = DQ(v, s64) y = Conv(r, l)"
+    )
     checked = Checked(body, IMAGE, v=integers(np.int8, 3, CHANNELS, 1, 1), **CONSTANTS)
     assert [layer["arithmetic"] for layer in checked.layers if layer["arithmetic"]] == ["int8", "float32"]
     assert checked.report["regions"] == 1
@@ -91,7 +94,9 @@ NORMS = {
 
 
 @pytest.mark.parametrize("kind", NORMS)
-@pytest.mark.parametrize("residual", [floats(2, 5, CHANNELS), floats(CHANNELS), floats(2, 1, 1)], ids=np.shape)
+@pytest.mark.parametrize(
+    "residual", [floats(2, 5, CHANNELS), floats(CHANNELS), floats(2, 1, 1)], ids=np.shape
+)
 def test_a_norm_takes_the_sum_before_it_and_the_factors_after_it(kind, residual):
     body = f"d = DQ(x, s16, u7) s = Add(d, residual) {NORMS[kind]} y = Mul(n, smoothing)"
     feeds = {"x": integers(np.uint8, 2, 5, CHANNELS), "residual": residual}
