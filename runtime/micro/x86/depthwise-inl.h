@@ -29,11 +29,11 @@ void record_vectors(const own::HistoryLine& __restrict line, std::int64_t channe
         histories[v] = hn::Or(hn::ShiftLeft<kBits>(histories[v]), hn::PromoteTo(kI32, bytes));
         hn::Store(histories[v], kI32, output + v * vector_stride + x * kLanes);
       }
-      x += line.dilation;
     };
-    while (x < line.padding_before) push(line.padding);
-    while (x < end_of_data) push(line.input + (x - line.padding_before) * line.pixel_stride);
-    while (x < line.length) push(line.padding);
+    for (; x < line.padding_before; x += line.dilation) push(line.padding);
+    for (; x < end_of_data; x += line.dilation)
+      push(line.input + (x - line.padding_before) * line.pixel_stride);
+    for (; x < line.length; x += line.dilation) push(line.padding);
   }
 }
 
