@@ -56,7 +56,8 @@ def run_module(module: str, *arguments: str) -> NoReturn:
 def run_ctest(preset: str) -> None:
     say(f"C++ tests of the {preset} preset")
     build(preset=preset)
-    run("ctest", "--preset", preset, "--no-tests=error", env=dev_variables())
+    cores = str(len(os.sched_getaffinity(0)))
+    run("ctest", "--preset", preset, "--no-tests=error", "--parallel", cores, env=dev_variables())
 
 
 def test(full: bool) -> None:
