@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tools.environment import DEV, ONNXRUNTIME_HEADERS
-from tools.project import BUILD, CACHE, ROOT, locked, quietly, run, say
+from tools.project import BUILD, CACHE, CORES, ROOT, locked, quietly, run, say
 
 # The library, the program and the Python packages, without tests and microbenchmarks.
 PRODUCTS = "blocq_products"
@@ -66,7 +66,7 @@ def is_configured(folder: Path) -> bool:
 def build(*targets: str, preset: str = "dev") -> None:
     """Builds the targets, or the preset's, with messages on stderr."""
     with locked(configure(preset)):
-        command = ["cmake", "--build", "--preset", preset, "--parallel", str(len(os.sched_getaffinity(0)))]
+        command = ["cmake", "--build", "--preset", preset, "--parallel", str(CORES)]
         command += ["--target", *targets] if targets else []
         command += [] if sys.stderr.isatty() else ["--", "--quiet"]
         run(*command, env=dev_variables(), stdout=sys.stderr)

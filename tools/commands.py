@@ -12,7 +12,7 @@ from tools.build import PRODUCTS, build, dev_variables
 from tools.environment import DEV, MODEL_TOOLS, fetch_packages
 from tools.intel.options import add_options as add_intel_options
 from tools.lint import lint
-from tools.project import DevError, run, say
+from tools.project import CORES, DevError, run, say
 
 # These parse their own arguments.
 PASS_THROUGH = {
@@ -56,8 +56,7 @@ def run_module(module: str, *arguments: str) -> NoReturn:
 def run_ctest(preset: str) -> None:
     say(f"C++ tests of the {preset} preset")
     build(preset=preset)
-    cores = str(len(os.sched_getaffinity(0)))
-    run("ctest", "--preset", preset, "--no-tests=error", "--parallel", cores, env=dev_variables())
+    run("ctest", "--preset", preset, "--no-tests=error", "--parallel", str(CORES), env=dev_variables())
 
 
 def test(full: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import shlex
 import subprocess
 import sys
@@ -18,6 +19,8 @@ CACHE = (ROOT / ".cache").resolve()
 BUILD = ROOT / "build" / "dev"
 DIST = ROOT / "dist"
 MODELS = ROOT / "models"
+# Those that this process may use, which can be fewer than the machine has.
+CORES = len(os.sched_getaffinity(0))
 
 
 class DevError(Exception):

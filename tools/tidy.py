@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
-import os
 import re
 import shlex
 import subprocess
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from tools.build import configure, dev_variables
 from tools.environment import DEV
-from tools.project import CACHE, ROOT, say
+from tools.project import CACHE, CORES, ROOT, say
 
 CLEAN = CACHE / "clang-tidy"
 SETTINGS = [ROOT / ".clang-tidy", ROOT / "environments" / "dev.conda.txt"]
@@ -75,6 +74,6 @@ def tidy(sources: list[Path]) -> bool:
     compiled = [ROOT / source for source in sources if ROOT / source in commands]
     say(f"clang-tidy: {len(compiled)} files")
     CLEAN.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         results = list(pool.map(lambda source: tidy_one(source, commands[source], build), compiled))
     return all(results)

@@ -1,7 +1,6 @@
 """Runs the checks on the chosen CPUs, as many at a time as this machine has cores."""
 
 import argparse
-import os
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,7 @@ from tools.intel.checks import Check, emulator_checks, sweep_check, usual_checks
 from tools.intel.cpus import CPUS, Cpu
 from tools.intel.options import add_options
 from tools.intel.same_bits import write_same_bits_cases
-from tools.project import DevError, say
+from tools.project import CORES, DevError, say
 
 # A sweep is cut into boots, so that it shows progress, outlives a crash and keeps to the time limit.
 SEEDS_PER_BOOT = 100
@@ -58,7 +57,7 @@ def main() -> None:
     write_same_bits_cases()
     say(f"Emulating {', '.join(cpu.name for cpu in cpus)}")
     runs = plan_runs(cpus, arguments.seeds, arguments.tests)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         results = [passed for results in pool.map(lambda run: run_checks(*run), runs) for passed in results]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     sys.exit(not all(results))

@@ -1,7 +1,6 @@
 """Builds Bochs 3.0, the first with AMX and AVX-VNNI-INT8, from Debian's source with a few edits."""
 
 import hashlib
-import os
 import re
 import shutil
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from tools.environment import DEV
 from tools.intel.debian import apt_for_release, unpack_packages
-from tools.project import CACHE, DevError, locked, quietly, say
+from tools.project import CACHE, CORES, DevError, locked, quietly, say
 
 VERSION = "3.0"
 DEBIAN_RELEASE = "trixie"
@@ -82,7 +81,7 @@ def build(work: Path) -> Path:
     for edit in EDITS:
         edit.apply(source)
     quietly("./configure", *CONFIGURE, env=DEV.variables(), cwd=source)
-    quietly("make", f"-j{len(os.sched_getaffinity(0))}", "bochs", env=DEV.variables(), cwd=source)
+    quietly("make", f"-j{CORES}", "bochs", env=DEV.variables(), cwd=source)
     result = work / "result"
     result.mkdir()
     for path in [source / "bochs", *(work / name for name in FIRMWARE.values())]:
