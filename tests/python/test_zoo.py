@@ -45,7 +45,8 @@ def test_a_cnn_is_one_region_of_8_bit_activations(name, form):
     assert report["regions"] == 1
     on_fallback = {node["op"] for node in report["nodes"] if node["placement"] == "fallback"}
     assert on_fallback == ({"Resize"} if name == "yolo" else set())
-    assert all(node["kernel"] == "view" for node in report["nodes"] if node["op"] == "Split")
+    splits = {node["kernel"] for node in report["nodes"] if node["op"] == "Split"}
+    assert splits == ({"view"} if name == "yolo" else set())
     convs = [layer for layer in report["layers"] if layer["op"] == "FusedConv"]
     # QOperator has no HardSwish, so that model itself has float islands.
     islands = {"float32"} if (name, form) == ("mobilenet_v3", "qoperator") else set()
