@@ -114,7 +114,7 @@ def fetch_rattler() -> Path:
     return folder
 
 
-def fetch_packages(name: str) -> Path:
+def fetch_packages(name: str, environment: Environment = DEV) -> Path:
     """Installs environments/NAME.pip.txt, with dependencies, in a folder that stays off the import path."""
     folder = ENVIRONMENTS / name
     pins = ROOT / "environments" / f"{name}.pip.txt"
@@ -123,9 +123,8 @@ def fetch_packages(name: str) -> Path:
         if not stamp.exists() or stamp.read_text() != pins.read_text():
             say(f"Installing environments/{pins.name} from PyPI")
             shutil.rmtree(folder, ignore_errors=True)
-            pip_install(
-                DEV.python, "--no-warn-conflicts", "--target", folder, "-r", pins, env=DEV.variables()
-            )
+            arguments: list[str | Path] = ["--no-warn-conflicts", "--target", folder, "-r", pins]
+            pip_install(environment.python, *arguments, env=environment.variables())
             shutil.copyfile(pins, stamp)
     return folder
 

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from tools.models import photos, quantize
-from tools.models.catalog import CLASSIC_CLASSIFIERS, NETWORKS, NNCF, RARE_FORMS, Network
+from tools.models import decoder, photos, quantize
+from tools.models.catalog import CLASSIC_CLASSIFIERS, DECODER, NETWORKS, NNCF, RARE_FORMS, Network
 from tools.models.networks import write_float_model
 from tools.models.samples import MAKERS
 from tools.project import MODELS
 
 
 def is_missing(path: Path) -> bool:
-    print(f"{path.name}: {'present' if path.exists() else 'making it'}", file=sys.stderr)
+    print(f"{path.relative_to(MODELS)}: {'present' if path.exists() else 'making it'}", file=sys.stderr)
     return not path.exists()
 
 
@@ -42,12 +42,19 @@ def write_network(network: Network, all_forms: bool) -> None:
             )
 
 
+def write_decoder() -> None:
+    for path, write in decoder.WRITERS.items():
+        if is_missing(path):
+            write(path)
+
+
 def main() -> None:
+    names = [*NETWORKS, DECODER]
     parser = argparse.ArgumentParser(prog="./dev models", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NETWORKS)} (default: all)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(names)} (default: all)")
     parser.add_argument("--all-forms", action="store_true", help="also write s8s8, u8u8 and QOperator")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(NETWORKS):
+    if unknown := set(arguments.names) - set(names):
         parser.error(f"no such network: {', '.join(sorted(unknown))}")
     warnings.simplefilter("ignore", DeprecationWarning)
     warnings.simplefilter("ignore", torch.jit.TracerWarning)
@@ -56,8 +63,11 @@ def main() -> None:
     photos.write_photos(MODELS / "photos")
     photos.write_class_names(MODELS / "imagenet_classes.txt")
     try:
-        for name in arguments.names or NETWORKS:
-            write_network(NETWORKS[name], arguments.all_forms)
+        for name in arguments.names or names:
+            if name == DECODER:
+                write_decoder()
+            else:
+                write_network(NETWORKS[name], arguments.all_forms)
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:
         sys.exit(f"error: a download from Hugging Face failed: {error}")
 

@@ -36,3 +36,15 @@ NETWORKS = {
         Network("whisper_encoder", "sound.npz", ("dynamic",), is_transformer=True),
     ]
 }
+
+DECODER = "smollm2"
+DECODER_FORMS = ("genai", "nbits", "qdq", "dynamic")
+# A text of a few thousand tokens.
+DECODER_TOKENS = MODELS / f"{DECODER}.tokens.npy"
+
+
+def decoder_file(form: str) -> Path:
+    """Of one of DECODER_FORMS, "float", or "gguf" for llama.cpp."""
+    if form == "genai":
+        return MODELS / f"{DECODER}.genai" / "model.onnx"
+    return MODELS / (f"{DECODER}.gguf" if form == "gguf" else f"{DECODER}.{form}.onnx")
