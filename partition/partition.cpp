@@ -17,11 +17,13 @@ bool may_have_regions(const Graph& graph) {
 
 void match_patterns(Graph& graph) {
   run_pass(graph, {"fuse attention",
-                   {{"attention", fuse_attention},
+                   {{"rotary", fuse_rotary},
+                    {"attention", fuse_attention},
                     {"attention's operand", grow_attention_operand},
                     {"attention's result", grow_attention_result}}});
   run_pass(graph, {"fuse layers",
-                   {{"float contraction", fuse_float_contraction},
+                   {{"cache", fuse_cache},
+                    {"float contraction", fuse_float_contraction},
                     {"fold affine", fold_affine},
                     {"pool", fuse_pool},
                     {"norm", fuse_norm},

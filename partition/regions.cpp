@@ -7,6 +7,7 @@
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/attention/attention.h"
+#include "ops/attention/cached.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
@@ -35,6 +36,7 @@ bool rounds_inside(const Node& node) {
 
 Role role_of(const Graph& graph, const Node& node) {
   if (node.as<Contraction>() || node.as<FusedAttention>() || rounds_inside(node)) return Role::Anchor;
+  if (node.as<CachedAttention>() && graph.type_of(node.inputs[0]) == DType::Float32) return Role::Anchor;
   const auto is_bytes = [&](ValueId value) { return is_8bit(graph.type_of(value)); };
   if (node.as<FusedPointwise>() || node.as<FusedPool>() || node.as<FusedNorm>())
     return std::ranges::any_of(node.inputs, is_bytes) || is_bytes(node.outputs[0]) ? Role::Anchor

@@ -22,7 +22,7 @@ enum class Precision : std::uint8_t {
   /// Float layers multiply in float32.
   Strict,
   /// Layers may round their operands to a narrower type that the CPU multiplies faster: float ones to
-  /// bfloat16.
+  /// bfloat16, and those whose weights alone are quantized their data to 8 bits.
   Fast,
 };
 

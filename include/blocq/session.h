@@ -21,7 +21,11 @@ using InputShapes = std::map<std::string, Shape>;
 /// Returns memory for output `index`, which the caller owns. It is asked once per output of a call.
 using OutputAllocator = std::function<void*(std::size_t index, DType type, const Shape& shape)>;
 
+/// From the name of an output to that of the input which it becomes in the next call.
+using StatePairs = std::map<std::string, std::string>;
+
 struct Model;
+class State;
 
 /// A loaded model. It is immutable, so calls may overlap; copies share it.
 class BLOCQ_API Session {
@@ -40,6 +44,10 @@ class BLOCQ_API Session {
   /// Takes inputs in the order of inputs(), and writes into memory that the caller owns. An output may
   /// overlap inputs, but no other output.
   void run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate) const;
+  /// Keeps these outputs between calls. By default they are each `present...` that has an input
+  /// `past_key_values...` or `past...`. The state keeps the model alive.
+  State new_state(const StatePairs& pairs = {}) const;
+
   /// Runs once and times each step.
   std::vector<StepProfile> profile(const Feeds& feeds) const;
 
@@ -61,3 +69,6 @@ class BLOCQ_API Session {
 };
 
 }  // namespace blocq
+
+// A state takes the types above, and new_state() is of no use without it.
+#include "blocq/state.h"

@@ -30,14 +30,14 @@ Outcome fuse_rms_norm(const GraphView& graph, const Node& node) {
   return substitute(graph, node, node, std::make_shared<FusedNorm>(params), {data});
 }
 
-Outcome fuse_layer_norm(const GraphView& graph, const Node& node) {
+Outcome fuse_norm_operator(const GraphView& graph, const Node& node, NormParams::Kind kind) {
   const bool spelled_out = node.as<FusedLayerNorm>() != nullptr;
   for (std::size_t i = 1; i < node.outputs.size(); ++i) {
     if (graph.use_count(node.outputs[i]) > 0) return {};
   }
   if (!graph.facts(node.inputs[0]).is_last_axis(integer_attribute(node, "axis", -1))) return {};
 
-  NormParams params{NormParams::Kind::Layer, float_attribute(node, "epsilon", 1e-5F)};
+  NormParams params{kind, float_attribute(node, "epsilon", 1e-5F)};
   Patch patch(graph);
   std::vector<ValueId> inputs = {node.inputs[0]};
   for (const std::size_t index : {1, 2}) {
@@ -57,7 +57,11 @@ Outcome fuse_layer_norm(const GraphView& graph, const Node& node) {
 
 Outcome fuse_norm(const GraphView& graph, const Node& node) {
   if (graph.type_of(node.outputs[0]) != DType::Float32) return {};
-  if (node.as<FusedLayerNorm>() || node.op->is("LayerNormalization")) return fuse_layer_norm(graph, node);
+  if (node.as<FusedLayerNorm>() || node.op->is("LayerNormalization"))
+    return fuse_norm_operator(graph, node, NormParams::Kind::Layer);
+  if (is_any(*node.op, {"RMSNormalization", "SimplifiedLayerNormalization"}) &&
+      graph.type_of(node.inputs[0]) == DType::Float32)
+    return fuse_norm_operator(graph, node, NormParams::Kind::Rms);
   return is_any(*node.op, {"Mul", "Div"}) ? fuse_rms_norm(graph, node) : Outcome();
 }
 

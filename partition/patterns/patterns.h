@@ -11,6 +11,12 @@ Outcome fuse_attention(const GraphView& graph, const Node& node);
 Outcome grow_attention_operand(const GraphView& graph, const Node& node);
 /// A Transpose or QuantizeLinear after attention.
 Outcome grow_attention_result(const GraphView& graph, const Node& node);
+/// The Concats that append a decoder's new keys and values to its cache, with the repeat of heads and the cut
+/// of the mask that depend on the cache's length.
+Outcome fuse_cache(const GraphView& graph, const Node& node);
+/// x * cos + rotate_half(x) * sin, with a Transpose before it.
+Outcome fuse_rotary(const GraphView& graph, const Node& node);
+
 /// Max and average pools, with the DequantizeLinear before them.
 Outcome fuse_pool(const GraphView& graph, const Node& node);
 /// Layer norm and RMS norm over the last axis.

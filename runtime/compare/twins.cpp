@@ -2,6 +2,7 @@
 
 #include "base/memory_budget.h"
 #include "base/parallel.h"
+#include "ops/blockwise/dense.h"
 #include "partition/legalize.h"
 #include "runtime/compare/difference.h"
 #include "runtime/compare/saturation.h"
@@ -64,16 +65,14 @@ void run_twins(const Model& model, const Graph& graph, const Feeds& feeds, NodeO
 
 std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds) {
   std::vector<LayerComparison> layers;
-  run_twins(model, model.portable_with_weights(), feeds,
-            [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
-              if (node.region == kNoRegion) return;
-              LayerComparison& layer =
-                  layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
-              measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel),
-                                 layer);
-              if (const auto* op = node.as<Contraction>())
-                layer.saturating_pairs = count_saturating_pairs(*op, inputs);
-            });
+  Graph graph = model.portable_with_weights();
+  if (model.options.precision == Precision::Fast) round_block_data(graph);
+  run_twins(model, graph, feeds, [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
+    if (node.region == kNoRegion) return;
+    LayerComparison& layer = layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
+    measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel), layer);
+    if (const auto* op = node.as<Contraction>()) layer.saturating_pairs = count_saturating_pairs(*op, inputs);
+  });
   return layers;
 }
 

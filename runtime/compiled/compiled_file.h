@@ -12,6 +12,9 @@ namespace blocq {
 /// Whether the bytes start as a compiled file does, even a cut one.
 bool looks_compiled(std::span<const std::byte> bytes);
 
+/// Whether a file that starts so is a compiled one whose weights are used where they lie.
+bool asks_to_be_mapped(std::span<const std::byte> start);
+
 /// Takes a partitioned graph that is not legalized. The bytes are the same on every CPU.
 std::vector<std::byte> write_compiled(const Graph& graph);
 

@@ -37,14 +37,20 @@ bool looks_compiled(std::span<const std::byte> bytes) {
          std::memcmp(bytes.data(), kMagic.data(), std::min(bytes.size(), kUpToLineEnding)) == 0;
 }
 
+bool asks_to_be_mapped(std::span<const std::byte> start) {
+  Header header{};
+  std::memcpy(&header, start.data(), std::min(start.size(), sizeof header));
+  return header.magic == kMagic && header.version == compiled::kMappedVersion;
+}
+
 namespace compiled {
 
 std::size_t elements_offset(std::size_t description_size) {
   return round_up(kHeaderSize + description_size, kAlignment);
 }
 
-void seal(std::span<std::byte> file, std::size_t description_size) {
-  Header header{kMagic, kFormatVersion, file.size(), description_size, 0};
+void seal(std::span<std::byte> file, std::size_t description_size, std::uint32_t version) {
+  Header header{kMagic, version, file.size(), description_size, 0};
   std::memcpy(file.data(), &header, sizeof(header));
   header.checksum = checksum_of(file);
   std::memcpy(file.data(), &header, sizeof(header));
@@ -56,9 +62,9 @@ Sections unseal(std::span<const std::byte> file) {
   Header header{};
   std::memcpy(&header, file.data(), sizeof(header));
   if (header.magic != kMagic) fail("the compiled file is altered, perhaps by a transfer as text");
-  if (header.version > kFormatVersion) {
+  if (header.version > kMappedVersion) {
     fail("the compiled file has format version ", header.version, ", which is newer than this Blocq's ",
-         kFormatVersion, "; upgrade Blocq, or compile the model again");
+         kMappedVersion, "; upgrade Blocq, or compile the model again");
   }
   if (file.size() < header.file_size)
     fail("the compiled file is cut short: it has ", file.size(), " of its ", header.file_size, " bytes");

@@ -8,7 +8,9 @@
 // docs/file-format.md describes it.
 namespace blocq::compiled {
 
-inline constexpr std::uint32_t kFormatVersion = 1;
+/// The two have the same bytes. The second is for models with block-quantized weights, and is mapped.
+inline constexpr std::uint32_t kFirstVersion = 1;
+inline constexpr std::uint32_t kMappedVersion = 2;
 inline constexpr std::size_t kHeaderSize = 40;
 inline constexpr std::size_t kAlignment = 64;
 
@@ -16,7 +18,7 @@ inline constexpr std::size_t kAlignment = 64;
 std::size_t elements_offset(std::size_t description_size);
 
 /// Fills in the header of a file whose other bytes are final.
-void seal(std::span<std::byte> file, std::size_t description_size);
+void seal(std::span<std::byte> file, std::size_t description_size, std::uint32_t version = kFirstVersion);
 
 struct Sections {
   std::span<const std::byte> description;

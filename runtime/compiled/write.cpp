@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/memory.h"
+#include "ops/blockwise/dense.h"
 #include "runtime/compiled/attribute_kind.h"
 #include "runtime/compiled/compiled_file.h"
 #include "runtime/compiled/container.h"
@@ -90,12 +91,12 @@ class Writer {
   // The graph must outlive the writer.
   explicit Writer(const Graph& graph) { put(graph); }
 
-  std::vector<std::byte> file() const {
+  std::vector<std::byte> file(std::uint32_t version) const {
     const std::size_t start = elements_offset(description_.size());
     std::vector<std::byte> bytes(start + elements_.size());
     std::ranges::copy(description_, bytes.data() + kHeaderSize);
     elements_.copy_to(bytes.data() + start);
-    seal(bytes, description_.size());
+    seal(bytes, description_.size(), version);
     return bytes;
   }
 
@@ -174,5 +175,7 @@ class Writer {
 
 std::vector<std::byte> blocq::write_compiled(const Graph& graph) {
   const Graph stored = compiled::with_stored_layouts(graph);
-  return compiled::Writer(stored).file();
+  const bool mapped = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return node.as<FusedBlockDense>() != nullptr; });
+  return compiled::Writer(stored).file(mapped ? compiled::kMappedVersion : compiled::kFirstVersion);
 }

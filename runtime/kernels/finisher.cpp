@@ -129,10 +129,13 @@ void Finisher::finish(const StepArguments& arguments, const SumScaling& scaling,
 void Finisher::finish(const StepArguments& arguments, const float* bias, float* sums, Range rows) const {
   for (float* row = sums; bias && row < sums + rows.size() * columns_; row += columns_)
     simd::binary(simd::Binary::Add, row, 1, bias, 1, row, columns_);
-  for_each_output(Tile<float>{sums, columns_, rows.begin, rows.size(), 0, columns_}, arguments,
-                  [&](const Tile<float>& part, const BlockOutput& output) {
-                    program_.run({part.values, part.stride}, std::nullopt, part.rows, part.columns, output);
-                  });
+  finish(arguments, {sums, columns_, rows.begin, rows.size(), 0, columns_});
+}
+
+void Finisher::finish(const StepArguments& arguments, const Tile<float>& tile) const {
+  for_each_output(tile, arguments, [&](const Tile<float>& part, const BlockOutput& output) {
+    program_.run({part.values, part.stride}, std::nullopt, part.rows, part.columns, output);
+  });
 }
 
 }  // namespace blocq

@@ -37,6 +37,8 @@ class Finisher {
               const Tile<std::int32_t>& tile) const;
   /// For whole rows of floats, of which `sums` is the first. Adds the bias, if it is not null, in place.
   void finish(const StepArguments& arguments, const float* bias, float* sums, Range rows) const;
+  /// For floats that have their bias.
+  void finish(const StepArguments& arguments, const Tile<float>& tile) const;
 
   // For kernels that finish sums in their registers.
   const Epilogue& epilogue() const { return epilogue_; }

@@ -1,6 +1,7 @@
 #include "runtime/kernels/own_candidates.h"
 
 #include "base/dtype.h"
+#include "runtime/kernels/blockwise/blockwise.h"
 #include "runtime/kernels/depthwise/depthwise.h"
 #include "runtime/kernels/depthwise/depthwise_3x3.h"
 #include "runtime/kernels/direct/direct.h"
@@ -69,6 +70,7 @@ std::vector<std::unique_ptr<Candidate>> candidates_of(const Microkernel& micro) 
   add(winograd_driver(2));
   add(winograd_driver(4));
   candidates.push_back(byte_product_candidate(micro));
+  candidates.push_back(integer_blockwise_candidate(micro));
   return candidates;
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "cpu/features.h"
+#include "runtime/micro/blockwise_product.h"
 #include "runtime/micro/depthwise_3x3_lines.h"
 #include "runtime/micro/depthwise_lines.h"
 #include "runtime/micro/gemm_block.h"
@@ -12,7 +13,7 @@
 namespace blocq::own {
 
 /// The innermost loops of Blocq's own int8 kernels on one instruction set, and what they cost. The drivers
-/// (direct, Winograd, depthwise) know no more of a CPU than this.
+/// (direct, Winograd, depthwise, blockwise) know no more of a CPU than this.
 struct Microkernel {
   /// For one step of one row and one panel. 0 for an arithmetic that multiply() lacks.
   struct StepCycles {
@@ -62,6 +63,8 @@ struct Microkernel {
                              std::int64_t sums_stride) = nullptr;
   /// Null if it has no such shortcut.
   const Depthwise3x3* depthwise_3x3 = nullptr;
+
+  void (*multiply_blockwise)(const BlockwiseProduct& product) = nullptr;
 
   constexpr double cycles_of(Arithmetic arithmetic) const {
     return arithmetic == Arithmetic::Quads          ? step_cycles.quads

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/memory.h"
+#include "ops/blockwise/rounding.h"
 #include "runtime/micro/microkernel.h"
 
 // Sums are unsigned here, since they may wrap.
@@ -136,6 +137,31 @@ void multiply_histories(Arithmetic arithmetic, const DepthwiseLine& line, std::i
   }
 }
 
+void multiply_blockwise(const BlockwiseProduct& product) {
+  constexpr std::int64_t kUnit = BlockFormat::kUnitInputs;
+  const BlockFormat& format = product.format;
+  auto* codes = reinterpret_cast<std::uint8_t*>(product.scratch);
+  for (std::int64_t i = 0; i < product.panels * kPanelColumns * format.blocks(); ++i) {
+    const std::int64_t column = i / format.blocks();
+    const StoredBlock stored(format, product.weights, column, i % format.blocks());
+    stored.read_codes(codes);
+    for (std::int64_t row = 0; row < product.rows.count; ++row) {
+      const std::int64_t block = row / kRoundedTileRows * format.blocks() + i % format.blocks();
+      const std::int8_t* steps =
+          product.rows.steps + block * format.units() * kRoundedUnitBytes + row % kRoundedTileRows * kUnit;
+      std::int32_t sum = 0;
+      for (std::int64_t unit = 0; unit < format.units(); ++unit) {
+        for (std::int64_t k = 0; k < kUnit; ++k)
+          sum += steps[unit * kRoundedUnitBytes + k] * codes[unit * kUnit + k];
+      }
+      const RoundedTerms& terms = product.rows.terms[block * kRoundedTileRows + row % kRoundedTileRows];
+      float& total = product.totals[row * kBlockColumns + column];
+      total = add_block(format, sum, {terms.scale, static_cast<std::int32_t>(-terms.negated_sum)},
+                        stored.scale(), stored.zero_point(), total);
+    }
+  }
+}
+
 }  // namespace
 
 constinit const Microkernel kPortable = {.name = "plain",
@@ -148,6 +174,7 @@ constinit const Microkernel kPortable = {.name = "plain",
                                          .transform_input = transform_input,
                                          .transform_output = transform_output,
                                          .record_histories = record_histories,
-                                         .multiply_histories = multiply_histories};
+                                         .multiply_histories = multiply_histories,
+                                         .multiply_blockwise = multiply_blockwise};
 
 }  // namespace blocq::own

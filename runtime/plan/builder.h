@@ -77,6 +77,8 @@ class PlanBuilder {
   void add_step(std::unique_ptr<Step> step, std::vector<BufferId> inputs, std::vector<BufferId> outputs,
                 std::int64_t macs = 0);
 
+  std::size_t step_count() const { return wiring_.size(); }
+
   std::unique_ptr<Plan> finish(const std::vector<PlanTensor*>& outputs);
 
  private:

@@ -4,9 +4,12 @@
 #include <limits>
 
 #include "base/dtype.h"
+#include "ops/blockwise/dense.h"
 #include "runtime/dnnl/candidate.h"
+#include "runtime/dnnl/matmul/blockwise.h"
 #include "runtime/fallback/portable_step.h"
 #include "runtime/kernels/attention/attention.h"
+#include "runtime/kernels/blockwise/blockwise.h"
 #include "runtime/kernels/own_candidates.h"
 #include "runtime/kernels/product/float_product.h"
 
@@ -20,12 +23,14 @@ std::vector<std::unique_ptr<Candidate>> make_list() {
   };
   list.push_back(own::attention_candidate());
   list.push_back(own::float_product_candidate());
+  list.push_back(own::float_blockwise_candidate());
   list.push_back(onednn::candidate_for_bfloat16());
   list.push_back(onednn::candidate_for_large_layers());
   for (const own::Microkernel* micro : own::vector_microkernels()) add_own(*micro);
   list.push_back(onednn::candidate_for_any_layer());
-  // oneDNN leaves nothing that these take, so they run only when forced.
+  // Of what these take, oneDNN has left only block-quantized layers. The others run only when forced.
   add_own(own::kPortable);
+  list.push_back(onednn::blockwise_candidate());
   list.push_back(fallback_candidate());
   return list;
 }
@@ -36,7 +41,7 @@ bool promises_same_bits(const Graph& model) {
   bool quantized = false;
   for (const Node& node : model.nodes) {
     if (node.region == kNoRegion || !node.as<Contraction>()) continue;
-    const bool bytes = is_8bit(model.type_of(node.inputs[kData]));
+    const bool bytes = is_8bit(model.type_of(node.inputs[kData])) || node.as<FusedBlockDense>() != nullptr;
     if (!bytes && !node.as<FusedMatMul>()) return false;
     quantized |= bytes;
   }
@@ -70,6 +75,7 @@ Candidates::Candidates(const Target& target, const Options& options, const Graph
   const auto allowed = [&](const Candidate& candidate) {
     if (!forced.empty()) return candidate.name() == forced || candidate.family() == forced;
     if (candidate.name() == own::kFloatProduct) return promises_same_bits(model);
+    if (candidate.name() == own::kFloatBlockwise) return options.int8_kernels == Int8Kernels::Auto;
     if (candidate.name() == onednn::kBfloat16)
       return options.precision == Precision::Fast && !promises_same_bits(model);
     return options.int8_kernels == Int8Kernels::Auto || candidate.family() == onednn::kFamily ||

@@ -11,6 +11,7 @@
 #include "runtime/plan/arena.h"
 #include "runtime/plan/node_facts.h"
 #include "runtime/plan/pool.h"
+#include "runtime/plan/segment.h"
 #include "runtime/step/step.h"
 
 namespace blocq {
@@ -33,6 +34,16 @@ struct PlannedStep {
   /// The node that it computes or prepares for; -1 if it only delivers an output.
   int node = -1;
   std::int64_t macs = 0;
+};
+
+/// A step whose inputs and outputs may have other lengths in each call.
+struct OpenStep {
+  std::size_t step = 0;
+  /// As they were planned, and for each the input of the plan that takes its place in a call, or -1.
+  std::vector<Tensor> inputs;
+  std::vector<int> sources;
+  /// Per output: the output of the plan whose shape follows from the call's, or -1.
+  std::vector<int> results;
 };
 
 /// Asks the caller's allocator, and checks its answer.
@@ -60,14 +71,22 @@ struct CallContext {
   MemoryBudget& budget;
   /// May be null.
   Profiler* profiler;
+  CacheKeeper* keeper;
 };
 
 /// A segment on concrete input shapes: its kernels, and where each tensor lives. Calls may overlap.
 class Plan {
  public:
   std::vector<Shape> input_shapes;
+  std::vector<PlannedFor> planned_for;
+  /// Defined for the inputs whose elements it was planned for.
+  std::vector<Tensor> input_elements;
   std::vector<Operand> outputs;
   std::vector<PlannedStep> steps;
+  /// In the order of the steps.
+  std::vector<OpenStep> open_steps;
+  /// For each input, the output that a step appends it to, or -1. The two may be the same memory.
+  std::vector<int> appended_to;
   std::vector<Tensor> constants;
   /// The arena starts with this much scratch memory for each thread.
   std::size_t thread_scratch_stride = 0;
@@ -84,6 +103,7 @@ class Plan {
   std::vector<int> first_writes;
 
   std::size_t output_bytes() const;
+  bool serves(std::span<const Tensor> inputs) const;
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate, const CallContext& call) const;
   void blaming_largest(const Graph& graph, FunctionRef<void()> action) const;
 
@@ -94,11 +114,17 @@ class Plan {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
     std::vector<void*> arguments;
+    /// Of this call.
+    std::vector<Shape> output_shapes;
+    std::vector<std::size_t> output_bytes;
+    std::vector<std::vector<Tensor>> open_inputs;
   };
 
   std::unique_ptr<Frame> make_frame() const;
+  void find_open_shapes(std::span<const Tensor> inputs, const Graph& graph, Frame& frame) const;
   /// Whether an output lies over the input, and is written before the input's last reader has ended.
-  bool would_overwrite(const Tensor& input, int last_read, const Frame& frame) const;
+  bool would_overwrite(std::size_t index, const Tensor& input, const Frame& frame,
+                       const CallContext& call) const;
 
   mutable Pool<Frame> frames_;
 };

@@ -32,6 +32,11 @@ class PlanCache {
     return plans_.front();
   }
 
+  std::size_t size() {
+    const std::scoped_lock lock(mutex_);
+    return plans_.size();
+  }
+
  private:
   std::size_t folded_bytes() const {
     std::size_t bytes = 0;
@@ -41,9 +46,8 @@ class PlanCache {
 
   /// Moves the plan for these shapes to the front, if there is one.
   bool promote(std::span<const Tensor> inputs) {
-    const auto found = std::ranges::find_if(plans_, [&](const std::shared_ptr<const Plan>& plan) {
-      return std::ranges::equal(plan->input_shapes, inputs, {}, {}, &Tensor::shape);
-    });
+    const auto found = std::ranges::find_if(
+        plans_, [&](const std::shared_ptr<const Plan>& plan) { return plan->serves(inputs); });
     if (found == plans_.end()) return false;
     std::rotate(plans_.begin(), found, found + 1);
     return true;

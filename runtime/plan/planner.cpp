@@ -8,6 +8,7 @@
 #include "base/checkpoint.h"
 #include "ir/traits.h"
 #include "ops/attention/attention.h"
+#include "ops/attention/cached.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/pool.h"
@@ -44,8 +45,12 @@ class Planner {
         adaptable_bytes_(std::min(kMostAdaptedBytes, context.memory_limit / 8)) {}
 
   std::unique_ptr<Plan> plan(const Segment& segment, std::span<const Tensor> inputs) {
+    std::vector<Tensor> input_elements(inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      tensors_[segment.inputs[i]] = builder_.add_input(inputs[i].type(), inputs[i].shape());
+      PlanTensor* input = tensors_[segment.inputs[i]] =
+          builder_.add_input(inputs[i].type(), inputs[i].shape());
+      input->folded = segment.planned_for[i] == PlannedFor::Elements;
+      if (input->folded) input->constant = input_elements[i] = inputs[i].clone();
     }
     for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
       const Node& node = graph_.nodes[index];
@@ -57,13 +62,26 @@ class Planner {
     for (std::size_t index = segment.first_node; index < segment.end_node; ++index) {
       checkpoint();
       builder_.start_node(static_cast<int>(index));
-      blaming(graph_.nodes[index], [&] { plan_node(index, facts[index - segment.first_node]); });
+      blaming(graph_.nodes[index], [&] {
+        NodeFacts& found = facts[index - segment.first_node];
+        segmentation_.open.is_open[index] ? plan_open_node(graph_.nodes[index], segment, inputs, found)
+                                          : plan_node(index, found);
+      });
     }
     std::unique_ptr<Plan> plan = builder_.finish(tensors_of(segment.outputs));
     plan->blaming_largest(graph_, [&] {
       require_within_memory_limit(plan->arena_bytes + plan->output_bytes(), context_.memory_limit);
     });
     plan->facts = std::move(facts);
+    plan->planned_for = segment.planned_for;
+    plan->input_elements = std::move(input_elements);
+    plan->appended_to.assign(inputs.size(), -1);
+    for (const OpenStep& open : open_steps_) {
+      for (const std::size_t i : {0, 1})
+        plan->appended_to[open.sources[CachedAttention::kPastKey + i]] =
+            open.results[CachedAttention::kPresentKey + i];
+    }
+    plan->open_steps = std::move(open_steps_);
     return plan;
   }
 
@@ -154,6 +172,35 @@ class Planner {
     }
   }
 
+  void plan_open_node(const Node& node, const Segment& segment, std::span<const Tensor> segment_inputs,
+                      NodeFacts& facts) {
+    const auto place_in = [](const std::vector<ValueId>& list, ValueId id) {
+      const auto found = std::ranges::find(list, id);
+      return found == list.end() ? -1 : static_cast<int>(found - list.begin());
+    };
+    Lowering lowering{builder_, context_, node.op, tensors_of(node.inputs), {}, facts};
+    OpenStep open{.inputs = lowering.input_tensors()};
+    std::vector<Tensor> inputs = open.inputs;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const int source = open.sources.emplace_back(place_in(segment.inputs, node.inputs[i]));
+      if (source >= 0) inputs[i] = segment_inputs[source];
+    }
+    std::vector<Shape> shapes = node.op->result_shapes(inputs);
+    facts = {.planned = true, .macs = node.op->macs(inputs), .output_shape = shapes[0]};
+    for (std::size_t i = 0; i < shapes.size(); ++i) {
+      const bool is_present = i != CachedAttention::kResult;
+      // An empty output would get no place, and this one may have rows in a later call.
+      if (is_present && shapes[i][CachedAttention::kLengthAxis] == 0)
+        shapes[i][CachedAttention::kLengthAxis] = 1;
+      lowering.outputs.push_back(tensors_[node.outputs[i]] =
+                                     builder_.add_tensor(graph_.type_of(node.outputs[i]), shapes[i]));
+      open.results.push_back(is_present ? place_in(segment.outputs, node.outputs[i]) : -1);
+    }
+    lower_in_region(lowering);
+    open.step = builder_.step_count() - 1;
+    open_steps_.push_back(std::move(open));
+  }
+
   void fold(const Node& node, const std::vector<Tensor>& inputs, NodeFacts& facts) {
     const std::vector<Tensor> results = node.op->evaluate(inputs);
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -173,6 +220,7 @@ class Planner {
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<ValueId, PlanTensor*> tensors_{&memory_};
   std::unordered_set<ValueId> wanted_channels_last_;
+  std::vector<OpenStep> open_steps_;
   /// Nodes of whose results only the shape is needed.
   std::unordered_set<std::size_t> unread_copies_;
 };

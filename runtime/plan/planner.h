@@ -10,7 +10,8 @@
 namespace blocq {
 
 /// Finds every shape of a segment from those of its inputs, computes its shape arithmetic, and lowers the
-/// other nodes to steps. It reads no elements of `inputs`.
+/// other nodes to steps. Of `inputs` it reads only the elements that it is planned for, and any total length
+/// of an attention.
 std::unique_ptr<Plan> make_plan(const Graph& graph, const PackedWeights& weights,
                                 const Segmentation& segmentation, const Segment& segment,
                                 std::span<const Tensor> inputs, const KernelContext& context);

@@ -9,6 +9,7 @@
 #include "ir/graph.h"
 #include "runtime/plan/candidates.h"
 #include "runtime/plan/node_facts.h"
+#include "runtime/plan/open_lengths.h"
 #include "runtime/plan/weights.h"
 #include "runtime/step/target.h"
 
@@ -26,10 +27,15 @@ class Program {
   /// Without the elements of weights().
   const Graph& graph() const;
   const PackedWeights& weights() const;
+  /// An output of these may be the memory of its input, and is then appended to: if their shapes are equal,
+  /// or if a keeper knows it.
+  const std::vector<CachePair>& caches() const;
 
   /// The caller has checked the inputs' types. Appends to `profile` if that is not null.
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
-           std::vector<StepProfile>* profile = nullptr) const;
+           std::vector<StepProfile>* profile = nullptr, CacheKeeper* keeper = nullptr) const;
+  /// How many plans it holds.
+  std::size_t plan_count() const;
   /// Plans for these input shapes as far as data allows, and returns one entry per node.
   std::vector<NodeFacts> plan(const std::vector<Shape>& input_shapes) const;
   /// Gives the weights of the nodes that have no plan the forms that their likely kernels read.

@@ -4,11 +4,22 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "runtime/plan/open_lengths.h"
 
 namespace blocq {
 
+/// What a plan takes for granted of one of its inputs.
+enum class PlannedFor : std::uint8_t {
+  Shape,
+  /// A result of the preamble on which shapes depend.
+  Elements,
+  /// The shape of a cache but for its length, and that of a mask but for its last axis.
+  AnyLength,
+  AnyWidth,
+};
+
 /// A run of nodes whose shapes all follow from the shapes of its inputs, so that one plan can cover it, or
-/// else one node whose shapes depend on data.
+/// else one node that is evaluated by itself: one of the preamble, or one whose shapes depend on data.
 struct Segment {
   std::size_t first_node = 0;
   std::size_t end_node = 0;
@@ -16,6 +27,10 @@ struct Segment {
   /// What it reads of the graph's inputs and of earlier segments, and what it yields for later ones.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// One per input.
+  std::vector<PlannedFor> planned_for;
+  /// Per output: the graph output that it is, if it has no other use. Otherwise -1.
+  std::vector<int> final_outputs;
 };
 
 struct Segmentation {
@@ -25,10 +40,15 @@ struct Segmentation {
   std::vector<bool> shapes_need;
   /// Per value: how many node inputs and graph outputs it is.
   std::vector<int> uses;
+  OpenLengths open;
+  /// Per value that passes between segments: a small number. For each of those, the segments and graph
+  /// outputs that read it.
+  std::vector<int> slots;
+  std::vector<int> slot_readers;
 
   bool whole() const { return segments.size() == 1 && !segments[0].dynamic; }
 };
 
-Segmentation segment_graph(const Graph& graph);
+Segmentation segment_graph(const Graph& graph, OpenLengths open);
 
 }  // namespace blocq

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "ops/attention/attention.h"
+#include "ops/blockwise/dense.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "partition/regions.h"
@@ -17,7 +18,7 @@ constexpr std::string_view kMixedArithmetic = "int8+float32";
 
 bool names_contraction(std::string_view type) {
   return type.find("Conv") != std::string_view::npos || type.find("MatMul") != std::string_view::npos ||
-         type.ends_with("Gemm") || type == "Attention";
+         type.ends_with("Gemm") || type.ends_with("Attention");
 }
 
 int region_of(const Node& node, const NodeFacts& facts) {
@@ -35,9 +36,19 @@ void describe_attention(const FusedAttention& op, LayerReport& layer) {
                                  : "the model does not quantize its operands";
 }
 
+void describe_block_dense(const FusedBlockDense& op, LayerReport& layer) {
+  layer.arithmetic = op.rounds_data() ? "int8" : "float32";
+  if (op.rounds_data()) return;
+  layer.float_reason =
+      op.format().codebook == BlockFormat::Codebook::Integers
+          ? "the model lets only its weight be multiplied as integers; fast precision rounds its data too"
+          : "its weights are floats from a codebook";
+}
+
 void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,
                          LayerReport& layer) {
   if (const auto* attention = node.as<FusedAttention>()) return describe_attention(*attention, layer);
+  if (const auto* dense = node.as<FusedBlockDense>()) return describe_block_dense(*dense, layer);
   DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
   if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
   layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
@@ -54,8 +65,15 @@ void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& 
 }
 
 std::optional<WeightReport> weight_report(const Graph& graph, const Node& node, const NodeFacts& facts) {
+  if (region_of(node, facts) == kNoRegion) return std::nullopt;
+  if (const auto* op = node.as<FusedBlockDense>()) {
+    const BlockFormat& format = op->format();
+    return WeightReport{
+        graph.values[node.inputs[kWeight]].name, format.layout(),       format.layout(),
+        {format.outputs, format.inputs},         format.padded_shape(), format.stored_shape()};
+  }
   const bool is_dense = node.as<FusedDense>() != nullptr;
-  if (region_of(node, facts) == kNoRegion || (!is_dense && !node.as<FusedConv>())) return std::nullopt;
+  if (!is_dense && !node.as<FusedConv>()) return std::nullopt;
   const Tensor* stored = graph.constant(node.inputs[kWeight]);
   if (!stored) return std::nullopt;
   const Contraction& op = *node.as<Contraction>();

@@ -3,6 +3,7 @@
 #include "runtime/report/report.h"
 #include "runtime/session/cpu.h"
 #include "runtime/session/feeds.h"
+#include "runtime/session/pairs.h"
 
 namespace blocq {
 namespace {
@@ -12,11 +13,21 @@ struct Planned {
   std::vector<NodeFacts> facts;
 };
 
+/// A decoder's cache is taken to be empty.
+PlanningShapes assume_shapes(const Model& model, const InputShapes& given, std::int64_t extent) {
+  InputShapes all = given;
+  for (const Pair& pair : usual_pairs(model)) {
+    if (const auto shape = starting_shape(model, pair, given))
+      all.emplace(model.inputs[pair.input].name, *shape);
+  }
+  return {planning_shapes(model.inputs, all, extent).shapes, planning_shapes(model.inputs, given).assumed};
+}
+
 // A size of 1 need not suit the model, so the usual sides of images are tried next.
 Planned plan_to_explain(const Model& model, const InputShapes& given) {
   std::exception_ptr too_large;
   for (const std::int64_t extent : {1, 224, 256, 32, 28, 64, 128, 299, 384, 512}) {
-    const PlanningShapes planning = planning_shapes(model.inputs, given, extent);
+    const PlanningShapes planning = assume_shapes(model, given, extent);
     try {
       return {planning, model.program->plan(planning.shapes)};
     } catch (const Cancelled&) {

@@ -48,13 +48,17 @@ std::size_t index_of(const std::vector<ValueInfo>& declared, const std::string& 
   fail("the model has no ", role, ' ', quote(name), "; its ", role, "s are ", names.empty() ? "none" : names);
 }
 
-std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const Feeds& feeds) {
-  std::vector<Tensor> inputs(declared.size());
-  for (const auto& [name, tensor] : feeds) inputs[index_of(declared, name, "input")] = tensor;
+void require_all_fed(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].defined())
       fail("input ", quote(declared[i].name), " is missing: expected ", expectation(declared[i]));
   }
+}
+
+std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const Feeds& feeds) {
+  std::vector<Tensor> inputs(declared.size());
+  for (const auto& [name, tensor] : feeds) inputs[index_of(declared, name, "input")] = tensor;
+  require_all_fed(declared, inputs);
   return inputs;
 }
 

@@ -10,6 +10,9 @@ namespace blocq {
 
 /// Throws an error that names the input, with the expected and the given type and shape.
 void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
+/// Throws if one is undefined.
+void require_all_fed(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
+
 /// The feeds in the order of `declared`. Throws if one is missing or unknown.
 std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const Feeds& feeds);
 /// Throws an error that lists the names there are. `role` is "input" or "output".

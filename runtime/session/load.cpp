@@ -63,7 +63,7 @@ std::shared_ptr<const Model> load(SharedBytes file, const ImportOptions& import_
 }  // namespace
 
 Session::Session(const std::filesystem::path& path, const Options& options)
-    : model_(load(read_file(path), {.path = path}, options)) {}
+    : model_(load(read_or_map_file(path, asks_to_be_mapped), {.path = path}, options)) {}
 
 Session Session::from_bytes(std::span<const std::byte> bytes, const Options& options) {
   return Session(load({bytes, nullptr}, {}, options));

@@ -3,6 +3,7 @@
 #include "base/limits.h"
 #include "base/machine.h"
 #include "base/parallel.h"
+#include "ops/blockwise/dense.h"
 #include "partition/alter_layout.h"
 #include "partition/legalize.h"
 #include "runtime/report/report.h"
@@ -42,11 +43,26 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
   Graph legal = portable;
   take_weights(portable);
   legalize(legal, candidates);
+  if (options.precision == Precision::Fast) round_block_data(legal);
   program = std::make_unique<const Program>(std::move(legal), target, candidates, threads, memory_limit);
 
   const PlanningShapes declared = planning_shapes(inputs, {});
   program->pack_unplanned(declared.assumed ? std::vector<NodeFacts>(program->graph().nodes.size())
                                            : program->plan(declared.shapes));
+}
+
+void Model::run(std::span<const Tensor> given, const OutputAllocator& allocate,
+                std::vector<StepProfile>* profile, CacheKeeper* keeper) const {
+  check_inputs(inputs, given);
+  try {
+    program->run(given, allocate, profile, keeper);
+  } catch (const std::bad_alloc&) {
+    fail("out of memory while running the model");
+  }
+}
+
+Tensor Model::new_output(DType type, const Shape& shape) const {
+  return program->caches().empty() ? Tensor(type, shape) : recycler.make(type, shape);
 }
 
 Graph Model::portable_with_weights() const {

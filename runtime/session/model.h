@@ -6,6 +6,7 @@
 #include "blocq/options.h"
 #include "ir/graph.h"
 #include "runtime/plan/program.h"
+#include "runtime/session/recycler.h"
 #include "runtime/step/target.h"
 
 namespace blocq {
@@ -21,6 +22,12 @@ struct Model {
   /// candidate, which leaves the layers that it does not take to the fallback.
   Model(Graph graph, const Options& options, const std::string& forced_candidate = {});
 
+  /// Checks the inputs, and then as Program::run().
+  void run(std::span<const Tensor> given, const OutputAllocator& allocate, std::vector<StepProfile>* profile,
+           CacheKeeper* keeper = nullptr) const;
+  /// Memory for an output that the caller did not bring any for.
+  Tensor new_output(DType type, const Shape& shape) const;
+
   /// What a compiled file stores. Weights that kernels have replaced by their own forms are rebuilt.
   Graph portable_with_weights() const;
 
@@ -32,6 +39,7 @@ struct Model {
   /// The graph before legalization, with placeholders for the weights that the program holds.
   Graph portable;
   std::unique_ptr<const Program> program;
+  Recycler recycler;
 };
 
 }  // namespace blocq

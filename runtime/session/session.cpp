@@ -13,24 +13,14 @@
 namespace blocq {
 namespace {
 
-void run_checked(const Model& model, std::span<const Tensor> inputs, const OutputAllocator& allocate,
-                 std::vector<StepProfile>* profile) {
-  check_inputs(model.inputs, inputs);
-  try {
-    model.program->run(inputs, allocate, profile);
-  } catch (const std::bad_alloc&) {
-    fail("out of memory while running the model");
-  }
-}
-
 std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
                                    std::vector<StepProfile>* profile) {
   std::vector<Tensor> outputs(model.portable.outputs.size());
-  const auto allocate = [&outputs](std::size_t index, DType type, const Shape& shape) {
-    outputs[index] = Tensor(type, shape);
+  const auto allocate = [&](std::size_t index, DType type, const Shape& shape) {
+    outputs[index] = model.new_output(type, shape);
     return outputs[index].data();
   };
-  run_checked(model, ordered_feeds(model.inputs, feeds), allocate, profile);
+  model.run(ordered_feeds(model.inputs, feeds), allocate, profile);
   return outputs;
 }
 
@@ -53,7 +43,7 @@ std::vector<Tensor> Session::run(const Feeds& feeds, const std::vector<std::stri
 }
 
 void Session::run_into(std::span<const Tensor> inputs, const OutputAllocator& allocate) const {
-  run_checked(*model_, inputs, allocate, nullptr);
+  model_->run(inputs, allocate, nullptr);
 }
 
 std::vector<StepProfile> Session::profile(const Feeds& feeds) const {

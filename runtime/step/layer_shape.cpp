@@ -27,7 +27,7 @@ bool has_constant_weight(const StepRequest& request) {
 bool is_column_constant(const Op& op, const Operand& operand, const Shape& result) {
   // The last axis of a product with a vector is not one of columns.
   const bool conv = dynamic_cast<const FusedConv*>(&op) != nullptr;
-  if (!operand.constant.defined() || (!conv && !dynamic_cast<const FusedDense*>(&op))) return false;
+  if (!operand.constant.defined() || dynamic_cast<const FusedMatMul*>(&op)) return false;
   const Shape& shape = operand.shape;
   const std::size_t from_end = conv ? result.size() - 1 : 1;
   if (shape.size() > result.size()) return false;

@@ -12,6 +12,7 @@
 
 namespace blocq {
 
+class CacheKeeper;
 class PackedWeight;
 
 /// A step's input or output as it is when the plan is made.
@@ -71,6 +72,10 @@ struct StepArguments {
   /// stays in its core's cache.
   std::byte* thread_scratch = nullptr;
   std::size_t thread_scratch_stride = 0;
+  /// Only for a step whose lengths the plan leaves open: its inputs with the shapes of this call.
+  const std::vector<Tensor>* open_inputs = nullptr;
+  /// Null unless the call is a state's.
+  CacheKeeper* keeper = nullptr;
 
   template <class T>
   T* scratch_of_part(int part) const {

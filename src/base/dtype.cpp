@@ -35,12 +35,17 @@ constexpr std::array<TypeFacts, 15> kTypes = {{
     {DType::Int4, "int4", 1},
 }};
 
-TypeFacts facts_of(DType type) {
-  for (const TypeFacts& facts : kTypes) {
-    if (facts.type == type) return facts;
-  }
-  return {DType::Undefined, "undefined", 0};
-}
+constexpr TypeFacts kUndefined = {DType::Undefined, "undefined", 0};
+
+/// By number, since each tensor's size in bytes asks.
+constexpr auto kByNumber = [] {
+  std::array<const TypeFacts*, 256> all{};
+  all.fill(&kUndefined);
+  for (const TypeFacts& facts : kTypes) all[static_cast<std::size_t>(facts.type)] = &facts;
+  return all;
+}();
+
+const TypeFacts& facts_of(DType type) { return *kByNumber[static_cast<std::size_t>(type)]; }
 
 void check_index(const Tensor& tensor, std::int64_t index) {
   if (index < 0 || index >= tensor.size()) {

@@ -1,9 +1,11 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
@@ -66,6 +68,16 @@ SharedBytes read_all(int file) {
   return {{memory.get(), size}, memory};
 }
 
+SharedBytes map_all(int file) {
+  struct stat status{};
+  checked(fstat(file, &status));
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (start == MAP_FAILED) fail_with_errno();
+  return {{static_cast<const std::byte*>(start), size},
+          std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); })};
+}
+
 void write_all(int file, Pieces pieces) {
   for (std::span<const std::byte> piece : pieces) {
     while (!piece.empty()) {
@@ -119,8 +131,17 @@ void replace_file(const fs::path& path, Pieces pieces) {
 }  // namespace
 
 SharedBytes read_file(const fs::path& path) {
+  return read_or_map_file(path, [](std::span<const std::byte> /*start*/) { return false; });
+}
+
+SharedBytes read_or_map_file(const fs::path& path, bool (*is_wanted_mapped)(std::span<const std::byte>)) {
   try {
-    return read_all(Descriptor(path, O_RDONLY).number());
+    const Descriptor file(path, O_RDONLY);
+    std::array<std::byte, kCacheLine> start{};
+    // A pipe refuses this, and loses nothing by it.
+    const ssize_t count = pread(file.number(), start.data(), start.size(), 0);
+    const bool maps = count > 0 && is_wanted_mapped(std::span(start).first(count));
+    return maps ? map_all(file.number()) : read_all(file.number());
   } catch (const Error& error) {
     fail("cannot read ", quote(path.native()), ": ", error.what());
   }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/limits.h"
+#include "import/attention.h"
 #include "ops/tensor/matrix_transpose.h"
 
 namespace blocq {
@@ -203,6 +204,48 @@ ValueIds skip_layer_normalization(Call& call) {
   return outputs;
 }
 
+ValueIds embed_layer_normalization(Call& call) {
+  Emitter& emit = call.emit;
+  // It only says whether the second output is asked for.
+  call.reader.ignore("mask_index_type");
+  const ValueId ids = call.input(0);
+  ValueId positions = call.optional(8);
+  if (positions == kNoValue) {
+    const auto number = [&](std::int64_t value) { return emit.constant(make_scalar(value)); };
+    positions =
+        emit.add("Range", {number(0), emit.add("Gather", {emit.add("Shape", {ids}), number(1)}), number(1)});
+  }
+  ValueId sum = emit.add(
+      "Add", {emit.add("Gather", {call.input(2), ids}), emit.add("Gather", {call.input(3), positions})});
+  if (call.optional(4) != kNoValue)
+    sum = emit.add("Add", {sum, emit.add("Gather", {call.input(4), call.input(1)})});
+  const ValueId result = emit.add("LayerNormalization", {sum, call.input(5), call.input(6)},
+                                  {{"epsilon", call.reader.number("epsilon", 1e-12F)}});
+  // Without a mask, the lengths are zeros.
+  const ValueId mask = call.optional(7) != kNoValue ? call.input(7) : call.scaled(ids, 0);
+  const ValueId ones = call.cast(emit.add("Equal", {mask, emit.number(1, mask)}), DType::Int32);
+  return {result, emit.add("ReduceSum", {ones, emit.integers({1})}, {{"keepdims", std::int64_t{0}}}), sum};
+}
+
+ValueIds quantized_attention(Call& call) {
+  const ValueIds operands = {call.input(0), call.input(1), call.optional(6), call.optional(7)};
+  const ValueId joined = call.plus_optional(scaled_matmul(call, operands, call.input(3), call.input(4)), 2);
+  return expand_joined_attention(call.emit, call.reader, joined, call.optional(5), call.optional(8));
+}
+
+ValueIds skip_rms_normalization(Call& call) {
+  const ValueId sum = call.emit.add("Add", {call.plus_optional(call.input(0), 3), call.input(1)});
+  const Attributes attributes = {{"epsilon", call.reader.number("epsilon", 1e-12F)}};
+  const ValueIds norm =
+      call.emit.add(make_op("SimplifiedLayerNormalization", attributes, 2), {sum, call.input(2)});
+  // It takes out no mean, so that output is zeros.
+  return {norm[0], call.scaled(norm[1], 0), norm[1], sum};
+}
+
+ValueIds group_query_attention(Call& call) {
+  return expand_group_query_attention(call.emit, call.reader, call.inputs);
+}
+
 ValueId activated(Call& call, ValueId value, const Floats& parameters) {
   const auto* type = call.reader.find<std::string>("activation");
   if (!type) return value;
@@ -243,12 +286,15 @@ constexpr auto kCompositions = std::to_array<Composition>({
     {"BiasGelu", 2, gelu},
     {"DequantizeLinear", 3, same_as_standard},
     {"DynamicQuantizeMatMul", 5, dynamic_quantize_matmul},
+    {"EmbedLayerNormalization", 9, embed_layer_normalization},
     {"FastGelu", 2, gelu},
     {"FusedConv", 4, fused_conv},
     {"FusedGemm", 3, fused_gemm},
     {"FusedMatMul", 2, fused_matmul},
     {"Gelu", 1, gelu},
+    {"GroupQueryAttention", 17, group_query_attention},
     {"MatMulIntegerToFloat", 7, matmul_integer_to_float},
+    {"QAttention", 9, quantized_attention},
     {"QGemm", 9, qgemm},
     {"QLinearAdd", 8, qlinear_binary},
     {"QLinearAveragePool", 5, qlinear_average_pool},
@@ -262,6 +308,7 @@ constexpr auto kCompositions = std::to_array<Composition>({
     {"QuantizeLinear", 3, same_as_standard},
     {"QuickGelu", 1, quick_gelu},
     {"SkipLayerNormalization", 5, skip_layer_normalization},
+    {"SkipSimplifiedLayerNormalization", 4, skip_rms_normalization},
 });
 
 }  // namespace

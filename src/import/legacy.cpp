@@ -19,9 +19,20 @@ ValueId align(Emitter& emit, ValueId data, ValueId operand, std::int64_t axis) {
   return emit.add("Reshape", {operand, shape});
 }
 
+// Before opset 17 the operator was ONNX Runtime's own, which lets pass the attributes that its optimizer
+// leaves behind.
+void drop_stray_attributes(OpSpec& spec) {
+  const Attributes old = std::exchange(spec.attributes, {});
+  for (const auto& [name, value] : old.entries()) {
+    if (name == "axis" || name == "epsilon" || name == "stash_type") spec.attributes.set(name, value);
+  }
+}
+
 }  // namespace
 
 void upgrade_legacy_node(Emitter& emit, OpSpec& spec, ValueIds& inputs) {
+  if ((spec.type == "LayerNormalization" && spec.opset < 17) || spec.type == "SimplifiedLayerNormalization")
+    drop_stray_attributes(spec);
   if (!spec.domain.empty() || spec.opset >= kFirstModernOpset) return;
   constexpr std::array<std::string_view, 11> kBroadcasting = {"Add", "Sub", "Mul",   "Div",     "Pow", "And",
                                                               "Or",  "Xor", "Equal", "Greater", "Less"};

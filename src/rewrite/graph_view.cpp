@@ -25,6 +25,11 @@ int GraphView::position(ValueId value) const {
   return producer(value) ? links_[value].producer->position : -1;
 }
 
+int GraphView::output_count(ValueId value) const {
+  return value == kNoValue ? 0
+                           : static_cast<int>(std::ranges::count(links_[value].uses, nullptr, &Use::node));
+}
+
 std::vector<const Node*> GraphView::some_users(ValueId value) const {
   constexpr std::size_t kMaxUses = 32;
   std::vector<const Node*> users;

@@ -38,6 +38,8 @@ class GraphView {
 
   /// Counts each input of a node and each graph output.
   int use_count(ValueId value) const { return value == kNoValue ? 0 : links_[value].use_count; }
+  /// How many of those uses are graph outputs.
+  int output_count(ValueId value) const;
   /// The first few nodes that read the value. There is a limit so that rules take constant time.
   std::vector<const Node*> some_users(ValueId value) const;
 

@@ -3,19 +3,20 @@
 #include <cmath>
 
 #include "base/dtype.h"
-#include "ops/fused/contraction.h"
+#include "ops/blockwise/dense.h"
 #include "simplify/constants.h"
 #include "simplify/rules.h"
 
 namespace blocq {
 namespace {
 
-/// The contraction that yields `value`, if nothing else reads it and nothing follows its sum.
+/// The contraction that yields `value`, if nothing else reads it and nothing follows its sum. A
+/// block-quantized one has no scales to change, and leaves such steps to its epilogue.
 const Node* open_contraction(const GraphView& graph, ValueId value) {
   const Node* node = graph.producer(value);
   const auto* op = node ? node->as<Contraction>() : nullptr;
-  const bool open =
-      op && node->outputs.size() == 1 && graph.use_count(value) == 1 && op->common().epilogue.empty();
+  const bool open = op && !node->as<FusedBlockDense>() && node->outputs.size() == 1 &&
+                    graph.use_count(value) == 1 && op->common().epilogue.empty();
   return open ? node : nullptr;
 }
 

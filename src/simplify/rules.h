@@ -40,6 +40,9 @@ inline constexpr std::string_view kComputedInFloat = "it is computed in float, b
 
 /// QDQ, QOperator and integer conv, Gemm and MatMul.
 Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node);
+/// MatMulNBits and its kin, and a Gemm or MatMul whose weight alone is quantized, or is so in blocks. It
+/// remembers the weights of one pass.
+Rule fuse_block_weights();
 /// Float conv, Gemm and MatMul whose weight is a float constant.
 Outcome fuse_float_layer(const GraphView& graph, const Node& node);
 /// Any float conv, Gemm and MatMul, with constant weights dequantized. Partitioning uses it on what is left.

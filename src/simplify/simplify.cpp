@@ -35,6 +35,7 @@ void simplify(Graph& graph, std::uint64_t memory_limit) {
                     {"layer norm bias", fold_layer_norm_bias}}});
   run_pass(graph, {"fuse contractions",
                    {{"quantized contraction", fuse_quantized_contraction},
+                    fuse_block_weights(),
                     {"float layer", fuse_float_layer},
                     {"fold dynamic scale", fold_dynamic_scale},
                     {"fold affine", fold_affine},

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/registry.h"
+#include "ops/attention/cached.h"
 #include "rewrite/graph_view.h"
 
 namespace blocq {
@@ -20,6 +21,11 @@ bool has_body(const Node& node) {
   return std::ranges::any_of(node.op->spec().attributes.entries(), [](const auto& entry) {
     return std::holds_alternative<Subgraph>(entry.second);
   });
+}
+
+/// A decoder's cache stays narrow. Converting all of it would cost each token more than attending to it.
+bool keeps_cache(const Node& node) {
+  return node.as<CachedAttention>() && node.input(CachedAttention::kPastKey) != kNoValue;
 }
 
 class Widener {
@@ -66,13 +72,15 @@ class Widener {
   }
 
   void add_widened(Node node) {
-    for (ValueId& input : node.inputs) {
-      if (!is_half(graph_.type_of(input))) continue;
+    const bool has_cache = keeps_cache(node);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      ValueId& input = node.inputs[i];
+      if (!is_half(graph_.type_of(input)) || (has_cache && CachedAttention::is_cache(i))) continue;
       if (twins_[input] == kNoValue) add_cast(input, add_twin(input));
       input = twins_[input];
     }
     const std::vector<ValueId> narrow_outputs = node.outputs;
-    for (ValueId& output : node.outputs) {
+    for (ValueId& output : std::span(node.outputs).first(has_cache ? 1 : node.outputs.size())) {
       if (is_half(graph_.type_of(output))) output = add_twin(output);
     }
     graph_.nodes.push_back(std::move(node));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/micro/x86/blockwise-inl.h"
 #include "runtime/micro/x86/depthwise-inl.h"
 #include "runtime/micro/x86/product-inl.h"
 #include "runtime/micro/x86/winograd-inl.h"
@@ -26,6 +27,7 @@ constexpr own::Microkernel with_loops(own::Microkernel kernel) {
   kernel.transform_output = transform_output;
   kernel.record_histories = record_histories;
   kernel.multiply_histories = multiply_histories<Instructions>;
+  kernel.multiply_blockwise = blockwise::multiply<Instructions>;
   return kernel;
 }
 

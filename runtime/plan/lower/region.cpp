@@ -2,14 +2,18 @@
 
 #include <algorithm>
 
+#include "ops/attention/cached.h"
+#include "ops/attention/rotary.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "runtime/kernels/cache/cached_attention.h"
 #include "runtime/kernels/norm.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
+#include "runtime/kernels/rotary.h"
 #include "runtime/plan/candidates.h"
 #include "runtime/plan/lower/fallback.h"
 #include "runtime/plan/lower/movement.h"
@@ -142,6 +146,8 @@ bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) ==
 
 void lower_in_region(const Lowering& node) {
   const Op* op = node.op.get();
+  if (dynamic_cast<const CachedAttention*>(op))
+    return node.add_step(own::make_cached_attention_step(node.request()), Order::RowMajor);
   if (is_empty(node.inputs[0]) || std::ranges::any_of(node.outputs, is_empty)) return lower_to_fallback(node);
   if (const auto* contraction = dynamic_cast<const Contraction*>(op))
     return lower_contraction(node, *contraction);
@@ -152,13 +158,15 @@ void lower_in_region(const Lowering& node) {
     return node.add_step(make_pool_step(*pool, node.inputs[0]->shape), Order::ChannelsLast);
   }
   if (const auto* norm = dynamic_cast<const FusedNorm*>(op)) return lower_norm(node, *norm);
+  if (auto step = dynamic_cast<const Rotary*>(op) ? make_rotary_step(node.request()) : nullptr)
+    return node.add_step(std::move(step), Order::RowMajor);
   if (!lower_movement(node)) lower_to_fallback(node);
 }
 
 bool has_region_kernel(const Op& op) {
   return op.is_contraction() || dynamic_cast<const FusedPointwise*>(&op) != nullptr ||
          dynamic_cast<const FusedPool*>(&op) != nullptr || dynamic_cast<const FusedNorm*>(&op) != nullptr ||
-         moves_in_region(op);
+         dynamic_cast<const Rotary*>(&op) != nullptr || moves_in_region(op);
 }
 
 std::string why_on_fallback(const Op& op, const NodeFacts& facts) {

@@ -51,8 +51,12 @@ class Unary final : public Op {
   }
 
   Traits traits() const override {
+    // A decoder computes its rotary tables between a small product and its layers.
+    const bool is_of_angle = function_.vector == simd::Unary::Sin || function_.vector == simd::Unary::Cos;
     return {.elementwise = Elementwise::AllInputs,
-            .in_regions = function_.activation ? InRegions::IfFused : InRegions::Never,
+            .in_regions = function_.activation ? InRegions::IfFused
+                          : is_of_angle        ? InRegions::AsItIs
+                                               : InRegions::Never,
             .ignores_order = true};
   }
 

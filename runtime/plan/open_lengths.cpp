@@ -1,0 +1,90 @@
+#include "runtime/plan/open_lengths.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "ops/attention/cached.h"
+
+namespace blocq {
+namespace {
+
+using enum CachedAttention::Input;
+
+bool is_cached_attention(const Node& node) {
+  return node.region != kNoRegion && node.as<CachedAttention>() != nullptr;
+}
+
+/// Per value: whether it is an input, a constant, or comes from a node that `accepts` and that reads only
+/// such.
+std::vector<bool> reachable(const Graph& graph, FunctionRef<bool(const Node&)> accepts) {
+  std::vector<bool> reached(graph.values.size(), true);
+  for (const Node& node : graph.nodes) {
+    const bool passes = accepts(node) && std::ranges::all_of(node.inputs, [&](ValueId id) {
+                          return id == kNoValue || reached[id];
+                        });
+    for (const ValueId id : node.outputs) reached[id] = passes;
+  }
+  return reached;
+}
+
+/// Per value: whether it is there once the preamble has run. That has the nodes before all regions, and all
+/// that an attention's mask and total length need if no layer is among it.
+std::vector<bool> find_preamble(const Graph& graph) {
+  const std::vector<bool> light =
+      reachable(graph, [](const Node& node) { return !node.op->is_contraction(); });
+  std::vector<bool> wanted(graph.values.size());
+  const auto want = [&](ValueId id) {
+    if (id != kNoValue && light[id]) wanted[id] = true;
+  };
+  const auto is_wanted = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](ValueId id) { return wanted[id]; });
+  };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (is_cached_attention(*node))
+      std::ranges::for_each(std::array{node->input(kMask), node->input(kTotalLength)}, want);
+    if (is_wanted(*node)) std::ranges::for_each(node->inputs, want);
+  }
+  return reachable(graph, [&](const Node& node) {
+    return is_wanted(node) || (node.region == kNoRegion && light[node.outputs[0]]);
+  });
+}
+
+std::size_t place_in(const std::vector<ValueId>& list, ValueId id) {
+  return std::ranges::find(list, id) - list.begin();
+}
+
+}  // namespace
+
+OpenLengths open_lengths(Graph& graph) {
+  OpenLengths result{0, std::vector<bool>(graph.nodes.size())};
+  if (std::ranges::none_of(graph.nodes, is_cached_attention)) return result;
+  const std::vector<bool> early = find_preamble(graph);
+  const auto planned =
+      std::ranges::stable_partition(graph.nodes, [&](const Node& node) { return early[node.outputs[0]]; });
+  result.preamble_end = graph.nodes.size() - planned.size();
+
+  std::vector<int> uses = count_uses(graph);
+  for (const Node& node : std::span(graph.nodes).first(result.preamble_end)) {
+    if (node.op->reads_only_shapes()) --uses[node.inputs[0]];
+  }
+  for (std::size_t index = result.preamble_end; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    if (!is_cached_attention(node) ||
+        (node.input(kTotalLength) != kNoValue && !early[node.input(kTotalLength)]))
+      continue;
+    std::vector<CachePair> pairs;
+    for (const std::size_t i : {0, 1}) {
+      const ValueId past = node.input(kPastKey + i);
+      const ValueId present = node.outputs[CachedAttention::kPresentKey + i];
+      const CachePair pair{place_in(graph.inputs, past), place_in(graph.outputs, present)};
+      if (pair.input < graph.inputs.size() && pair.output < graph.outputs.size() && uses[past] == 1 &&
+          uses[present] == 1)
+        pairs.push_back(pair);
+    }
+    result.is_open[index] = pairs.size() == 2;
+    if (result.is_open[index]) std::ranges::copy(pairs, std::back_inserter(result.caches));
+  }
+  return result;
+}
+
+}  // namespace blocq
