@@ -7,10 +7,10 @@ outputs = session.run(None, {"x": array})
 from typing import Any
 
 from blocq import _core
-from blocq._core import Error
+from blocq._core import Error, State
 from blocq._session import Session, ValueInfo
 
-__all__ = ["Error", "Session", "ValueInfo", "info"]
+__all__ = ["Error", "Session", "State", "ValueInfo", "info"]
 __version__: str = _core.version
 
 

@@ -48,7 +48,8 @@ class Session(_core.Session):
     require_offload: refuse the model if any conv or dense would run on the fallback.
     memory_limit: the bytes that a call may ask for; 0 is the cgroup's limit or the machine's memory.
     require_quantized: refuse the model if a smaller share of its MACs is multiplied as integers.
-    precision: "strict", or "fast" to let float layers multiply in bfloat16 where the CPU has it.
+    precision: "strict", or "fast" to let float layers multiply in bfloat16 where the CPU has it, and
+        layers whose weights alone are quantized round their data to 8 bits.
     """
 
     def __init__(
@@ -84,6 +85,13 @@ class Session(_core.Session):
 
     def get_outputs(self) -> list[ValueInfo]:
         return [ValueInfo(*fields) for fields in self._outputs()]
+
+    def new_state(self, pairs: Mapping[str, str] | None = None) -> _core.State:
+        """Returns a state that keeps each of these outputs as the next call's input: {output: input}.
+
+        By default they are each present.* with its past_key_values.*, which is a decoder's cache.
+        """
+        return self._new_state(dict(pairs or {}))
 
     def explain(self, shapes: Mapping[str, Sequence[int]] | None = None) -> dict[str, Any]:
         """Says where each node runs and why: the dict that `blocq explain --json` prints."""

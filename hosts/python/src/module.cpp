@@ -86,7 +86,7 @@ class HeldFeeds {
   Feeds feeds_;
 };
 
-nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed, nb::handle run_options) {
+std::vector<std::string> to_output_names(nb::handle output_names, nb::handle run_options) {
   if (!run_options.is_none()) throw Error("run_options is not supported, and must be None");
   if (nb::isinstance<nb::str>(output_names) || nb::isinstance<nb::dict>(output_names)) {
     throw Error("output_names must be a list of names, or None for all outputs");
@@ -97,9 +97,43 @@ nb::list run(const Session& session, nb::handle output_names, nb::handle input_f
       for (const nb::handle name : output_names) names.push_back(to_name(name));
     });
   }
-  const HeldFeeds held(session, input_feed);
-  return to_list(without_gil([&] { return session.run(held.feeds(), names); }),
+  return names;
+}
+
+nb::list to_arrays(std::vector<Tensor> outputs) {
+  return to_list(outputs,
                  [](Tensor& output) { return surviving_exit([&] { return to_array(std::move(output)); }); });
+}
+
+nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed, nb::handle run_options) {
+  const std::vector<std::string> names = to_output_names(output_names, run_options);
+  const HeldFeeds held(session, input_feed);
+  return to_arrays(without_gil([&] { return session.run(held.feeds(), names); }));
+}
+
+// The session tells the types of the feeds.
+struct SessionState {
+  Session session;
+  State state;
+};
+
+SessionState new_state(const Session& session, const nb::dict& given) {
+  StatePairs pairs;
+  for (const auto [output, input] : given) pairs[to_name(output)] = to_name(input);
+  return {session, session.new_state(pairs)};
+}
+
+nb::list run_state(SessionState& self, nb::handle output_names, nb::handle input_feed,
+                   nb::handle run_options) {
+  const std::vector<std::string> names = to_output_names(output_names, run_options);
+  const HeldFeeds held(self.session, input_feed);
+  return to_arrays(without_gil([&] { return self.state.run(held.feeds(), names); }));
+}
+
+nb::dict pairs_of(const SessionState& self) {
+  nb::dict pairs;
+  for (const auto& [output, input] : self.state.pairs()) pairs[to_str(output)] = to_str(input);
+  return pairs;
 }
 
 nb::object describe_dim(const Dim& dim) {
@@ -123,9 +157,8 @@ nb::str explain_as_json(const Session& session, const nb::dict& given) {
   return to_str(without_gil([&] { return to_json(session.explain(shapes)); }));
 }
 
-nb::list profile(const Session& session, nb::handle input_feed) {
-  const HeldFeeds held(session, input_feed);
-  return to_list(without_gil([&] { return session.profile(held.feeds()); }), [](const StepProfile& step) {
+nb::list to_rows(const std::vector<StepProfile>& steps) {
+  return to_list(steps, [](const StepProfile& step) {
     nb::dict row;
     row["name"] = to_str(step.name);
     row["kernel"] = to_str(step.kernel);
@@ -136,6 +169,16 @@ nb::list profile(const Session& session, nb::handle input_feed) {
     row["seconds"] = step.seconds;
     return row;
   });
+}
+
+nb::list profile(const Session& session, nb::handle input_feed) {
+  const HeldFeeds held(session, input_feed);
+  return to_rows(without_gil([&] { return session.profile(held.feeds()); }));
+}
+
+nb::list profile_state(SessionState& self, nb::handle input_feed) {
+  const HeldFeeds held(self.session, input_feed);
+  return to_rows(without_gil([&] { return self.state.profile(held.feeds()); }));
 }
 
 nb::list compare(const Session& session, nb::handle input_feed) {
@@ -252,7 +295,20 @@ void define_module(nb::module_& module) {
       .def("_profile", profile)
       .def("_compare", compare)
       .def("_rank_errors", rank_errors)
+      .def("_new_state", new_state)
       .def("_save", save);
+
+  nb::class_<SessionState>(
+      module, "State",
+      "Keeps some outputs of each call as inputs of the next. Session.new_state() makes one.")
+      .def("run", run_state, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a = nb::none(),
+           "As Session.run(), but paired inputs may be left out, and None asks for the outputs that are not "
+           "paired.")
+      .def("profile", profile_state, "input_feed"_a, "Makes one call, and times each step.")
+      .def(
+          "reset", [](SessionState& self) { without_gil([&] { self.state.reset(); }); },
+          "Starts anew, and frees what was kept.")
+      .def_prop_ro("pairs", pairs_of, "From each kept output to its input.");
 }
 
 }  // namespace
