@@ -41,6 +41,10 @@ struct Arguments {
   int runs = 0;
   int callers = 1;
   std::string trace;
+  /// For a decoder, if either is given: the tokens of the prompt, and those to generate.
+  bool generates = false;
+  int prompt = 128;
+  int tokens = 128;
 
   // compare
   std::string float_model;

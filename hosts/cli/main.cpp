@@ -77,7 +77,8 @@ class Command {
         ->type_name("NAME");
     parsed_option(
         "--precision", [&options](const std::string& name) { options.precision = parse_precision(name); },
-        "strict, or fast for bfloat16 in float layers where the CPU has it")
+        "strict, or fast for bfloat16 in float layers where the CPU has it, and 8-bit data in weight-only "
+        "layers")
         ->type_name("NAME");
     app_->add_option("--dense-layout", options.dense_layout,
                      "auto, or a layout for dense weights, such as NC16n4c");
@@ -197,12 +198,21 @@ void define_bench(const Command& command, Arguments& arguments) {
       ->excludes(seconds);
   command->add_option("--callers", arguments.callers, "Threads that call the one session at once")
       ->check(CLI::Range(1, kMostThreads).description(""));
+  const auto add_count = [&](const char* flag, int& count, const char* help) {
+    command->add_option(flag, count, help)
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->each([&arguments](const std::string&) { arguments.generates = true; })
+        ->excludes("--seconds", "--runs", "--callers", "--shape");
+  };
+  add_count("--prompt", arguments.prompt, "Time a decoder on a prompt of this many tokens; 128 by default");
+  add_count("--tokens", arguments.tokens, "Then time this many tokens with a growing cache; 128 by default");
   command->add_flag("--profile", arguments.profile, "List each step's sources, kernel, time and GMAC/s");
   command->add_option("--trace", arguments.trace, "Write the steps as a Chrome trace")->type_name("FILE");
   command.takes_json();
   command.takes_session_options();
   command.examples(
       "  blocq bench model.onnx --threads 1 --profile\n"
+      "  blocq bench decoder.onnx --prompt 128 --tokens 64\n"
       "  blocq bench encoder.onnx --shape input_ids=1x128 --callers 4 --json");
 }
 

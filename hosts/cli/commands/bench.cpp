@@ -1,6 +1,7 @@
 #include "blocq/info.h"
 #include "commands/commands.h"
 #include "support/files.h"
+#include "support/generation.h"
 #include "support/inputs.h"
 #include "support/measure.h"
 #include "support/overwrite.h"
@@ -44,12 +45,16 @@ int bench_command(const Arguments& arguments) {
   result.load_seconds = stopwatch.seconds();
 
   const Feeds given = read_inputs(session, arguments.inputs);
-  result.feeds = with_made_up_inputs(session, given, arguments.shapes);
+  if (arguments.generates) {
+    const Progress progress("Measuring");
+    measure_generation(session, arguments, given, result);
+  } else {
+    result.feeds = with_made_up_inputs(session, given, arguments.shapes);
+  }
   for (const auto& [name, tensor] : result.feeds) {
     if (!given.contains(name)) result.made_up.push_back(name);
   }
-  measure(session, arguments, result);
-
+  if (!arguments.generates) measure(session, arguments, result);
   // After measuring, since the check may read the model again, which would count toward peak memory.
   refuse_to_overwrite_inputs(arguments, session, {arguments.trace});
   if (!arguments.trace.empty()) write_text(arguments.trace, chrome_trace(result.profile));

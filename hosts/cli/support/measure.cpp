@@ -60,6 +60,10 @@ Profile median_of(const std::vector<Profile>& profiles) {
 
 }  // namespace
 
+Latency latency_of(const std::vector<float>& seconds) {
+  return summarize({{seconds, 0, std::accumulate(seconds.begin(), seconds.end(), 0.0)}});
+}
+
 Latency measure_latency(const Session& session, const Feeds& feeds, int callers, int runs, double seconds) {
   const std::size_t fewest = runs > 0 ? runs : kFewestCalls;
   const std::size_t most = runs > 0 ? runs : kMostCalls / callers;

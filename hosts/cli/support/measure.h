@@ -19,6 +19,11 @@ struct Latency {
   double p99 = 0;
 };
 
+struct Prompt {
+  int tokens = 0;
+  double seconds = 0;
+};
+
 /// What `blocq bench` reports.
 struct Benchmark {
   std::string model;
@@ -29,11 +34,16 @@ struct Benchmark {
   Feeds feeds;
   std::vector<std::string> made_up;
   double load_seconds = 0;
+  /// Only for a decoder, whose calls are then the tokens after this.
+  std::optional<Prompt> prompt;
   Latency latency;
   std::int64_t peak_memory_bytes = 0;
   /// Empty unless asked for.
   Profile profile;
 };
+
+/// Of calls that followed one another.
+Latency latency_of(const std::vector<float>& seconds);
 
 /// Warms up, then times each call of `callers` threads: `runs` calls each, or for `seconds` if that is 0.
 Latency measure_latency(const Session& session, const Feeds& feeds, int callers, int runs, double seconds);

@@ -44,6 +44,8 @@ std::string benchmark_json(const Benchmark& benchmark) {
                {"p99_ms", latency.p99 * 1e3},
                {"calls_per_second", latency.calls_per_second},
                {"peak_memory_bytes", benchmark.peak_memory_bytes}};
+  if (const std::optional<Prompt>& prompt = benchmark.prompt)
+    json["prompt"] = {{"tokens", prompt->tokens}, {"ms", prompt->seconds * 1e3}};
   for (const auto& [name, tensor] : benchmark.feeds) {
     json["inputs"].push_back({{"name", name},
                               {"type", to_string(tensor.type())},

@@ -93,10 +93,16 @@ std::string benchmark_text(const Benchmark& benchmark) {
         {"Input", concat(printable(name), ' ', type_and_shape(tensor), made_up ? " (made up)" : "")});
   }
   rows.push_back({"Load", duration(benchmark.load_seconds)});
+  const std::optional<Prompt>& prompt = benchmark.prompt;
+  if (prompt) {
+    rows.push_back({"Prompt", concat(count_of(prompt->tokens, "token"), " in ", duration(prompt->seconds),
+                                     ", ", fixed(prompt->tokens / prompt->seconds, 1), " tokens/s")});
+  }
+  const std::string unit = prompt ? "token" : "call";
   rows.push_back(
       {"Latency", concat("p50 ", duration(latency.p50), ", p99 ", duration(latency.p99), ", fastest ",
-                         duration(latency.fastest), ", over ", count_of(latency.calls, "call"))});
-  rows.push_back({"Throughput", concat(fixed(latency.calls_per_second, 1), " calls/s from ",
+                         duration(latency.fastest), ", over ", count_of(latency.calls, unit))});
+  rows.push_back({"Throughput", concat(fixed(latency.calls_per_second, 1), ' ', unit, "s/s from ",
                                        count_of(benchmark.callers, "caller"))});
   rows.push_back(
       {"Peak memory", fixed(static_cast<double>(benchmark.peak_memory_bytes) / (1 << 20), 1) + " MiB"});
