@@ -9,10 +9,24 @@ from typing import Any
 
 import onnx
 import tvm
+from numpy.typing import NDArray
+from onnx import numpy_helper
 from tvm import relax
 from tvm.relax.frontend.onnx import onnx_frontend
 
 from ._lowering import is_lowered, lower
+
+
+_BYTES_OF_NIBBLES = {onnx.TensorProto.INT4: "int8", onnx.TensorProto.UINT4: "uint8"}
+
+
+def _in_bytes(tensor: onnx.TensorProto) -> onnx.TensorProto:
+    """TVM has no constants of 4 bits."""
+    if tensor.data_type not in _BYTES_OF_NIBBLES:
+        return tensor
+    return numpy_helper.from_array(
+        numpy_helper.to_array(tensor).astype(_BYTES_OF_NIBBLES[tensor.data_type]), tensor.name
+    )
 
 
 def _graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
@@ -24,7 +38,7 @@ def _graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
 
 def _with_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> SimpleNamespace:
     """Stands in for the graph. TVM takes its nodes one by one, so they can come from a generator."""
-    return SimpleNamespace(node=nodes, initializer=graph.initializer, output=graph.output)
+    return SimpleNamespace(node=nodes, initializer=graph.initializer, input=graph.input, output=graph.output)
 
 
 class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
@@ -33,13 +47,25 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
     def __init__(self, model: onnx.ModelProto, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._taken_names: set[str] = set()
+        self._stored: dict[str, onnx.TensorProto] = {}
         for graph in _graphs_in(model.graph):
+            self._stored.update((item.name, item) for item in graph.initializer)
+            constants = [node for node in graph.node if node.op_type == "Constant"]
+            self._stored.update(
+                (node.output[0], item.t)
+                for node in constants
+                for item in node.attribute
+                if item.name == "value"
+            )
             self._taken_names.update(item.name for item in [*graph.input, *graph.initializer])
             self._taken_names.update(name for node in graph.node for name in node.output)
 
     def rank(self, name: str) -> int | None:
         kind = getattr(self._nodes.get(name), "ty", None)
         return int(kind.ndim) if isinstance(kind, relax.TensorType) and kind.ndim >= 0 else None
+
+    def stored(self, name: str) -> NDArray[Any] | None:
+        return numpy_helper.to_array(_in_bytes(self._stored[name])) if name in self._stored else None
 
     def fresh_name(self, stem: str) -> str:
         name = f"{stem}/{len(self._taken_names)}"
@@ -79,4 +105,6 @@ def import_lowered(
     if opset is None:
         opset = next((item.version for item in model.opset_import if item.domain in ("", "ai.onnx")), 1)
     importer = _Importer(model, shape_dict, dtype_dict, keep_params_in_input, sanitize_input_names)
-    return importer.from_onnx(model.graph, opset)
+    graph = _with_nodes(model.graph, model.graph.node)
+    graph.initializer = [_in_bytes(tensor) for tensor in graph.initializer]
+    return importer.from_onnx(graph, opset)

@@ -1,13 +1,17 @@
 """Writes QOperator nodes and ONNX Runtime's fused nodes in the ONNX operators that TVM's frontend reads."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from blocq import Error
+
+from . import _block_weights
 
 _MICROSOFT = "com.microsoft"
 
@@ -20,6 +24,8 @@ class Scope(Protocol):
     def rank(self, name: str) -> int | None: ...
 
     def fresh_name(self, stem: str) -> str: ...
+
+    def stored(self, name: str) -> NDArray[Any] | None: ...
 
 
 class _Rewriter:
@@ -56,6 +62,32 @@ class _Rewriter:
         if rank is None:
             raise self.refuse(f"the rank of {name!r} is unknown")
         return rank
+
+    def stored(self, index: int) -> NDArray[Any] | None:
+        """The elements of a weight's input, or None if it is left out."""
+        elements = self.scope.stored(self.input(index))
+        if elements is None and self.input(index):
+            raise self.refuse(f"{self.input(index)!r} is not a constant")
+        return elements
+
+    def block_rows(self, read: Callable[..., _block_weights.BlockRows], first: int) -> str:
+        """The matrix [outputs, inputs] whose codes, scales and zero points are the inputs from `first` on."""
+        try:
+            rows = read(*(self.stored(first + offset) for offset in range(3)))
+        except (KeyError, ValueError) as error:
+            raise self.refuse(f"its weight does not fit its attributes: {error}") from None
+        outputs, blocks, size = rows.codes.shape
+        if not rows.has_byte_zero_points():
+            weights = (rows.codes - rows.zero_points[..., None]) * rows.scales[..., None]
+            return self.constant(weights.reshape(outputs, -1)[:, : rows.inputs], rows.scales.dtype.name)
+        codes = self.constant(rows.codes.reshape(-1, size), rows.codes.dtype.name)
+        scales = self.constant(rows.scales.ravel(), rows.scales.dtype.name)
+        zero_points = self.constant(rows.zero_points.ravel(), rows.codes.dtype.name)
+        weight = self.emit("DequantizeLinear", codes, scales, zero_points, axis=0)
+        weight = self.emit("Reshape", weight, self.constant([outputs, blocks * size], "int64"))
+        if rows.inputs == blocks * size:
+            return weight
+        return self.emit("Slice", weight, *(self.constant([n], "int64") for n in (0, rows.inputs, 1)))
 
     def dequantize(self, index: int, **attributes: Any) -> str:
         """Of the input at `index`, whose scale and zero point follow it."""
@@ -216,11 +248,31 @@ def _simplified_layer_norm(r: _Rewriter) -> str:
     return r.emit("Mul", r.emit("Div", x, r.emit("Sqrt", r.emit("Add", mean, epsilon))), r.input(1))
 
 
+def _matmul_nbits(r: _Rewriter) -> str:
+    groups = r.stored(4)
+    if groups is not None and not np.array_equal(
+        groups, np.arange(len(groups)) // r.attributes["block_size"]
+    ):
+        raise r.refuse("a g_idx that reorders the blocks is not supported")
+    weight = r.block_rows(partial(_block_weights.of_matmul_nbits, r.attributes), 1)
+    return r.plus(r.emit("MatMul", r.input(0), r.emit("Transpose", weight, perm=[1, 0])), r.input(5))
+
+
+def _dequantize_blocks(r: _Rewriter) -> str:
+    if r.rank(r.input(0)) != 2:
+        raise r.refuse("only a matrix can be quantized in blocks")
+    axis = r.attributes.get("axis", 1) % 2
+    weight = r.block_rows(partial(_block_weights.of_dequantize, axis, r.attributes["block_size"]), 0)
+    return weight if axis == 1 else r.emit("Transpose", weight, perm=[1, 0])
+
+
 _LOWERINGS: dict[str, Callable[[_Rewriter], str]] = {
     "ConvInteger": _conv_integer,
+    "DequantizeLinear": _dequantize_blocks,
     "DynamicQuantizeMatMul": _dynamic_matmul,
     "FusedMatMul": _fused_matmul,
     "MatMulIntegerToFloat": _matmul_integer_to_float,
+    "MatMulNBits": _matmul_nbits,
     "QGemm": _gemm,
     "QLinearAdd": _binary,
     "QLinearAveragePool": _pool,
@@ -240,6 +292,8 @@ _LOWERINGS: dict[str, Callable[[_Rewriter], str]] = {
 
 
 def is_lowered(node: onnx.NodeProto) -> bool:
+    if node.op_type == "DequantizeLinear":
+        return any(item.name == "block_size" and item.i > 0 for item in node.attribute)
     return node.op_type in _LOWERINGS and node.domain in ("", "ai.onnx", _MICROSOFT)
 
 
