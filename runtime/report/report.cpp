@@ -39,10 +39,9 @@ void describe_attention(const FusedAttention& op, LayerReport& layer) {
 void describe_block_dense(const FusedBlockDense& op, LayerReport& layer) {
   layer.arithmetic = op.rounds_data() ? "int8" : "float32";
   if (op.rounds_data()) return;
-  layer.float_reason =
-      op.format().codebook == BlockFormat::Codebook::Integers
-          ? "the model lets only its weight be multiplied as integers; fast precision rounds its data too"
-          : "its weights are floats from a codebook";
+  layer.float_reason = op.format().codebook == BlockFormat::Codebook::Integers
+                           ? "its data is not quantized"
+                           : "its weights are floats from a codebook";
 }
 
 void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,

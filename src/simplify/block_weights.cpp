@@ -238,9 +238,8 @@ class BlockWeights {
       const float factor = float_attribute(node, attribute, 1);
       if (factor == 1) return value;
       const OpPtr multiply = make_op("Mul");
-      if (const Tensor* known = graph.constant(value))
-        return patch.constant(graph.name_of(value),
-                              multiply->evaluate(std::vector{*known, make_scalar(factor)})[0]);
+      if (const Tensor* known = patch.tensor_of(value))
+        return patch.constant("bias", multiply->evaluate(std::vector{*known, make_scalar(factor)})[0]);
       return patch.add(node, multiply, {value, patch.constant("factor", make_scalar(factor))});
     };
     ValueId data = node.inputs[0];
