@@ -34,6 +34,6 @@ endforeach()
 # The plain loops that the kernels are checked against would otherwise take most of the time.
 set_source_files_properties(cpp/integration/conv_problem.cpp cpp/integration/matrix_problems.cpp
   cpp/integration/contract.cpp cpp/integration/exact_bytes.cpp cpp/integration/problem.cpp
-  cpp/integration/random.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  cpp/integration/random.cpp cpp/integration/blockwise_test.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 add_subdirectory(fuzz)

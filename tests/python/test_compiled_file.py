@@ -82,8 +82,8 @@ def test_a_change_of_any_byte_is_refused(rng):
 
 def test_a_newer_file_is_refused(rng):
     compiled = blocq.Session(dense_model(rng, 4)[0]).serialize()
-    with pytest.raises(blocq.Error, match="format version 2, which is newer"):
-        blocq.Session(compiled[:8] + struct.pack("<Q", 2) + compiled[16:])
+    with pytest.raises(blocq.Error, match="format version 3, which is newer"):
+        blocq.Session(compiled[:8] + struct.pack("<Q", 3) + compiled[16:])
 
 
 @pytest.mark.parametrize("offload", [True, False])

@@ -28,6 +28,14 @@ def test_the_cat_is_a_cat(language, suffix, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("model", ["smollm2.genai/model.onnx", "smollm2.nbits.onnx"])
+def test_the_chat_knows_a_capital(model):
+    tokenizer = real_model("smollm2.genai/tokenizer.json")
+    command = [ROOT / "examples" / "chat.py", real_model(model), "What is the capital of France?"]
+    assert "Paris" in output_of(sys.executable, *command, "--tokenizer", tokenizer, "--tokens", 24)
+
+
+@pytest.mark.full
 def test_ray_scores_a_folder(tmp_path):
     paths = [os.environ.get("PYTHONPATH"), os.environ.get("BLOCQ_RAY_PATH")]
     if not paths[1]:

@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import decoders
 import numpy as np
 import onnx
 import onnxruntime
@@ -345,3 +346,35 @@ def test_the_example_in_the_manual_runs_and_the_library_unloads():
     provider, accuracy = re.match(r"(\w+): ([\d.]+)%", run_python(example + unload, cwd=ROOT).stdout).groups()
     assert provider == NAME
     assert float(accuracy) > 95
+
+
+@pytest.mark.parametrize("form", decoders.FORMS)
+def test_a_decoder_is_taken_whole(form, traced):
+    model, feeds = decoders.model(form), decoders.feeds(form, 20, 23) | decoders.cache(length=20)
+    outputs, ran = traced(model, feeds)
+    assert ran == ["Blocq"]
+    for actual, expected in zip(outputs, run_peer(model, feeds), strict=True):
+        assert_matches(actual, expected)
+
+
+def test_past_and_present_may_be_bound_to_one_buffer():
+    """As onnxruntime-genai binds them."""
+    model, buffers = decoders.model("genai"), decoders.cache(length=32)
+    untouched = [array[:, :, 12:].copy() for array in buffers.values()]
+    session, logits = load(model), []
+    for start, end in ((0, 10), (10, 11), (11, 12)):
+        binding = session.io_binding()
+        for name, array in decoders.feeds("genai", start, end).items():
+            binding.bind_cpu_input(name, np.ascontiguousarray(array))
+        binding.bind_output("logits")
+        for past, present in zip(decoders.PASTS, decoders.PRESENTS, strict=True):
+            binding.bind_ortvalue_input(
+                past, shared := onnxruntime.OrtValue.ortvalue_from_numpy(buffers[past])
+            )
+            binding.bind_ortvalue_output(present, shared)
+        session.run_with_iobinding(binding)
+        logits.append(binding.get_outputs()[0].numpy())
+    expected = run_peer(model, decoders.feeds("genai", 0, 12) | decoders.cache())
+    assert_matches(np.concatenate(logits, axis=1), expected[0])
+    for buffer, present, rest in zip(buffers.values(), expected[1:], untouched, strict=True):
+        assert_matches(buffer, np.concatenate([present, rest], axis=2))

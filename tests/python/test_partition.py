@@ -127,14 +127,14 @@ def test_dense_layers_of_one_width_on_the_same_data_merge():
 
 
 def test_a_path_through_the_fallback_splits_a_region():
-    body = "a = MatMul(x, w) f = Sin(a) b = MatMul(f, w) y = Add(a, b)"
+    body = "a = MatMul(x, w) f = Atan(a) b = MatMul(f, w) y = Add(a, b)"
     checked = Checked(body, {"x": floats(3, 4)}, w=floats(4, 4))
     assert [node["region"] for node in checked.report["nodes"]] == [0, None, 1, 1]
-    assert checked.node("Sin")["reason"] == "regions have no kernel for Sin"
+    assert checked.node("Atan")["reason"] == "regions have no kernel for Atan"
 
 
 def test_a_fallback_branch_beside_a_region_does_not_split_it():
-    body = "a = MatMul(x, w) f = Sin(x) b = MatMul(a, w) y = Add(f, b)"
+    body = "a = MatMul(x, w) f = Atan(x) b = MatMul(a, w) y = Add(f, b)"
     assert Checked(body, {"x": floats(3, 4)}, w=floats(4, 4)).report["regions"] == 1
 
 

@@ -6,6 +6,7 @@
 import json
 from pathlib import Path
 
+import decoders
 import numpy as np
 import pytest
 import zoo
@@ -59,6 +60,11 @@ def test_the_small_networks_in_every_form(tmp_path):
     kernels = expect_same_bits(tmp_path, models)
     for part in ("blocq:direct", "blocq:depthwise", "blocq:attention", ":avx2", "+split+epilogue"):
         assert any(part in kernel for kernel in kernels), part
+
+
+def test_decoders_whose_layers_round_their_data(tmp_path):
+    kernels = expect_same_bits(tmp_path, decoders.same_bits_cases())
+    assert {"blocq:blockwise:avx2", "gemm:u8s8+blockwise", "blocq:cached_attention"} <= kernels
 
 
 def test_float_steps_between_quantized_layers(tmp_path, rng):

@@ -2,6 +2,7 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -106,3 +107,49 @@ def test_a_form_that_cannot_be_imported_is_refused_by_name():
     )
     with pytest.raises(blocq.Error, match=r"node 'y' \(QLinearSoftmax\): its opset"):
         blocq.tvm.from_onnx(model)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes", "layout"),
+    [
+        (64, "y = com.microsoft.MatMulNBits<K = 64, N = 20, block_size = 16>(x, packed, scales)", "4bit/16"),
+        (
+            50,
+            'y = com.microsoft.MatMulNBits<K = 50, N = 20, block_size = 16>(x, packed, scales, zeros, "", bias)',
+            "4bit/16",
+        ),
+        (
+            100,
+            "y = com.microsoft.MatMulNBits<K = 100, N = 20, block_size = 32, bits = 2>(x, packed, scales)",
+            "2bit/32",
+        ),
+        (
+            64,
+            "y = com.microsoft.MatMulNBits<K = 64, N = 20, block_size = 16>(x, packed, scales, scales)",
+            None,
+        ),
+        (
+            50,
+            "w = DequantizeLinear<axis = 0, block_size = 16>(nibbles, columns)  y = MatMul(x, w)",
+            "4bit/16",
+        ),
+    ],
+)
+def test_a_block_quantized_dense_keeps_its_width(inputs, nodes, layout, rng):
+    scales = rng.uniform(0.01, 0.1, (20, 4)).astype(np.float32)
+    weights = {
+        "packed": rng.integers(0, 256, (20, 4, 8), np.uint8),
+        "scales": scales,
+        "zeros": rng.integers(0, 256, (20, 2), np.uint8),
+        "bias": scales[:, 0].copy(),
+        "nibbles": rng.integers(-8, 8, (50, 20)).astype(ml_dtypes.int4),
+        "columns": scales.T.copy(),
+    }
+    data = parse_model(f"m (float[3, {inputs}] x) => (float[3, 20] y) {{ {nodes} }}", **weights)
+    x, mod = rng.normal(size=(3, inputs)).astype(np.float32), blocq.tvm.from_onnx(onnx.load_from_string(data))
+    compiled = codegen(partition(mod))
+    for module in (mod, compiled):
+        assert_matches(run(module, x)[0], run_peer(data, {"x": x})[0])
+    (report,) = blocq.tvm.explain(compiled).values()
+    assert [layer["op"] for layer in report["layers"]] == ["FusedBlockDense" if layout else "FusedDense"]
+    assert not layout or report["weights"][0]["layout"].endswith(layout)

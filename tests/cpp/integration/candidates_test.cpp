@@ -47,9 +47,11 @@ std::unique_ptr<Problem> draw_problem(Random& random) {
 std::vector<std::string> candidates_of_this_cpu() {
   std::vector<std::string> names;
   for (const auto& candidate : all_candidates()) {
-    // Attention is no Problem, and bfloat16 gives other sums. Each has a test of its own.
+    // Attention and block-quantized layers are no Problem, and bfloat16 gives other sums. Each has a test of
+    // its own.
     const std::string name = candidate->name();
-    if (name == "blocq:attention" || name == "dnnl:bfloat16") continue;
+    if (name == "blocq:attention" || name == "dnnl:bfloat16" || name.find("blockwise") != std::string::npos)
+      continue;
     if (candidate->runs_on(detect_target(test_options().isa))) names.push_back(name);
   }
   return names;

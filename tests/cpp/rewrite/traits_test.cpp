@@ -66,6 +66,8 @@ const Strings kExamples = {
     "y = InstanceNormalization(x, scales, scales)",
     "y = LRN<size = 3>(x)",
     "y, mean = LayerNormalization(x, s)",
+    "y, root = SimplifiedLayerNormalization(x, s)",
+    "y = RMSNormalization(x, s)",
     "y = LpPool<kernel_shape = [2, 2]>(x)",
     "y = MatMul(x, transposed)",
     "y = MatMul(x, roi)",

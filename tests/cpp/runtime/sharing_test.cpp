@@ -51,6 +51,8 @@ TEST(PlanCache, DropsTheLeastRecentlyUsed) {
     cache.get(std::vector{placeholder(DType::UInt8, {size})}, [&]() -> std::shared_ptr<const Plan> {
       auto plan = std::make_shared<Plan>();
       plan->input_shapes = {{size}};
+      plan->planned_for.resize(1);
+      plan->input_elements.resize(1);
       ++made;
       return plan;
     });
