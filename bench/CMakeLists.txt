@@ -9,5 +9,8 @@ target_link_libraries(saturating_baseline PRIVATE blocq_internal blocq_onednn)
 add_executable(peak peak.cpp)
 target_link_libraries(peak PRIVATE blocq_internal)
 
+add_executable(bandwidth bandwidth.cpp)
+target_link_libraries(bandwidth PRIVATE blocq_base)
+
 target_compile_options(microbenchmarks PRIVATE -O1)
 target_compile_options(saturating_baseline PRIVATE -O1)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import blocq
-from bench.whole_model import attention, chart, engines, report, server
+from bench.whole_model import attention, chart, engines, generation, report, server
 from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
 from bench.whole_model.leads import leads_table
@@ -22,7 +22,7 @@ from bench.whole_model.settings import Columns, Settings, side_by_side
 from bench.whole_model.worker import Job
 from bench.whole_model.workloads import ALL_MODELS, BFLOAT16_TOLERANCE, RESNETS, digits, real_model
 from tools.build import build
-from tools.models.catalog import CLASSIC_CLASSIFIERS, RARE_FORMS
+from tools.models.catalog import CLASSIC_CLASSIFIERS, DECODER, RARE_FORMS
 from tools.project import output_of, say
 
 PEERS = [ORT.name, OPENVINO.name]
@@ -289,6 +289,10 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "callers": (callers, ["resnet50", "distilbert"]),
     "peak": (peak, ALL_MODELS),
     "attention": (attention_alone, ["whisper_encoder"]),
+    "prompt": (generation.prompt, [DECODER]),
+    "tokens": (generation.tokens, [DECODER]),
+    "footprint": (generation.footprint, [DECODER]),
+    "perplexity": (generation.perplexity, [DECODER]),
     "forms": (forms, CLASSIC_CLASSIFIERS),
     "kernels": (kernels, ALL_MODELS),
     "float": (floats, ALL_MODELS),
