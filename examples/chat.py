@@ -1,4 +1,4 @@
-"""Streams a chat answer from SmolLM2-Instruct, or from another decoder that was tuned on the ChatML format."""
+"""Streams a chat answer from SmolLM2-Instruct, or from another decoder that knows the ChatML format."""
 
 import argparse
 import sys
@@ -20,7 +20,7 @@ def turn(role: str, text: str) -> str:
 
 
 def generate(session: blocq.Session, prompt: list[int], most: int) -> Iterator[int]:
-    """Yields the likeliest token each time. The state holds the cache, so each call takes only what is new."""
+    """Yields the likeliest token each time. The state holds the cache, so a call takes only what is new."""
     state, names = session.new_state(), {value.name for value in session.get_inputs()}
     new, length = prompt, 0
     for _ in range(most):

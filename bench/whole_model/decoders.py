@@ -23,7 +23,7 @@ from tools.models.catalog import DECODER, DECODER_TOKENS, decoder_file
 from tools.project import ENVIRONMENTS, DevError
 
 Array = NDArray[Any]
-# Takes the tokens from a position on, where 0 starts anew, and returns the logits of each or of the last alone.
+# Takes the tokens from a position on, where 0 starts anew, and returns the logits of all or of the last.
 Decode = Callable[[Array, int], Array]
 PEER_PACKAGES = "generation"
 LONGEST_CONTEXT = 768
@@ -182,7 +182,7 @@ def passage(form: str, **sizes: int) -> Passage:
 
 
 def load(open_decoder: Callable[..., Decode], package: Any, model: Path, feeds: Feeds, threads: int) -> Call:
-    """A call returns the seconds of one step, and the position of its last token followed by that one's logits."""
+    """A call returns the seconds of one step, and its last token's position followed by its logits."""
     decode, tokens = open_decoder(package, model, threads), feeds["tokens"]
     prompt, step, count = feeds["sizes"]
     position = len(tokens)

@@ -185,7 +185,7 @@ def file_sizes(form: str) -> list[str]:
 
 
 def footprint(settings: Settings) -> Iterator[str]:
-    """The peak memory of a process that loads a decoder and reaches 640 tokens, and its compiled file's size."""
+    """The peak memory of a process that takes a decoder to 640 tokens, and the compiled file's size."""
 
     def columns(form: str) -> Columns:
         whole = passage(form, prompt=PROMPT, calls_at_once=LONG_END - PROMPT, end=LONG_END)

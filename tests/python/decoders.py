@@ -120,7 +120,8 @@ class _Writer:
     def attend(self, q, k, v, pasts, presents):
         outputs = [f"attended{len(self.lines)}", *presents]
         if self.form == "genai":
-            op = f"com.microsoft.GroupQueryAttention<num_heads = {HEADS}, kv_num_heads = {CACHE_HEADS}, do_rotary = 1>"
+            heads = f"num_heads = {HEADS}, kv_num_heads = {CACHE_HEADS}"
+            op = f"com.microsoft.GroupQueryAttention<{heads}, do_rotary = 1>"
             return self.add(op, q, k, v, *pasts, *self.lengths, *self.tables, outputs=outputs)
         if self.form == "standard":
             q, k = (

@@ -1,4 +1,4 @@
-"""Dense layers and tables whose weights are quantized in blocks, against their definitions and ONNX Runtime."""
+"""Dense layers and tables that are quantized in blocks, against their definitions and ONNX Runtime."""
 
 import ml_dtypes
 import numpy as np
@@ -161,7 +161,8 @@ def test_matmul_bnb4(kind, inputs, rng):
         ("d = DQ<axis = 0, block_size = 24>(w, s, z)  y = MatMul(x, d)", (300, 20), (13, 20)),
         ("d = DQ<axis = -1, block_size = 32>(w, s)  t = Transpose(d)  y = MatMul(x, t)", (20, 300), (20, 10)),
         (
-            "d = DQ<axis = 1, block_size = 64>(w, s, z)  y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, d, b)",
+            "d = DQ<axis = 1, block_size = 64>(w, s, z)"
+            "  y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(x, d, b)",
             (20, 300),
             (20, 5),
         ),

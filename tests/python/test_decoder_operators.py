@@ -122,7 +122,8 @@ def test_rotary_embedding(shape, positions, attributes):
 )
 def test_a_spelled_out_rotation_keeps_its_meaning_at_any_cut(features, cut, table):
     body = """p = MatMul(x, w)  t = Transpose<perm = [0, 2, 1, 3]>(p)
-        front = Slice(t, zero, cut, last)  back = Slice(t, cut, end, last)  n = Neg(back)  r = Concat<axis = 3>(n, front)
+        front = Slice(t, zero, cut, last)  back = Slice(t, cut, end, last)
+        n = Neg(back)  r = Concat<axis = 3>(n, front)
         a = Mul(c, t)  b = Mul(r, s)  y = Add(b, a)"""
     numbers = {
         name: np.int64([n]) for name, n in (("zero", 0), ("cut", cut), ("last", -1), ("end", 2**63 - 1))
@@ -192,7 +193,8 @@ def test_qattention(mask, unidirectional, past, rng):
 
 
 def test_a_cache_that_other_nodes_read_is_left_as_it_is():
-    body = """k = Concat<axis = 2>(p, x)  z = Relu(k)  v = Concat<axis = 2>(q, x)  t = Transpose<perm = [0, 1, 3, 2]>(k)
+    body = """k = Concat<axis = 2>(p, x)  z = Relu(k)  v = Concat<axis = 2>(q, x)
+        t = Transpose<perm = [0, 1, 3, 2]>(k)
         s = MatMul(x, t)  e = Softmax(s)  y = MatMul(e, v)"""
     feeds = {"x": floats(1, 2, 3, 8), "p": floats(1, 2, 5, 8), "q": floats(1, 2, 5, 8)}
     assert "CachedAttention" in Checked(body, feeds, "float y, float k, float v").ops

@@ -151,7 +151,7 @@ def test_smollm2_predicts_a_text_as_well_as_in_onnx_runtime(form):
 
     empty = {name: np.zeros((1, 3, 0, 64), np.float32) for name in names if name.startswith("past")}
     expected = perplexity(exact_peer(path).run(["logits"], feeds(0, 512) | empty)[0])
-    # Dynamic quantization takes one scale for all the tokens of a call, so other calls would give other values.
+    # Dynamic quantization takes one scale for all tokens of a call, so other calls give other values.
     ends = [512] if form == "dynamic" else [480, *range(481, 513)]
     state = session.new_state()
     logits = [state.run(None, feeds(start, end))[0] for start, end in zip([0, *ends], ends, strict=False)]

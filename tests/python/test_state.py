@@ -11,7 +11,8 @@ from helpers import parse_model
 import blocq
 
 RUNNING_SUM = parse_model(
-    """g (float[batch, 3] x, float[2, batch, 3] h, float[seen] log) => (float[] y, float[2, batch, 3] next, float[more] longer) {
+    """g (float[batch, 3] x, float[2, batch, 3] h, float[seen] log)
+        => (float[] y, float[2, batch, 3] next, float[more] longer) {
         next = Add(h, x)  y = ReduceSum(next)  one = Reshape(y, flat)  longer = Concat<axis = 0>(log, one)
     }""",
     flat=np.int64([1]),
@@ -110,8 +111,8 @@ def test_a_failed_call_leaves_the_state_as_it_was(form):
 def test_rows_that_a_failed_call_overwrote_are_put_back(rng):
     """Attention writes where the lengths tell it to, and the Gather fails after that."""
     model = parse_model(
-        """g (float[1, ?, 8] x, float[1, 1, past, 8] past_k, float[1, 1, past, 8] past_v, int32[1] last, int32 total,
-              int64 row) => (float[] y, float[] present_k, float[] present_v) {
+        """g (float[1, ?, 8] x, float[1, 1, past, 8] past_k, float[1, 1, past, 8] past_v, int32[1] last,
+              int32 total, int64 row) => (float[] y, float[] present_k, float[] present_v) {
             a, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
                 x, x, x, past_k, past_v, last, total)
             y = Gather(a, row)

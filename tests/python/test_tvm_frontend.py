@@ -115,7 +115,8 @@ def test_a_form_that_cannot_be_imported_is_refused_by_name():
         (64, "y = com.microsoft.MatMulNBits<K = 64, N = 20, block_size = 16>(x, packed, scales)", "4bit/16"),
         (
             50,
-            'y = com.microsoft.MatMulNBits<K = 50, N = 20, block_size = 16>(x, packed, scales, zeros, "", bias)',
+            "y = com.microsoft.MatMulNBits<K = 50, N = 20, block_size = 16>"
+            '(x, packed, scales, zeros, "", bias)',
             "4bit/16",
         ),
         (

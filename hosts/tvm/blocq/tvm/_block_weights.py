@@ -1,6 +1,6 @@
 """Weights that are quantized in blocks, as matrices with one block in each row.
 
-Relax dequantizes only along an axis. In this form TVM can compile such a weight by itself, and Blocq's importer
+Relax dequantizes only along an axis. In this form TVM can compile such a weight alone, and Blocq's importer
 recognizes it and packs it at its own width.
 """
 

@@ -16,8 +16,7 @@ from tvm.relax.frontend.onnx import onnx_frontend
 
 from ._lowering import is_lowered, lower
 
-
-_BYTES_OF_NIBBLES = {onnx.TensorProto.INT4: "int8", onnx.TensorProto.UINT4: "uint8"}
+_BYTES_OF_NIBBLES: dict[int, str] = {onnx.TensorProto.INT4: "int8", onnx.TensorProto.UINT4: "uint8"}
 
 
 def _in_bytes(tensor: onnx.TensorProto) -> onnx.TensorProto:
