@@ -143,7 +143,8 @@ HWY_INLINE void add_products(I32s& sums, I32s codes, I32s data) {
   }
 }
 
-#define BLOCQ_FOR_TILE(r, v)                    \
+// Over the rows r and the vectors v of a tile, unrolled so that its sums stay in registers.
+#define BLOCQ_FOR_EACH_R_AND_V                  \
   HWY_UNROLL(6)                                 \
   for (int r = 0; r < kRows; ++r) HWY_UNROLL(4) \
   for (int v = 0; v < kVectors; ++v)
@@ -210,7 +211,7 @@ class Tile {
 
   HWY_INLINE static void sum_in_32_bits(Sums& sums, Weights& weights, const std::int8_t* data,
                                         const RoundedTerms* terms, std::int64_t units) {
-    BLOCQ_FOR_TILE(r, v) sums[r][v] = hn::Set(kI32, terms[r].offset);
+    BLOCQ_FOR_EACH_R_AND_V sums[r][v] = hn::Set(kI32, terms[r].offset);
     do {
       add_unit<false>(sums, weights, std::exchange(data, data + own::kRoundedUnitBytes));
     } while (--units > 0);
@@ -226,26 +227,30 @@ class Tile {
       add_unit<true>(sums, weights, data, half);
       if (stretch == 2) add_unit<false>(sums, weights, data + own::kRoundedUnitBytes, half);
       const I16s factor = hn::Set(kI16, half == 1 ? 16 : 1);
-      BLOCQ_FOR_TILE(r, v) sums[r][v] = hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, sums[r][v]), factor);
+      BLOCQ_FOR_EACH_R_AND_V sums[r][v] =
+          hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, sums[r][v]), factor);
       std::int32_t* const kept = hidden(earlier);
       if (HWY_LIKELY(first)) {
-        BLOCQ_FOR_TILE(r, v) sums[r][v] += hn::Set(kI32, terms[r].offset);
+        BLOCQ_FOR_EACH_R_AND_V sums[r][v] += hn::Set(kI32, terms[r].offset);
       } else {
-        BLOCQ_FOR_TILE(r, v) sums[r][v] += hn::Load(kI32, kept + (r * kVectors + v) * kLanes);
+        BLOCQ_FOR_EACH_R_AND_V sums[r][v] += hn::Load(kI32, kept + (r * kVectors + v) * kLanes);
       }
-      if (kInHalves && (half ^= 1) == 1) {
+      if (kInHalves) half ^= 1;
+      if (half == 1) {
         weights.advance(-stretch);
-      } else if (data += 2 * own::kRoundedUnitBytes; HWY_LIKELY((units -= stretch) == 0)) {
-        return;
+      } else {
+        units -= stretch;
+        if (HWY_LIKELY(units == 0)) return;
+        data += 2 * own::kRoundedUnitBytes;
       }
-      BLOCQ_FOR_TILE(r, v) hn::Store(sums[r][v], kI32, kept + (r * kVectors + v) * kLanes);
+      BLOCQ_FOR_EACH_R_AND_V hn::Store(sums[r][v], kI32, kept + (r * kVectors + v) * kLanes);
     }
   }
 
   HWY_INLINE static void add_to_totals(Sums& sums, const Weights& weights, const RoundedTerms* terms,
                                        bool centred, float* totals) {
     F32s reals[kRows][kVectors];
-    BLOCQ_FOR_TILE(r, v) reals[r][v] = hn::ConvertTo(kF32, sums[r][v]);
+    BLOCQ_FOR_EACH_R_AND_V reals[r][v] = hn::ConvertTo(kF32, sums[r][v]);
     if (!centred) {
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {
@@ -258,7 +263,7 @@ class Tile {
     F32s scales[kVectors];
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) scales[v] = weights.scales(v);
-    BLOCQ_FOR_TILE(r, v) {
+    BLOCQ_FOR_EACH_R_AND_V {
       float* total = totals + r * kBlockColumns + v * kLanes;
       hn::Store(hn::MulAdd(reals[r][v], hn::Set(kF32, terms[r].scale) * scales[v], hn::Load(kF32, total)),
                 kF32, total);
@@ -266,7 +271,7 @@ class Tile {
   }
 };
 
-#undef BLOCQ_FOR_TILE
+#undef BLOCQ_FOR_EACH_R_AND_V
 
 /// Up to 3 rows on the codes as they are stored. One row waits for memory, so it reads one panel after the
 /// other, as they lie.
