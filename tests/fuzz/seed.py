@@ -6,6 +6,7 @@ import io
 import sys
 from pathlib import Path
 
+import decoder_seeds
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -39,6 +40,7 @@ def models():
             yield with_parameters(folder)
     for path in (TESTS / "cases").glob("*/*.onnx"):
         yield path.read_bytes()
+    yield from decoder_seeds.models()
 
 
 def tensors():
