@@ -87,10 +87,11 @@ def test_a_newer_file_is_refused(rng):
 
 
 @pytest.mark.parametrize("offload", [True, False])
-def test_a_version_1_file_always_opens(offload):
-    """Never write this file again. It has every fused operator; the outputs beside it are ONNX Runtime's."""
-    session = blocq.Session(ROOT / "tests" / "compiled" / "version1.blocq", offload=offload)
-    data = np.load(ROOT / "tests" / "compiled" / "version1.npz")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_file_always_opens(version, offload):
+    """Never write these again. They have the fused operators; the outputs beside them are ONNX Runtime's."""
+    session = blocq.Session(ROOT / "tests" / "compiled" / f"version{version}.blocq", offload=offload)
+    data = np.load(ROOT / "tests" / "compiled" / f"version{version}.npz")
     outputs = session.run(None, {value.name: data[value.name] for value in session.get_inputs()})
     assert len(outputs) == 6
     for value, actual in zip(session.get_outputs(), outputs, strict=True):
