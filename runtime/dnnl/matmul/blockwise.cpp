@@ -18,7 +18,7 @@ using own::blockwise::BlockwiseStep;
 
 class FloatStep final : public BlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request, sizeof(float)) {}
+  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request) {}
 
   std::string kernel() const override { return "gemm:f32+blockwise"; }
 
@@ -58,7 +58,7 @@ class FloatStep final : public BlockwiseStep {
 class IntegerStep final : public BlockwiseStep {
  public:
   explicit IntegerStep(const StepRequest& request)
-      : BlockwiseStep(request, 1), halves_(format_.bits == 8 ? 2 : 1) {
+      : BlockwiseStep(request), halves_(format_.bits == 8 ? 2 : 1) {
     steps_ = plan_.reserve(DType::Int8, {band_rows(), format_.inputs});
     blocks_ = plan_.reserve_bytes(band_rows() * format_.blocks() * sizeof(RoundedBlock));
     codes_ = plan_.reserve(DType::UInt8, {kBlockColumns * halves_, format_.padded_block()});

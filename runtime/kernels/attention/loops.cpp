@@ -15,6 +15,7 @@ namespace {
 const own::attention::Loops* attention_loops() {
   static constexpr own::attention::Loops kLoops = {.convert = attention::convert,
                                                    .multiply = attention::multiply,
+                                                   .tile_columns = attention::kTileVectors * kLanes,
                                                    .multiply_widened = attention::multiply_widened,
                                                    .apply_stage = attention::apply_stage,
                                                    .hide_future = attention::hide_future,

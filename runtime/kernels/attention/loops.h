@@ -51,6 +51,7 @@ struct FloatProduct {
   std::int64_t row_stride = 0;
   std::int64_t depth_stride = 0;
   Columns right;
+  /// May be wider than `right`, and then keeps its other columns.
   Columns result;
   /// If not null, the old result times these, one for each column, is added.
   const float* old_factors = nullptr;
@@ -96,6 +97,8 @@ struct WeightRounding {
 struct Loops {
   void (*convert)(const Conversion& conversion);
   void (*multiply)(const FloatProduct& product);
+  /// How many columns `multiply` takes at a time.
+  std::int64_t tile_columns;
   /// Microkernel::multiply for Arithmetic::Widened and one run, on CPUs that have no microkernel.
   void (*multiply_widened)(Arithmetic arithmetic, const GemmBlock& block);
   /// With `excess`, the columns hold int32 sums before. `mask` goes with the stage's.

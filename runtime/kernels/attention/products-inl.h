@@ -53,20 +53,21 @@ void multiply_tiles(const FloatProduct& __restrict product, Range rows, std::int
       right += width;
     } while (right != end);
 
-    float* result = product.result.values + row * width + column;
+    const std::int64_t result_width = product.result.width;
+    float* result = product.result.values + row * result_width + column;
     if (const float* factors = product.old_factors) {
       HWY_UNROLL(24)
       for (int i = 0; i < kRows * kVectors; ++i) {
         F32s& sum = sums[i / kVectors][i % kVectors];
         const std::int64_t lane = i % kVectors * kLanes;
-        sum = hn::MulAdd(hn::Load(kF32, result + i / kVectors * width + lane),
+        sum = hn::MulAdd(hn::Load(kF32, result + i / kVectors * result_width + lane),
                          hn::Load(kF32, factors + column + lane), sum);
       }
     }
     HWY_UNROLL(24)
     for (int i = 0; i < kRows * kVectors; ++i)
       hn::Store(sums[i / kVectors][i % kVectors], kF32,
-                result + i / kVectors * width + i % kVectors * kLanes);
+                result + i / kVectors * result_width + i % kVectors * kLanes);
   }
 }
 

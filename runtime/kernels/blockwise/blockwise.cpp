@@ -15,7 +15,7 @@ using blockwise::block_dense_of;
 class IntegerStep final : public blockwise::BlockwiseStep {
  public:
   IntegerStep(const StepRequest& request, const Microkernel& micro, std::string name)
-      : BlockwiseStep(request, 1, kWidePanels), micro_(micro), name_(std::move(name)) {}
+      : BlockwiseStep(request, kWidePanels), micro_(micro), name_(std::move(name)) {}
 
   std::string kernel() const override { return name_; }
 
@@ -51,15 +51,14 @@ class IntegerStep final : public blockwise::BlockwiseStep {
 /// A few rows decode the weights in registers. More share them, decoded a piece at a time.
 class FloatStep final : public blockwise::BlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request, sizeof(float), kWidePanels) {
-    ones_.fill(1);
-  }
+  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request, kWidePanels) { ones_.fill(1); }
 
   std::string kernel() const override { return std::string(kFloatBlockwise); }
 
  private:
   static constexpr std::int64_t kFewRows = 2;
-  /// A piece of 4 panels fits the first-level cache beside the data.
+  /// A piece of 4 panels fits the first-level cache beside the data. This depth also sets the order of the
+  /// sums, so it is the same on every CPU.
   static constexpr std::int64_t kPieceUnits = 6;
   static constexpr std::size_t kPieceBytes =
       kPieceUnits * BlockFormat::kUnitInputs * kBlockColumns * sizeof(float);
@@ -87,18 +86,22 @@ class FloatStep final : public blockwise::BlockwiseStep {
   void multiply_many(const Task& task, const float* data) const {
     auto* piece = reinterpret_cast<float*>(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
+    // A wider piece than one tile would have its rows far apart, where they evict each other.
+    const std::int64_t width = std::max(products_.tile_columns, kPanelColumns);
     for (std::int64_t first = 0; first < all_units; first += kPieceUnits) {
       const Range units{first, std::min(first + kPieceUnits, all_units)};
-      for (std::int64_t panel = 0; panel < kBlockPanels; ++panel) {
-        loops_.dequantize(format_, task.weights + std::min(panel, task.panels - 1) * format_.panel_bytes(),
-                          units, piece + panel * kPanelColumns, kBlockColumns);
+      for (std::int64_t column = 0; column < task.panels * kPanelColumns; column += width) {
+        for (std::int64_t i = 0; i < width; i += kPanelColumns) {
+          const std::int64_t panel = std::min((column + i) / kPanelColumns, task.panels - 1);
+          loops_.dequantize(format_, task.weights + panel * format_.panel_bytes(), units, piece + i, width);
+        }
+        products_.multiply({.left = data + first * BlockFormat::kUnitInputs,
+                            .row_stride = padded_inputs(),
+                            .depth_stride = 1,
+                            .right = {piece, units.size() * BlockFormat::kUnitInputs, width},
+                            .result = {task.totals + column, task.rows, kBlockColumns},
+                            .old_factors = ones_.data()});
       }
-      products_.multiply({.left = data + first * BlockFormat::kUnitInputs,
-                          .row_stride = padded_inputs(),
-                          .depth_stride = 1,
-                          .right = {piece, units.size() * BlockFormat::kUnitInputs, kBlockColumns},
-                          .result = {task.totals, task.rows, kBlockColumns},
-                          .old_factors = ones_.data()});
     }
   }
 

@@ -8,8 +8,9 @@
 namespace blocq::own::blockwise {
 namespace {
 
-/// A band's data stays in the second-level cache, and most of its totals in the first.
-constexpr std::int64_t kBandBytes = 256 << 10;
+/// A band of rounded data stays in the second-level cache, and most of its totals in the first. Floats may
+/// come from the third: their products are so much slower that unpacking the weights again would cost more.
+constexpr std::int64_t kBandElements = 256 << 10;
 constexpr std::int64_t kMostBandRows = 132;
 /// So many rows pay for unpacking the weights once more.
 constexpr std::int64_t kLeastBandRows = 48;
@@ -17,8 +18,7 @@ constexpr std::int64_t kWeightsWorthAThread = 1 << 15;
 
 }  // namespace
 
-BlockwiseStep::BlockwiseStep(const StepRequest& request, std::int64_t element_bytes,
-                             std::int64_t lone_row_panels)
+BlockwiseStep::BlockwiseStep(const StepRequest& request, std::int64_t lone_row_panels)
     : format_(block_dense_of(request)->format()),
       finisher_(request, format_.outputs),
       rows_(element_count(request.inputs[kData].shape) / format_.inputs) {
@@ -27,8 +27,7 @@ BlockwiseStep::BlockwiseStep(const StepRequest& request, std::int64_t element_by
   parts_ =
       static_cast<int>(std::clamp<double>(worthwhile, 1, std::min(request.threads, SharedTasks::kMostParts)));
 
-  const std::int64_t most =
-      std::clamp(kBandBytes / (padded_inputs() * element_bytes), kLeastBandRows, kMostBandRows);
+  const std::int64_t most = std::clamp(kBandElements / padded_inputs(), kLeastBandRows, kMostBandRows);
   std::int64_t bands = divide_up(rows_, most);
   // Threads with rows of their own prepare no data twice.
   if (rows_ >= parts_ * kLeastBandRows) bands = round_up(bands, parts_);

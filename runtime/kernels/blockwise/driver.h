@@ -45,10 +45,8 @@ class BlockwiseStep : public Step {
   /// A lone row waits for memory, which each task's start and end leave idle, so its tasks are better wide.
   static constexpr std::int64_t kWidePanels = 16;
 
-  /// `element_bytes` is the size of a prepared element of the data. A task has up to kBlockPanels panels, or
-  /// up to `lone_row_panels` if the data is one row.
-  BlockwiseStep(const StepRequest& request, std::int64_t element_bytes,
-                std::int64_t lone_row_panels = kBlockPanels);
+  /// A task has up to kBlockPanels panels, or up to `lone_row_panels` if the data is one row.
+  explicit BlockwiseStep(const StepRequest& request, std::int64_t lone_row_panels = kBlockPanels);
 
   /// What a thread needs for a band of band_rows().
   virtual std::size_t work_bytes() const = 0;
