@@ -1,5 +1,7 @@
 #include "runtime/session/explain.h"
 
+#include <algorithm>
+
 #include "runtime/report/report.h"
 #include "runtime/session/cpu.h"
 #include "runtime/session/feeds.h"
@@ -13,12 +15,25 @@ struct Planned {
   std::vector<NodeFacts> facts;
 };
 
-/// A decoder's cache is taken to be empty.
+/// A decoder's mask covers the cached tokens and the new ones, which no symbol of its shape says.
+void assume_mask(const Model& model, const Pair& cache, InputShapes& shapes) {
+  const auto mask = std::ranges::find(model.inputs, "attention_mask", &ValueInfo::name);
+  const auto tokens = shapes.find("input_ids");
+  const auto past = shapes.find(model.inputs[cache.input].name);
+  if (mask == model.inputs.end() || tokens == shapes.end() || past == shapes.end()) return;
+  if (!mask->shape || mask->shape->size() != 2 || mask->shape->back().known()) return;
+  if (tokens->second.size() != 2 || past->second.size() != 4) return;
+  Shape shape = tokens->second;
+  if (!__builtin_add_overflow(shape[1], past->second[2], &shape[1])) shapes.emplace(mask->name, shape);
+}
+
+/// A decoder's cache is taken to be empty, unless the shape of one of its tensors is given.
 PlanningShapes assume_shapes(const Model& model, const InputShapes& given, std::int64_t extent) {
   InputShapes all = given;
   for (const Pair& pair : usual_pairs(model)) {
     if (const auto shape = starting_shape(model, pair, given))
       all.emplace(model.inputs[pair.input].name, *shape);
+    assume_mask(model, pair, all);
   }
   return {planning_shapes(model.inputs, all, extent).shapes, planning_shapes(model.inputs, given).assumed};
 }

@@ -123,6 +123,10 @@ def test_the_program_makes_up_a_decoders_inputs(file_of):
     for form in ("genai", "optimum"):
         path = file_of(decoders.model(form))
         assert json.loads(run_blocq("bench", path, "--runs", 2, "--json").stdout)["calls"] == 2
+        assert (
+            "attention_mask int64 [2, 7]"
+            in run_blocq("bench", path, "--shape", "input_ids=2x7", "--runs", 1).stdout
+        )
         result = json.loads(
             run_blocq("bench", path, "--prompt", 9, "--tokens", 5, "--profile", "--json").stdout
         )
