@@ -12,7 +12,8 @@ from tokenizers.decoders import DecodeStream
 import blocq
 
 END_OF_TURN = "<|im_end|>"
-SYSTEM = "You are a helpful assistant."
+# SmolLM2 was tuned with these words, and so small a model answers worse without them.
+SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 
 
 def turn(role: str, text: str) -> str:
