@@ -137,27 +137,55 @@ def test_the_program_makes_up_a_decoders_inputs(file_of):
     assert "excludes" in run_blocq("bench", path, "--tokens", 5, "--callers", 2, status=2).stderr
 
 
+def text_feeds(session, start, end):
+    tokens = np.load(real_model("smollm2.tokens.npy"))[None]
+    given = {
+        "input_ids": tokens[:, start:end],
+        "attention_mask": np.ones((1, end), np.int64),
+        "position_ids": np.arange(start, end)[None],
+    }
+    return {value.name: given[value.name] for value in session.get_inputs() if value.name in given}
+
+
+def peer_logits(path):
+    peer = exact_peer(path)
+    pasts = [value.name for value in peer.get_inputs() if value.name.startswith("past")]
+    empty = dict.fromkeys(pasts, np.zeros((1, 3, 0, 64), np.float32))
+    return peer.run(["logits"], text_feeds(peer, 0, 512) | empty)[0]
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("form", ["genai/model", "nbits", "qdq", "dynamic"])
+@pytest.mark.parametrize("form", ["genai/model", "nbits", "qdq"])
 def test_smollm2_predicts_a_text_as_well_as_in_onnx_runtime(form):
     path = real_model(f"smollm2.{form}.onnx")
-    tokens = np.load(real_model("smollm2.tokens.npy"))[None, :513]
-    session = blocq.Session(path)
-    names = [value.name for value in session.get_inputs()]
-
-    def feeds(start, end):
-        given = {"input_ids": tokens[:, start:end], "attention_mask": np.ones((1, end), np.int64)}
-        return given | ({"position_ids": np.arange(start, end)[None]} if "position_ids" in names else {})
+    following = np.load(real_model("smollm2.tokens.npy"))[1:513]
 
     def perplexity(logits):
         chances = np.exp(logits[0].astype(np.float64))
-        return np.exp(-np.log(chances[np.arange(512), tokens[0, 1:]] / chances.sum(1)).mean())
+        return np.exp(-np.log(chances[np.arange(512), following] / chances.sum(1)).mean())
 
-    empty = {name: np.zeros((1, 3, 0, 64), np.float32) for name in names if name.startswith("past")}
-    expected = perplexity(exact_peer(path).run(["logits"], feeds(0, 512) | empty)[0])
-    # Dynamic quantization takes one scale for all tokens of a call, so other calls give other values.
-    ends = [512] if form == "dynamic" else [480, *range(481, 513)]
+    session, ends = blocq.Session(path), range(480, 513)
     state = session.new_state()
-    logits = [state.run(None, feeds(start, end))[0] for start, end in zip([0, *ends], ends, strict=False)]
-    assert perplexity(np.concatenate(logits, axis=1)) == pytest.approx(expected, rel=0.01)
+    logits = [state.run(None, text_feeds(session, *span))[0] for span in zip([0, *ends], ends, strict=False)]
+    assert perplexity(np.concatenate(logits, axis=1)) == pytest.approx(
+        perplexity(peer_logits(path)), rel=0.01
+    )
+    assert session.explain()["regions"] == 1
+
+
+@pytest.mark.full
+def test_dynamic_smollm2_is_as_close_to_the_float_model_as_in_onnx_runtime():
+    """Changing the last bit of this file's norm weights moves ONNX Runtime's own perplexity by up to 8%.
+
+    It moves the distance by 2%.
+    """
+    path, original = real_model("smollm2.dynamic.onnx"), peer_logits(real_model("smollm2.float.onnx"))
+
+    def distance(logits):
+        # A softmax ignores a row's mean.
+        return np.sqrt((logits - original).var(axis=-1).mean())
+
+    session = blocq.Session(path)
+    (logits,) = session.new_state().run(None, text_feeds(session, 0, 512))
+    assert distance(logits) < 1.05 * distance(peer_logits(path))
     assert session.explain()["regions"] == 1
