@@ -16,29 +16,19 @@ using own::kBlockColumns;
 using own::kPanelColumns;
 using own::blockwise::BlockwiseStep;
 
-class FloatStep final : public BlockwiseStep {
+class FloatStep final : public own::blockwise::FloatBlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request) {}
+  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kPieceUnits) {}
 
   std::string kernel() const override { return "gemm:f32+blockwise"; }
 
  private:
   static constexpr std::int64_t kPieceUnits = 32;
-  static constexpr std::size_t kPieceBytes =
-      kPieceUnits * BlockFormat::kUnitInputs * kBlockColumns * sizeof(float);
-
-  std::size_t work_bytes() const override {
-    return kPieceBytes + band_rows() * padded_inputs() * sizeof(float);
-  }
-
-  void prepare(const float* data, std::int64_t rows, std::byte* work) const override {
-    pad_rows(data, rows, work + kPieceBytes);
-  }
 
   void multiply(const Task& task) const override {
     const Concurrency alone(1);
-    auto* piece = reinterpret_cast<float*>(task.work);
-    const auto* data = reinterpret_cast<const float*>(task.work + kPieceBytes);
+    float* piece = piece_in(task.work);
+    const float* data = rows_in(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
     for (std::int64_t first = 0; first < all_units; first += kPieceUnits) {
       const Range units{first, std::min(first + kPieceUnits, all_units)};

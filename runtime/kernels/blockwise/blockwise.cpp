@@ -49,9 +49,11 @@ class IntegerStep final : public blockwise::BlockwiseStep {
 };
 
 /// A few rows decode the weights in registers. More share them, decoded a piece at a time.
-class FloatStep final : public blockwise::BlockwiseStep {
+class FloatStep final : public blockwise::FloatBlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : BlockwiseStep(request, kWidePanels) { ones_.fill(1); }
+  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kPieceUnits, kWidePanels) {
+    ones_.fill(1);
+  }
 
   std::string kernel() const override { return std::string(kFloatBlockwise); }
 
@@ -60,19 +62,9 @@ class FloatStep final : public blockwise::BlockwiseStep {
   /// A piece of 4 panels fits the first-level cache beside the data. This depth also sets the order of the
   /// sums, so it is the same on every CPU.
   static constexpr std::int64_t kPieceUnits = 6;
-  static constexpr std::size_t kPieceBytes =
-      kPieceUnits * BlockFormat::kUnitInputs * kBlockColumns * sizeof(float);
-
-  std::size_t work_bytes() const override {
-    return kPieceBytes + band_rows() * padded_inputs() * sizeof(float);
-  }
-
-  void prepare(const float* data, std::int64_t rows, std::byte* work) const override {
-    pad_rows(data, rows, work + kPieceBytes);
-  }
 
   void multiply(const Task& task) const override {
-    const auto* data = reinterpret_cast<const float*>(task.work + kPieceBytes);
+    const float* data = rows_in(task.work);
     if (all_rows() > kFewRows) return multiply_many(task, data);
     for (std::int64_t panel = 0; panel < task.panels; ++panel) {
       for (std::int64_t row = 0; row < task.rows; ++row) {
@@ -84,7 +76,7 @@ class FloatStep final : public blockwise::BlockwiseStep {
   }
 
   void multiply_many(const Task& task, const float* data) const {
-    auto* piece = reinterpret_cast<float*>(task.work);
+    float* piece = piece_in(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
     // A wider piece than one tile would have its rows far apart, where they evict each other.
     const std::int64_t width = std::max(products_.tile_columns, kPanelColumns);

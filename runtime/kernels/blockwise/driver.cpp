@@ -48,16 +48,6 @@ Range BlockwiseStep::panels_of(std::int64_t group) const {
   return {group * kBlockPanels, std::min((group + 1) * kBlockPanels, format_.panels())};
 }
 
-void BlockwiseStep::pad_rows(const float* data, std::int64_t rows, std::byte* work) const {
-  auto* padded = reinterpret_cast<float*>(work);
-  if (padded_inputs() == format_.inputs) return void(std::copy_n(data, rows * format_.inputs, padded));
-  for (std::int64_t i = 0; i < rows * format_.blocks(); ++i, padded += format_.padded_block()) {
-    const std::int64_t count = format_.inputs_of(i % format_.blocks());
-    std::fill(std::copy_n(std::exchange(data, data + count), count, padded), padded + format_.padded_block(),
-              0.0F);
-  }
-}
-
 void BlockwiseStep::run(const StepArguments& arguments) const {
   const std::int64_t count = divide_up(rows_, band_rows_) * groups_;
   SharedTasks tasks(parts_, divide_up(count, parts_));
@@ -99,6 +89,16 @@ void BlockwiseStep::run_task(const StepArguments& arguments, Range rows, Range p
             static_cast<const std::byte*>(arguments.inputs[kWeight]) + panels.begin * format_.panel_bytes(),
             panels.size(), totals, finish_before});
   finish_before(rows.size());
+}
+
+void FloatBlockwiseStep::prepare(const float* data, std::int64_t rows, std::byte* work) const {
+  float* padded = rows_in(work);
+  if (padded_inputs() == format_.inputs) return void(std::copy_n(data, rows * format_.inputs, padded));
+  for (std::int64_t i = 0; i < rows * format_.blocks(); ++i, padded += format_.padded_block()) {
+    const std::int64_t count = format_.inputs_of(i % format_.blocks());
+    std::fill(std::copy_n(std::exchange(data, data + count), count, padded), padded + format_.padded_block(),
+              0.0F);
+  }
 }
 
 }  // namespace blocq::own::blockwise

@@ -57,8 +57,6 @@ class BlockwiseStep : public Step {
   std::int64_t all_rows() const { return rows_; }
   /// At least as many as any band has, in whole tiles.
   std::int64_t band_rows() const { return band_rows_; }
-  /// A prepare() that copies the rows with zeros in each block's padding.
-  void pad_rows(const float* data, std::int64_t rows, std::byte* work) const;
   std::int64_t padded_inputs() const { return format_.blocks() * format_.padded_block(); }
 
   const BlockFormat format_;
@@ -73,6 +71,28 @@ class BlockwiseStep : public Step {
   int parts_;
   std::int64_t band_rows_;
   std::int64_t groups_;
+};
+
+/// For float data. Its work has room for a piece of unpacked weights, and then the band's rows with zeros in
+/// each block's padding.
+class FloatBlockwiseStep : public BlockwiseStep {
+ protected:
+  /// A piece is up to `piece_units` deep and kBlockColumns wide.
+  FloatBlockwiseStep(const StepRequest& request, std::int64_t piece_units,
+                     std::int64_t lone_row_panels = kBlockPanels)
+      : BlockwiseStep(request, lone_row_panels),
+        piece_floats_(piece_units * BlockFormat::kUnitInputs * kBlockColumns) {}
+
+  static float* piece_in(std::byte* work) { return reinterpret_cast<float*>(work); }
+  float* rows_in(std::byte* work) const { return piece_in(work) + piece_floats_; }
+
+ private:
+  std::size_t work_bytes() const final {
+    return (piece_floats_ + band_rows() * padded_inputs()) * sizeof(float);
+  }
+  void prepare(const float* data, std::int64_t rows, std::byte* work) const final;
+
+  std::int64_t piece_floats_;
 };
 
 }  // namespace blocq::own::blockwise

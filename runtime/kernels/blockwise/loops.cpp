@@ -80,8 +80,7 @@ class Decoder {
 
   explicit Decoder(const BlockFormat& format) {
     if (!kLooksUp) return;
-    for (int code = 0; code < 16; ++code)
-      table_[code] = static_cast<float>(code % (1 << kBits) - format.centre());
+    for (int code = 0; code < 16; ++code) table_[code] = static_cast<float>(code - format.centre());
     if (format.codebook != BlockFormat::Codebook::Integers)
       std::ranges::copy(values_of(format.codebook), table_);
   }
