@@ -32,6 +32,12 @@ bool has_fused_form(const Graph& graph, const OpSpec& spec, const ValueIds& inpu
          spec.attributes.get("softcap", 0.0F) >= 0 && integer(spec, "softmax_precision", kFloat) == kFloat;
 }
 
+void refuse_unless_zero(OpReader& reader, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (reader.integer(name, 0) != 0) fail("attribute ", quote(name), " is not supported unless it is 0");
+  }
+}
+
 ValueId swap_heads_and_tokens(Emitter& emit, ValueId value) {
   return emit.add("Transpose", {value}, {{"perm", Ints{0, 2, 1, 3}}});
 }
@@ -127,9 +133,7 @@ std::optional<ValueIds> expand_attention(Emitter& emit, const OpSpec& spec, Valu
 
 ValueIds expand_joined_attention(Emitter& emit, OpReader& reader, ValueId joined, ValueId mask_index,
                                  ValueId past) {
-  for (const std::string_view name : {"do_rotary", "past_present_share_buffer"}) {
-    if (reader.integer(name, 0) != 0) fail("attribute ", quote(name), " is not supported unless it is 0");
-  }
+  refuse_unless_zero(reader, {"do_rotary", "past_present_share_buffer"});
   const std::int64_t heads = reader.required<std::int64_t>("num_heads");
   if (heads < 1) fail("attribute 'num_heads' is ", heads, ", but must be positive");
   OpSpec standard{.attributes = {{"is_causal", reader.integer("unidirectional", 0)}}, .output_count = 3};
@@ -167,9 +171,7 @@ ValueIds expand_group_query_attention(Emitter& emit, OpReader& reader, ValueIds 
                                      .interleaved = reader.flag("rotary_interleaved", false)};
   if (params.heads < 1) fail("attribute 'num_heads' is ", params.heads, ", but must be positive");
   for (const std::string_view name : {"k_quant_type", "v_quant_type"}) reader.choice(name, {"NONE"});
-  for (const std::string_view name : {"qk_output", "sliding_window_cache"}) {
-    if (reader.integer(name, 0) != 0) fail("attribute ", quote(name), " is not supported unless it is 0");
-  }
+  refuse_unless_zero(reader, {"qk_output", "sliding_window_cache"});
   // These go with the inputs that are refused next.
   for (const std::string_view name :
        {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"})

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/dtype.h"
-#include "base/limits.h"
 
 namespace blocq {
 namespace {
@@ -36,12 +35,6 @@ constexpr std::array<float, 16> kNf4 = {-1,
                                         0.722956836F,
                                         1};
 
-std::int64_t size_attribute(OpReader& reader, std::string_view name, std::int64_t largest) {
-  const std::int64_t size = reader.required<std::int64_t>(name);
-  if (size < 1 || size > largest) fail("attribute ", quote(name), " is ", size, ", not from 1 to ", largest);
-  return size;
-}
-
 template <class T>
 T element_at(const std::uint8_t* array, std::int64_t index) {
   T value{};
@@ -50,6 +43,18 @@ T element_at(const std::uint8_t* array, std::int64_t index) {
 }
 
 }  // namespace
+
+std::int64_t size_attribute(OpReader& reader, std::string_view name, std::int64_t least, std::int64_t most) {
+  const std::int64_t size = reader.required<std::int64_t>(name);
+  if (size < least || size > most)
+    fail("attribute ", quote(name), " is ", size, ", not from ", least, " to ", most);
+  return size;
+}
+
+int checked_bits(std::int64_t bits) {
+  if (bits != 2 && bits != 4 && bits != 8) fail("attribute 'bits' is ", bits, ", but must be 2, 4 or 8");
+  return static_cast<int>(bits);
+}
 
 std::string BlockFormat::layout() const {
   const std::string codes = codebook == Codebook::Integers
@@ -68,14 +73,13 @@ BlockFormat BlockFormat::read(OpReader& reader) {
   const auto choice = [&](std::string_view name, const auto& names) {
     return reader.choice(name, {names[0], names[1], names[2]});
   };
-  const BlockFormat format{size_attribute(reader, "outputs", limits::kMaxElements),
-                           size_attribute(reader, "inputs", limits::kMaxElements),
-                           size_attribute(reader, "block_size", kLargestBlock),
-                           static_cast<int>(size_attribute(reader, "bits", 8)),
+  const BlockFormat format{size_attribute(reader, "outputs", 1),
+                           size_attribute(reader, "inputs", 1),
+                           size_attribute(reader, "block_size", 1, kLargestBlock),
+                           checked_bits(reader.required<std::int64_t>("bits")),
                            kScaleTypes.at(reader.choice("scale_type", {"float32", "float16", "bfloat16"})),
                            static_cast<ZeroPoints>(choice("zero_points", kZeroPointNames)),
                            static_cast<Codebook>(choice("codebook", kCodebookNames))};
-  if (format.bits != 2 && format.bits != 4 && format.bits != 8) fail("attribute 'bits' must be 2, 4 or 8");
   if (format.codebook != Codebook::Integers && (format.bits != 4 || format.zero_points != ZeroPoints::Centre))
     fail("a codebook has 4 bits and no zero points");
   return format;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "base/limits.h"
 #include "base/memory.h"
 #include "ir/registry.h"
 
@@ -81,6 +82,12 @@ struct BlockFormat {
   void write(Attributes& attributes) const;
   bool operator==(const BlockFormat&) const = default;
 };
+
+/// A required attribute, which must lie in this range.
+std::int64_t size_attribute(OpReader& reader, std::string_view name, std::int64_t least,
+                            std::int64_t most = limits::kMaxElements);
+/// Throws unless this value of the attribute 'bits' is a width that codes can have.
+int checked_bits(std::int64_t bits);
 
 /// Meaningless for Codebook::Integers.
 std::span<const float, 16> values_of(BlockFormat::Codebook codebook);

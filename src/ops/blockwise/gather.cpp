@@ -50,10 +50,8 @@ void read_row(const Tensor& stored, int bits, std::int64_t row, std::int64_t cou
 GatherBlockQuantized::GatherBlockQuantized(OpReader& reader)
     : gather_axis_(reader.integer("gather_axis", 0)),
       quantize_axis_(reader.integer("quantize_axis", 1)),
-      block_size_(reader.integer("block_size", 128)) {
-  const std::int64_t bits = reader.integer("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) fail("attribute 'bits' is ", bits, ", but must be 2, 4 or 8");
-  bits_ = static_cast<int>(bits);
+      block_size_(reader.integer("block_size", 128)),
+      bits_(checked_bits(reader.integer("bits", 4))) {
   if (block_size_ < 1 || block_size_ > limits::kMaxElements) fail("attribute 'block_size' is ", block_size_);
 }
 

@@ -33,7 +33,7 @@ class GatherBlockQuantized final : public Op {
   std::int64_t gather_axis_;
   std::int64_t quantize_axis_;
   std::int64_t block_size_;
-  int bits_ = 4;
+  int bits_;
 };
 
 /// Dequantizes rows of a stored matrix to float32. The inputs are the matrix and the indices, of which one

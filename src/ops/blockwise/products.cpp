@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "base/dtype.h"
-#include "base/limits.h"
 #include "ir/traits.h"
 #include "ops/nn/channels.h"
 #include "ops/support/cast.h"
@@ -15,13 +14,6 @@ namespace {
 
 enum Input : std::uint8_t { kData, kCodes, kScales, kZeroPoints, kGroups };
 
-std::int64_t size_attribute(OpReader& reader, std::string_view name, std::int64_t least) {
-  const std::int64_t size = reader.required<std::int64_t>(name);
-  if (size < least || size > limits::kMaxElements)
-    fail("attribute ", quote(name), " is ", size, ", not from ", least, " to ", limits::kMaxElements);
-  return size;
-}
-
 /// Tools write these inputs flat or with several axes.
 void require_size(const Tensor& tensor, const Shape& expected, std::string_view what) {
   if (tensor.size() != element_count(expected))
@@ -31,10 +23,9 @@ void require_size(const Tensor& tensor, const Shape& expected, std::string_view 
 class MatMulNBits final : public BlockQuantizedProduct {
  public:
   explicit MatMulNBits(OpReader& reader)
-      : BlockQuantizedProduct(reader), allows_rounding_(reader.integer("accuracy_level", 0) == 4) {
-    const std::int64_t bits = reader.integer("bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8) fail("attribute 'bits' is ", bits, ", but must be 2, 4 or 8");
-    bits_ = static_cast<int>(bits);
+      : BlockQuantizedProduct(reader),
+        allows_rounding_(reader.integer("accuracy_level", 0) == 4),
+        bits_(checked_bits(reader.integer("bits", 4))) {
     if (block_size_ * bits_ % 8 != 0) fail("a block of ", block_size_, " codes does not fill whole bytes");
     if (reader.integer("weight_prepacked", 0) != 0) fail("its weight is packed for a GPU");
   }
@@ -107,7 +98,7 @@ class MatMulNBits final : public BlockQuantizedProduct {
   }
 
   bool allows_rounding_;
-  int bits_ = 4;
+  int bits_;
 };
 
 /// Its blocks run on from one output into the next, and a byte's first code is its upper half.
