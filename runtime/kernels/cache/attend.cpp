@@ -8,6 +8,7 @@
 #include "runtime/kernels/attention/loops.h"
 #include "runtime/kernels/cache/row_loops.h"
 #include "simd/activation.h"
+#include "simd/elementwise.h"
 #include "simd/rows.h"
 #include "simd/transpose.h"
 
@@ -56,10 +57,14 @@ void for_each_tile(Range keys, std::int64_t size, const Visit& visit) {
     visit(Range{first, std::min(first + size, keys.end)});
 }
 
+void scale(float* values, std::int64_t count, float factor) {
+  simd::binary(simd::Binary::Mul, values, 1, &factor, 0, values, count);
+}
+
 void apply_softcap(const CachedCall& call, float* scores, std::int64_t count) {
   if (call.params().softcap == 0) return;
   simd::activate({Activation::Kind::Tanh}, scores, scores, count);
-  row_loops().scale(scores, count, call.params().softcap);
+  scale(scores, count, call.params().softcap);
 }
 
 }  // namespace
@@ -96,7 +101,7 @@ void attend_as_rows(const CachedCall& call, std::span<const Query> queries, floa
       loops.exponentiate(&correction, 1, largest);
       loops.exponentiate(scores, keys.size(), largest);
       total = total * correction + simd::sum(scores, keys.size());
-      loops.scale(scratch.sums + row * shape.value_features, shape.value_features, correction);
+      scale(scratch.sums + row * shape.value_features, shape.value_features, correction);
     }
     if (!in_place) value_rows = call.cached_rows(kValue, queries[0], keys, scratch.rows);
     loops.weigh({value_rows, keys.size(), shape.value_features, scratch.sums, scratch.scores, rows});

@@ -116,13 +116,8 @@ void weigh(const RowProduct& product) {
   kByRows[product.rows - 1](product);
 }
 
-void scale(float* values, std::int64_t count, float factor) {
-  for (std::int64_t i = 0; i < count; i += kLanes)
-    store_up_to(load_up_to(kF32, values + i, count - i) * hn::Set(kF32, factor), kF32, values + i, count - i);
-}
-
 const own::cache::RowLoops* cache_row_loops() {
-  static constexpr own::cache::RowLoops kLoops = {score, exponentiate, weigh, scale};
+  static constexpr own::cache::RowLoops kLoops = {score, exponentiate, weigh};
   return &kLoops;
 }
 

@@ -30,8 +30,6 @@ struct RowLoops {
   void (*exponentiate)(float* scores, std::int64_t count, float largest);
   /// Adds the rows of V times their scores to the vectors, in the order of the keys.
   void (*weigh)(const RowProduct& product);
-  /// Multiplies by one number.
-  void (*scale)(float* values, std::int64_t count, float factor);
 };
 
 /// For the instruction set that the process uses.
