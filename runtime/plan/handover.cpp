@@ -38,7 +38,8 @@ std::vector<Tensor> Handover::start(const Segment& segment) {
 
 void Handover::move_out_of(const void* memory, std::size_t bytes) {
   for (Tensor& tensor : tensors_) {
-    if (tensor.defined() && overlaps(tensor, memory, bytes)) tensor = tensor.clone();
+    if (tensor.defined() && overlaps(tensor.data(), tensor.byte_size(), memory, bytes))
+      tensor = tensor.clone();
   }
 }
 

@@ -49,11 +49,12 @@ std::vector<bool> find_preamble(const Graph& graph) {
   });
 }
 
-std::size_t place_in(const std::vector<ValueId>& list, ValueId id) {
-  return std::ranges::find(list, id) - list.begin();
-}
-
 }  // namespace
+
+int place_in(const std::vector<ValueId>& list, ValueId id) {
+  const auto found = std::ranges::find(list, id);
+  return found == list.end() ? -1 : static_cast<int>(found - list.begin());
+}
 
 OpenLengths open_lengths(Graph& graph) {
   OpenLengths result{0, std::vector<bool>(graph.nodes.size())};
@@ -76,10 +77,10 @@ OpenLengths open_lengths(Graph& graph) {
     for (const std::size_t i : {0, 1}) {
       const ValueId past = node.input(kPastKey + i);
       const ValueId present = node.outputs[CachedAttention::kPresentKey + i];
-      const CachePair pair{place_in(graph.inputs, past), place_in(graph.outputs, present)};
-      if (pair.input < graph.inputs.size() && pair.output < graph.outputs.size() && uses[past] == 1 &&
-          uses[present] == 1)
-        pairs.push_back(pair);
+      const int input = place_in(graph.inputs, past);
+      const int output = place_in(graph.outputs, present);
+      if (input >= 0 && output >= 0 && uses[past] == 1 && uses[present] == 1)
+        pairs.push_back({static_cast<std::size_t>(input), static_cast<std::size_t>(output)});
     }
     result.is_open[index] = pairs.size() == 2;
     if (result.is_open[index]) std::ranges::copy(pairs, std::back_inserter(result.caches));

@@ -26,6 +26,9 @@ struct OpenLengths {
   std::vector<CachePair> caches;
 };
 
+/// -1 if it is not there.
+int place_in(const std::vector<ValueId>& list, ValueId id);
+
 /// Moves the preamble to the front. A graph without offloaded cached attention has none.
 OpenLengths open_lengths(Graph& graph);
 

@@ -16,10 +16,10 @@ void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType 
   return memory;
 }
 
-bool overlaps(const Tensor& tensor, const void* memory, std::size_t bytes) {
-  const auto a = reinterpret_cast<std::uintptr_t>(tensor.data());
-  const auto b = reinterpret_cast<std::uintptr_t>(memory);
-  return std::max(a, b) < std::min(a + tensor.byte_size(), b + bytes);
+bool overlaps(const void* one, std::size_t one_bytes, const void* other, std::size_t other_bytes) {
+  const auto a = reinterpret_cast<std::uintptr_t>(one);
+  const auto b = reinterpret_cast<std::uintptr_t>(other);
+  return std::max(a, b) < std::min(a + one_bytes, b + other_bytes);
 }
 
 void Profiler::time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) {
@@ -104,14 +104,14 @@ void Plan::find_open_shapes(std::span<const Tensor> inputs, const Graph& graph, 
 
 bool Plan::would_overwrite(std::size_t index, const Tensor& input, const Frame& frame,
                            const CallContext& call) const {
-  const auto start = reinterpret_cast<std::uintptr_t>(input.data());
+  const void* start = input.data();
   const std::size_t bytes = input.byte_size();
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto output = reinterpret_cast<std::uintptr_t>(frame.outputs[i]);
-    const bool lies_over = std::max(start, output) < std::min(start + bytes, output + frame.output_bytes[i]);
-    if (!lies_over || first_writes[i] > last_reads[index]) continue;
+    if (first_writes[i] > last_reads[index] ||
+        !overlaps(start, bytes, frame.outputs[i], frame.output_bytes[i]))
+      continue;
     // Only a keeper can say where the heads of a cache start if its length changes.
-    const bool appends = std::cmp_equal(appended_to[index], i) && start == output &&
+    const bool appends = std::cmp_equal(appended_to[index], i) && start == frame.outputs[i] &&
                          (call.keeper || input.shape() == frame.output_shapes[i]);
     if (!appends) return true;
   }

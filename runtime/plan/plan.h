@@ -49,7 +49,7 @@ struct OpenStep {
 /// Asks the caller's allocator, and checks its answer.
 void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType type, const Shape& shape);
 
-bool overlaps(const Tensor& tensor, const void* memory, std::size_t bytes);
+bool overlaps(const void* one, std::size_t one_bytes, const void* other, std::size_t other_bytes);
 
 /// Times the steps of one call.
 class Profiler {

@@ -174,10 +174,6 @@ class Planner {
 
   void plan_open_node(const Node& node, const Segment& segment, std::span<const Tensor> segment_inputs,
                       NodeFacts& facts) {
-    const auto place_in = [](const std::vector<ValueId>& list, ValueId id) {
-      const auto found = std::ranges::find(list, id);
-      return found == list.end() ? -1 : static_cast<int>(found - list.begin());
-    };
     Lowering lowering{builder_, context_, node.op, tensors_of(node.inputs), {}, facts};
     OpenStep open{.inputs = lowering.input_tensors()};
     std::vector<Tensor> inputs = open.inputs;
