@@ -7,7 +7,7 @@ import random
 import statistics
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import blocq
 from bench.whole_model import decoders, report
 from bench.whole_model.decoders import BLOCQ, ORT, STATE, Array, Decode, passage
 from bench.whole_model.engines import Engine
-from bench.whole_model.measure import Result
+from bench.whole_model.measure import Result, loaded_workers
 from bench.whole_model.report import Row, means_table, results_table, table
 from bench.whole_model.settings import Cell, Columns, Settings, side_by_side
 from bench.whole_model.worker import Job, Turn, Worker
@@ -73,10 +73,7 @@ def take_turns(jobs: Mapping[Cell, Job], count: int) -> dict[Cell, Result]:
     """All jobs make the same number of calls, and so come to the same tokens."""
     turns: dict[Cell, list[Turn]] = {key: [] for key in jobs}
     shuffler = random.Random(0)
-    with ExitStack() as stack:
-        workers = {key: stack.enter_context(closing(Worker(job))) for key, job in jobs.items()}
-        for worker in workers.values():
-            worker.first_result()
+    with loaded_workers(jobs) as workers:
         for _ in range(count):
             for key in shuffler.sample(list(jobs), len(jobs)):
                 turns[key].append(workers[key].turn(0))

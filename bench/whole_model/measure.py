@@ -3,8 +3,8 @@
 import math
 import random
 import statistics
-from collections.abc import Hashable, Iterable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -58,14 +58,20 @@ def count_turns(seconds: float, typical_call: float) -> int:
     return max(FEWEST_TURNS, min(MOST_TURNS, round(seconds / (2 * typical_call))))
 
 
-def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:
-    """Gives each job about `seconds` of warm calls."""
-    turns: dict[Key, list[Turn]] = {key: [] for key in jobs}
-    shuffler = random.Random(0)
+@contextmanager
+def loaded_workers(jobs: Mapping[Key, Job]) -> Iterator[dict[Key, Worker]]:
     with ExitStack() as stack:
         workers = {key: stack.enter_context(closing(Worker(job))) for key, job in jobs.items()}
         for worker in workers.values():
             worker.first_result()
+        yield workers
+
+
+def time_calls(jobs: Mapping[Key, Job], seconds: float) -> dict[Key, Result]:
+    """Gives each job about `seconds` of warm calls."""
+    turns: dict[Key, list[Turn]] = {key: [] for key in jobs}
+    shuffler = random.Random(0)
+    with loaded_workers(jobs) as workers:
         typical_call = statistics.median(worker.turn(0).seconds[0] for worker in workers.values())
         count = count_turns(seconds, typical_call)
         for _ in range(count):
