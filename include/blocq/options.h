@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -44,6 +45,8 @@ struct Options {
   /// assumes.
   double require_quantized = 0;
   Precision precision = Precision::Strict;
+  /// Seeds the random operators that have no `seed` attribute. Without it, each load draws other numbers.
+  std::optional<std::uint32_t> seed = std::nullopt;
 };
 
 /// The names that flags and Python use. The parsers throw an error that lists the choices.

@@ -54,6 +54,9 @@ struct Traits {
   std::optional<std::size_t> fill_input;
   /// Whether it is no contraction, but spends its time multiplying by input 1 as one does (LSTM).
   bool multiplies_weights = false;
+  /// Whether it must run once in each call even if its inputs are known earlier (RandomNormal). It is never
+  /// folded, merged with a twin or run while a plan is made.
+  bool runs_every_call = false;
 };
 
 /// What holds of a value's shape whatever the model is fed.
