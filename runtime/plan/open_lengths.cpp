@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "ir/traits.h"
 #include "ops/attention/cached.h"
 
 namespace blocq {
@@ -30,8 +31,9 @@ std::vector<bool> reachable(const Graph& graph, FunctionRef<bool(const Node&)> a
 /// Per value: whether it is there once the preamble has run. That has the nodes before all regions, and all
 /// that an attention's mask and total length need if no layer is among it.
 std::vector<bool> find_preamble(const Graph& graph) {
-  const std::vector<bool> light =
-      reachable(graph, [](const Node& node) { return !node.op->is_contraction(); });
+  const std::vector<bool> light = reachable(graph, [](const Node& node) {
+    return !node.op->is_contraction() && !node.op->traits().runs_every_call;
+  });
   std::vector<bool> wanted(graph.values.size());
   const auto want = [&](ValueId id) {
     if (id != kNoValue && light[id]) wanted[id] = true;

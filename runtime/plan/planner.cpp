@@ -129,10 +129,9 @@ class Planner {
     std::int64_t largest = 0;
     for (std::size_t i = 0; i < node.outputs.size(); ++i)
       largest = std::max(largest, element_count(shapes.at(i)));
-    const bool computable =
-        node.op->reads_only_shapes() || std::ranges::all_of(lowering.inputs, [](const PlanTensor* input) {
-          return !input->present() || input->constant.defined();
-        });
+    const auto known = [](const PlanTensor* input) { return !input->present() || input->constant.defined(); };
+    const bool computable = (node.op->reads_only_shapes() || std::ranges::all_of(lowering.inputs, known)) &&
+                            !node.op->traits().runs_every_call;
     if (computable && largest <= kLargestOptionalFold) return fold(node, inputs, facts);
     const std::uint64_t bytes = largest * node.outputs.size() * element_size(graph_.type_of(node.outputs[0]));
     if (computable && bytes <= adaptable_bytes_ && adapts_weight(lowering, largest)) {

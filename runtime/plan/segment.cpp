@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/traits.h"
 #include "ops/attention/cached.h"
 
 namespace blocq {
@@ -26,7 +27,8 @@ std::vector<Segment> cut_at_dynamic_nodes(const Graph& graph, const OpenLengths&
     const auto known = [&](ValueId id) {
       return id == kNoValue || graph.constant(id) || known_in[id] == current || known_in[id] == kEverywhere;
     };
-    const bool computable = node.op->reads_only_shapes() || std::ranges::all_of(node.inputs, known);
+    const bool computable = (node.op->reads_only_shapes() || std::ranges::all_of(node.inputs, known)) &&
+                            !node.op->traits().runs_every_call;
     const bool in_preamble = index < open.preamble_end;
     bool dynamic = in_preamble || (node.op->has_dynamic_shapes() && !computable);
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
