@@ -12,6 +12,7 @@
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "ops/recurrent/recurrence.h"
 
 namespace blocq {
 namespace {
@@ -35,7 +36,8 @@ bool rounds_inside(const Node& node) {
 }
 
 Role role_of(const Graph& graph, const Node& node) {
-  if (node.as<Contraction>() || node.as<FusedAttention>() || rounds_inside(node)) return Role::Anchor;
+  if (node.as<Contraction>() || node.as<FusedAttention>() || node.as<Recurrence>() || rounds_inside(node))
+    return Role::Anchor;
   if (node.as<CachedAttention>() && graph.type_of(node.inputs[0]) == DType::Float32) return Role::Anchor;
   const auto is_bytes = [&](ValueId value) { return is_8bit(graph.type_of(value)); };
   if (node.as<FusedPointwise>() || node.as<FusedPool>() || node.as<FusedNorm>())
@@ -47,9 +49,6 @@ Role role_of(const Graph& graph, const Node& node) {
 
 std::string fallback_reason(const Graph& graph, const Node& node) {
   const std::string type = printable(node.op->spec().type);
-  if (const std::size_t count = contractions_in_bodies(node).size(); count > 0)
-    return str("control flow runs on the fallback, and so do the conv, dense and matmul nodes in its body (",
-               count, ')');
   const DType data = graph.type_of(node.input(0));
   if (data != DType::Undefined && data != DType::Float32 && !is_8bit(data))
     return str("it works on ", data, ", and regions hold only float32 and 8-bit tensors");
@@ -98,8 +97,9 @@ class RegionFinder {
     };
     for (const Node& node : graph_.nodes) {
       const bool planned =
-          node.op->reads_only_shapes() || (!node.op->is_contraction() && !node.op->has_dynamic_shapes() &&
-                                           std::ranges::all_of(node.inputs, known_at_planning));
+          node.op->reads_only_shapes() ||
+          (!node.op->is_contraction() && !node.op->has_dynamic_shapes() &&
+           !node.op->traits().runs_every_call && std::ranges::all_of(node.inputs, known_at_planning));
       for (const ValueId output : node.outputs) producers_[output] = static_cast<int>(roles_.size());
       roles_.push_back(planned ? Role::ShapeArithmetic : role_of(graph_, node));
     }

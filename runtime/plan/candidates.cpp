@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "ops/blockwise/dense.h"
 #include "runtime/dnnl/candidate.h"
 #include "runtime/dnnl/matmul/blockwise.h"
@@ -39,13 +40,16 @@ std::vector<std::unique_ptr<Candidate>> make_list() {
 /// CPU.
 bool promises_same_bits(const Graph& model) {
   bool quantized = false;
-  for (const Node& node : model.nodes) {
-    if (node.region == kNoRegion || !node.as<Contraction>()) continue;
-    const bool bytes = is_8bit(model.type_of(node.inputs[kData])) || node.as<FusedBlockDense>() != nullptr;
-    if (!bytes && !node.as<FusedMatMul>()) return false;
-    quantized |= bytes;
-  }
-  return quantized;
+  bool has_float_layer = false;
+  for_each_graph(model, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (node.region == kNoRegion || !node.as<Contraction>()) continue;
+      const bool bytes = is_8bit(graph.type_of(node.inputs[kData])) || node.as<FusedBlockDense>() != nullptr;
+      has_float_layer |= !bytes && !node.as<FusedMatMul>();
+      quantized |= bytes;
+    }
+  });
+  return quantized && !has_float_layer;
 }
 
 const Candidate& cheapest(const std::vector<const Candidate*>& list, const StepRequest& request) {

@@ -9,10 +9,12 @@
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
+#include "ops/recurrent/recurrence.h"
 #include "runtime/kernels/cache/cached_attention.h"
 #include "runtime/kernels/norm.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
+#include "runtime/kernels/recurrent/recurrence.h"
 #include "runtime/kernels/rotary.h"
 #include "runtime/plan/candidates.h"
 #include "runtime/plan/lower/fallback.h"
@@ -151,6 +153,8 @@ void lower_in_region(const Lowering& node) {
   if (is_empty(node.inputs[0]) || std::ranges::any_of(node.outputs, is_empty)) return lower_to_fallback(node);
   if (const auto* contraction = dynamic_cast<const Contraction*>(op))
     return lower_contraction(node, *contraction);
+  if (auto step = dynamic_cast<const Recurrence*>(op) ? own::make_recurrence_step(node.request()) : nullptr)
+    return node.add_step(std::move(step), Order::RowMajor);
   if (op->is_contraction()) return lower_to_candidate(node);
   if (const auto* pointwise = dynamic_cast<const FusedPointwise*>(op))
     return lower_pointwise(node, *pointwise);

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "base/parallel.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
+#include "ops/quantize/arithmetic.h"
 #include "ops/support/checks.h"
-#include "simd/quantize.h"
-#include "simd/rows.h"
 
 namespace blocq {
 namespace {
@@ -41,24 +39,16 @@ class DynamicQuantizeLinear final : public Op {
       const Range share = share_of(count, part, parts);
       ranges[part] = simd::min_max(values + share.begin, share.size());
     });
-    float lowest = 0;
-    float highest = 0;
-    for (int part = 0; part < parts; ++part) {
-      lowest = std::min(lowest, ranges[part].min);
-      highest = std::max(highest, ranges[part].max);
-    }
-    const float step = (highest - lowest) / 255;
-    // ONNX's formula divides by zero if the input is all zeros. Any scale then gives the right values.
-    const float scale = step == 0 ? 1 : step;
-    const auto zero_point =
-        static_cast<std::uint8_t>(std::min(std::max(0.0F, std::nearbyint(-lowest / scale)), 255.0F));
+    simd::MinMax whole = ranges[0];
+    for (int part = 1; part < parts; ++part)
+      whole = {std::min(whole.min, ranges[part].min), std::max(whole.max, ranges[part].max)};
+    const Quantization how = dynamic_quantization(whole);
     parallel_parts(parts, [&](int part) {
       const Range share = share_of(count, part, parts);
-      simd::quantize(values + share.begin, scale, zero_point, outputs[0].data<std::uint8_t>() + share.begin,
-                     share.size());
+      quantize_8bit(how, values + share.begin, outputs[0].data<std::uint8_t>() + share.begin, share.size());
     });
-    if (outputs.size() > 1) *outputs[1].data<float>() = scale;
-    if (outputs.size() > 2) *outputs[2].data<std::uint8_t>() = zero_point;
+    if (outputs.size() > 1) *outputs[1].data<float>() = how.scale;
+    if (outputs.size() > 2) *outputs[2].data<std::uint8_t>() = static_cast<std::uint8_t>(how.zero_point);
   }
 
   Traits traits() const override { return {.in_regions = InRegions::AsItIs, .ignores_order = true}; }

@@ -1,43 +1,49 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <optional>
-#include <vector>
 
-#include "ops/recurrent/gate_function.h"
+#include "base/function_ref.h"
+#include "base/parallel.h"
+#include "ops/recurrent/params.h"
 
+// The walk over time that the portable operators and the kernel share. They differ in how they multiply.
 namespace blocq {
 
-enum class Cell : std::uint8_t { Rnn, Gru, Lstm };
-
-enum RecurrentInput : std::uint8_t {
-  kSequence,
-  kInputWeights,
-  kHiddenWeights,
-  kGateBiases,
-  kLengths,
-  kInitialHidden,
-  kInitialCell,
-  kPeepholes
+/// The whole tensors of a call. Those from `lengths` on may be null, except for the first output.
+template <class T>
+struct SweepTensors {
+  /// The input's share of the gates, with each bias that the reset gate does not scale: a row of
+  /// [directions][width] for each row of X.
+  const T* projected = nullptr;
+  const std::int64_t* lengths = nullptr;
+  /// [directions][size], if and only if a GRU has linear_before_reset.
+  const T* reset_bias = nullptr;
+  const T* initial_hidden = nullptr;
+  const T* initial_cell = nullptr;
+  const T* peepholes = nullptr;
+  /// Y, Y_h and Y_c.
+  std::array<T*, 3> outputs{};
 };
 
-struct RecurrentParams {
-  enum class Direction : std::uint8_t { Forward, Reverse, Bidirectional };
-
-  Cell cell = Cell::Rnn;
-  Direction direction = Direction::Forward;
-  bool batch_first = false;
-  std::optional<float> clip;
-  bool linear_before_reset = false;
-  bool input_forget = false;
-  std::vector<GateFunction> functions;
-
-  std::int64_t directions() const { return direction == Direction::Bidirectional ? 2 : 1; }
-  std::int64_t gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
+/// What one direction works in. It need not be initialized.
+template <class T>
+struct SweepMemory {
+  /// [2][batch][size].
+  T* states = nullptr;
+  /// [batch][sums_stride].
+  T* sums = nullptr;
+  std::int64_t sums_stride = 0;
 };
 
-/// Runs the layer over its sequences. The tensors are all float32 or all float64, and their shapes are
-/// checked.
-void sweep(const RecurrentParams& params, Inputs inputs, Outputs outputs);
+/// Sets at least these columns of SweepMemory::sums to `rows`, which is [batch][size], times the recurrent
+/// weights. It leaves earlier columns alone.
+template <class T>
+using HiddenProduct = FunctionRef<void(const T* rows, Range columns)>;
+
+/// Runs one direction over its sequences, without allocating. T is float or double.
+template <class T>
+void sweep(const RecurrentParams& params, const RecurrentSizes& sizes, std::int64_t direction,
+           const SweepTensors<T>& tensors, const SweepMemory<T>& memory, HiddenProduct<T> multiply);
 
 }  // namespace blocq
