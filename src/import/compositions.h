@@ -1,13 +1,13 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string_view>
 
 #include "import/emitter.h"
 #include "ir/registry.h"
 
-// The com.microsoft operators that are compositions of standard ones, so that later passes see only those.
+// ONNX Runtime's operators that are compositions of standard ones, so that later passes see only those. Each
+// file of compositions/ defines one family.
 namespace blocq {
 
 struct CompositionCall;
@@ -16,11 +16,18 @@ struct Composition {
   std::string_view type;
   std::size_t max_inputs;
   ValueIds (*expand)(CompositionCall& call);
+  std::string_view domain = kMicrosoftDomain;
 };
 
+/// One object of this type at namespace scope registers a file's compositions.
+struct CompositionRegistration {
+  CompositionRegistration(std::initializer_list<Composition> family);
+};
+
+/// In no particular order.
 std::span<const Composition> compositions();
 /// Null if there is none.
-const Composition* find_composition(std::string_view type);
+const Composition* find_composition(std::string_view type, std::string_view domain = kMicrosoftDomain);
 
 /// Emits the standard operators for `spec`.
 ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs);

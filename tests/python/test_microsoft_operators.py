@@ -73,7 +73,7 @@ def test_pools(rng, dtype, channels_last):
     check("QLinearAveragePool", *inputs, channels_last=channels_last, **window)
 
 
-@pytest.mark.parametrize("result", [(), (F(0.113), np.uint8(120))])
+@pytest.mark.parametrize("result", [(), (F(0.113), np.uint8(120)), (F(0.113),), (None, np.uint8(120))])
 @pytest.mark.parametrize(("trans_a", "trans_b", "alpha"), [(0, 1, 1.0), (0, 0, 1.0), (1, 0, 0.7)])
 def test_qgemm(rng, trans_a, trans_b, alpha, result):
     a = quantized(rng, (12, 5) if trans_a else (5, 12), np.uint8)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "import/compositions.h"
+
+namespace blocq {
+
+/// A node that is being expanded. An attribute that is neither read nor forwarded is an error.
+struct CompositionCall {
+  Emitter& emit;
+  const OpSpec& spec;
+  OpReader reader;
+  const ValueIds& inputs;
+
+  ValueId optional(std::size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
+  ValueId input(std::size_t index) const;
+  /// All attributes that `own` does not name, for the standard operator to check.
+  Attributes forwarded(std::initializer_list<std::string_view> own = {});
+
+  /// The tensor at `index` is followed by its scale and zero point.
+  ValueId dequantized(std::size_t index, Attributes attributes = {}) const;
+  /// Without a zero point, the result has the type of input `like`.
+  ValueId quantized(ValueId value, std::size_t scale_index, std::size_t like = 0) const;
+  ValueId plus_optional(ValueId value, std::size_t index) const;
+  ValueId scaled(ValueId value, float factor) const;
+  ValueId cast(ValueId value, DType type) const;
+};
+
+}  // namespace blocq
