@@ -3,6 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "ir/bodies.h"
+
 namespace blocq {
 namespace {
 
@@ -17,11 +19,8 @@ std::optional<Layout> wanted_layout(const Node& node, const Tensor& weight, cons
   return selector.weight_layout(op, weight.type(), shape);
 }
 
-}  // namespace
-
-void alter_layout(Graph& graph, const KernelSelector& selector, const std::optional<Layout>& dense_layout,
-                  std::uint64_t memory_limit) {
-  std::uint64_t padding_bytes = 0;
+void pack_weights(Graph& graph, const KernelSelector& selector, const std::optional<Layout>& dense_layout,
+                  std::uint64_t memory_limit, std::uint64_t& padding_bytes) {
   std::vector<int> uses = count_uses(graph);
   std::map<std::pair<ValueId, std::string>, ValueId> packed;
   for (Node& node : graph.nodes) {
@@ -55,6 +54,17 @@ void alter_layout(Graph& graph, const KernelSelector& selector, const std::optio
     });
   }
   remove_unused(graph);
+  change_bodies(
+      graph, [&](Graph& body) { pack_weights(body, selector, dense_layout, memory_limit, padding_bytes); });
+}
+
+}  // namespace
+
+void alter_layout(Graph& graph, const KernelSelector& selector, const std::optional<Layout>& dense_layout,
+                  std::uint64_t memory_limit) {
+  std::uint64_t padding_bytes = 0;
+  pack_weights(graph, selector, dense_layout, memory_limit, padding_bytes);
+  share_equal_constants(graph);
 }
 
 }  // namespace blocq

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "ops/attention/attention.h"
 #include "ops/fused/norm.h"
 #include "ops/fused/pointwise.h"
@@ -234,8 +235,16 @@ class Legalizer {
   int parts_ = 0;
 };
 
+void legalize_each(Graph& graph, DType data_type) {
+  Legalizer(graph, data_type).run();
+  change_bodies(graph, [&](Graph& body) { legalize_each(body, data_type); });
+}
+
 }  // namespace
 
-void legalize(Graph& graph, const KernelSelector& selector) { Legalizer(graph, selector.data_type()).run(); }
+void legalize(Graph& graph, const KernelSelector& selector) {
+  legalize_each(graph, selector.data_type());
+  share_equal_constants(graph);
+}
 
 }  // namespace blocq

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "partition/patterns/patterns.h"
 #include "partition/regions.h"
 #include "simplify/rules.h"
@@ -41,7 +42,12 @@ void match_patterns(Graph& graph) {
 
 void partition(Graph& graph) {
   if (may_have_regions(graph)) match_patterns(graph);
+  for (Node& node : graph.nodes) {
+    if (!bodies_of(*node.op).empty())
+      node.reason = "it only decides when its bodies run, whose nodes are listed too";
+  }
   assign_regions(graph);
+  change_bodies(graph, [](Graph& body) { partition(body); });
 }
 
 }  // namespace blocq

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "ops/fused/contraction.h"
 #include "ops/support/cast.h"
 #include "ops/support/copy.h"
@@ -150,12 +151,14 @@ class QuantizedLayer {
   Layer layer_;
 };
 
-std::vector<QuantizedLayer> quantized_layers(const Graph& graph) {
+std::vector<QuantizedLayer> quantized_layers(const Graph& model) {
   std::vector<QuantizedLayer> found;
-  for (const Node& node : graph.nodes) {
-    if (!is_8bit(graph.type_of(node.input(kData)))) continue;
-    for (Layer& layer : layers_of(graph, node)) found.emplace_back(graph, std::move(layer));
-  }
+  for_each_graph(model, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      if (!is_8bit(graph.type_of(node.input(kData)))) continue;
+      for (Layer& layer : layers_of(graph, node)) found.emplace_back(graph, std::move(layer));
+    }
+  });
   return found;
 }
 
@@ -169,9 +172,9 @@ std::vector<QuantizationError> rank_quantization_errors(const Session& session, 
   if (unpaired.empty()) fail("the model has no quantized conv or dense with constant weights to rank");
   std::vector<QuantizationError> errors;
   run_twins(float_model.model(), float_graph, feeds,
-            [&](const Node& node, Inputs inputs, const std::vector<Tensor>& /*results*/) {
+            [&](const Graph& graph, const Node& node, Inputs inputs, const std::vector<Tensor>& /*results*/) {
               if (inputs[kData].type() != DType::Float32) return;
-              for (const Layer& exact : layers_of(float_graph, node)) {
+              for (const Layer& exact : layers_of(graph, node)) {
                 const auto distance = [&](const QuantizedLayer& layer) {
                   return layer.distance_to(exact.weight);
                 };

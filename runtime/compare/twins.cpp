@@ -1,5 +1,7 @@
 #include "runtime/compare/twins.h"
 
+#include <unordered_set>
+
 #include "base/memory_budget.h"
 #include "base/parallel.h"
 #include "ops/blockwise/dense.h"
@@ -32,9 +34,10 @@ Graph isolate(const Graph& graph, const Node& node, Inputs inputs, std::vector<T
 }
 
 /// Runs the node as the session would: legalized, and on the kernel that is chosen for these shapes.
-std::vector<Tensor> run_offloaded(const Model& model, const Node& node, Inputs inputs, std::string& kernel) {
+std::vector<Tensor> run_offloaded(const Model& model, const Graph& whole, const Node& node, Inputs inputs,
+                                  std::string& kernel) {
   std::vector<Tensor> feeds;
-  Graph graph = isolate(model.portable, node, inputs, feeds);
+  Graph graph = isolate(whole, node, inputs, feeds);
   const Candidates candidates(model.target, model.options, model.portable);
   legalize(graph, candidates);
   const Program program(std::move(graph), model.target, candidates, model.threads, model.memory_limit);
@@ -60,19 +63,27 @@ void run_twins(const Model& model, const Graph& graph, const Feeds& feeds, NodeO
   check_inputs(model.inputs, inputs);
   const ThreadScope scope(model.threads);
   const MemoryBudget budget(model.memory_limit);
-  interpret(graph, inputs, observe);
+  std::unordered_set<const Node*> seen;
+  interpret(graph, inputs,
+            [&](const Graph& owner, const Node& node, Inputs given, const std::vector<Tensor>& results) {
+              if (seen.insert(&node).second) observe(owner, node, given, results);
+            });
 }
 
 std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& feeds) {
   std::vector<LayerComparison> layers;
   Graph graph = model.portable_with_weights();
   if (model.options.precision == Precision::Fast) round_block_data(graph);
-  run_twins(model, graph, feeds, [&](const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
-    if (node.region == kNoRegion) return;
-    LayerComparison& layer = layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
-    measure_difference(*node.op, inputs, expected, run_offloaded(model, node, inputs, layer.kernel), layer);
-    if (const auto* op = node.as<Contraction>()) layer.saturating_pairs = count_saturating_pairs(*op, inputs);
-  });
+  run_twins(model, graph, feeds,
+            [&](const Graph& owner, const Node& node, Inputs inputs, const std::vector<Tensor>& expected) {
+              if (node.region == kNoRegion) return;
+              LayerComparison& layer =
+                  layers.emplace_back(LayerComparison{node.span.name, node.op->spec().type});
+              measure_difference(*node.op, inputs, expected,
+                                 run_offloaded(model, owner, node, inputs, layer.kernel), layer);
+              if (const auto* op = node.as<Contraction>())
+                layer.saturating_pairs = count_saturating_pairs(*op, inputs);
+            });
   return layers;
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "ops/fused/contraction.h"
 
 namespace blocq::compiled {
@@ -59,6 +60,7 @@ Graph with_stored_layouts(Graph graph) {
     id = entry->second;
     node.op = op->with(std::move(params));
   }
+  change_bodies(graph, [](Graph& body) { body = with_stored_layouts(std::move(body)); });
   return graph;
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "base/memory.h"
+#include "ir/bodies.h"
 #include "ops/blockwise/dense.h"
 #include "runtime/compiled/attribute_kind.h"
 #include "runtime/compiled/compiled_file.h"
@@ -175,7 +176,6 @@ class Writer {
 
 std::vector<std::byte> blocq::write_compiled(const Graph& graph) {
   const Graph stored = compiled::with_stored_layouts(graph);
-  const bool mapped = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return node.as<FusedBlockDense>() != nullptr; });
+  const bool mapped = any_node(graph, [](const Node& node) { return node.as<FusedBlockDense>() != nullptr; });
   return compiled::Writer(stored).file(mapped ? compiled::kMappedVersion : compiled::kFirstVersion);
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "blocq/tensor.h"
 
@@ -24,6 +26,13 @@ struct NodeFacts {
   bool wide_sums = false;
   /// See Step::rounds_to().
   DType rounds_to = DType::Undefined;
+  /// Of control flow: the facts of each body's nodes.
+  std::vector<std::vector<NodeFacts>> bodies;
+
+  /// Empty if that body has no plan.
+  std::span<const NodeFacts> of_body(std::size_t index) const {
+    return index < bodies.size() ? bodies[index] : std::span<const NodeFacts>();
+  }
 };
 
 }  // namespace blocq

@@ -58,6 +58,14 @@ int place_in(const std::vector<ValueId>& list, ValueId id) {
   return found == list.end() ? -1 : static_cast<int>(found - list.begin());
 }
 
+std::optional<CachePair> cache_pair(const Graph& graph, const std::vector<int>& uses, ValueId past,
+                                    ValueId present) {
+  const int input = place_in(graph.inputs, past);
+  const int output = place_in(graph.outputs, present);
+  if (input < 0 || output < 0 || uses[past] != 1 || uses[present] != 1) return std::nullopt;
+  return CachePair{static_cast<std::size_t>(input), static_cast<std::size_t>(output)};
+}
+
 OpenLengths open_lengths(Graph& graph) {
   OpenLengths result{0, std::vector<bool>(graph.nodes.size())};
   if (std::ranges::none_of(graph.nodes, is_cached_attention)) return result;
@@ -77,12 +85,9 @@ OpenLengths open_lengths(Graph& graph) {
       continue;
     std::vector<CachePair> pairs;
     for (const std::size_t i : {0, 1}) {
-      const ValueId past = node.input(kPastKey + i);
       const ValueId present = node.outputs[CachedAttention::kPresentKey + i];
-      const int input = place_in(graph.inputs, past);
-      const int output = place_in(graph.outputs, present);
-      if (input >= 0 && output >= 0 && uses[past] == 1 && uses[present] == 1)
-        pairs.push_back({static_cast<std::size_t>(input), static_cast<std::size_t>(output)});
+      if (const auto pair = cache_pair(graph, uses, node.input(kPastKey + i), present))
+        pairs.push_back(*pair);
     }
     result.is_open[index] = pairs.size() == 2;
     if (result.is_open[index]) std::ranges::copy(pairs, std::back_inserter(result.caches));

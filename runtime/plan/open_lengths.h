@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "ir/graph.h"
@@ -28,6 +29,10 @@ struct OpenLengths {
 
 /// -1 if it is not there.
 int place_in(const std::vector<ValueId>& list, ValueId id);
+
+/// The pair that two values are, if the past is an input and the present an output that nothing else `uses`.
+std::optional<CachePair> cache_pair(const Graph& graph, const std::vector<int>& uses, ValueId past,
+                                    ValueId present);
 
 /// Moves the preamble to the front. A graph without offloaded cached attention has none.
 OpenLengths open_lengths(Graph& graph);

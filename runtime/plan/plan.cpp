@@ -22,21 +22,15 @@ bool overlaps(const void* one, std::size_t one_bytes, const void* other, std::si
   return std::max(a, b) < std::min(a + one_bytes, b + other_bytes);
 }
 
-void Profiler::time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) {
-  using Seconds = std::chrono::duration<double>;
-  const auto begin = std::chrono::steady_clock::now();
-  action();
-  const auto end = std::chrono::steady_clock::now();
-  StepProfile& step = steps_.emplace_back(StepProfile{.name = "outputs",
-                                                      .kernel = std::move(kernel),
-                                                      .layer = node,
-                                                      .macs = macs,
-                                                      .start_seconds = Seconds(begin - start_).count(),
-                                                      .seconds = Seconds(end - begin).count()});
-  if (node < 0) return;
-  const Span& span = graph_.nodes[node].span;
-  step.name = span.name;
-  for (const int source : span.sources) step.sources.push_back(graph_.sources[source].name);
+void CallContext::time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) const {
+  StepProfile step{.name = "outputs", .kernel = std::move(kernel), .macs = macs};
+  if (node >= 0) {
+    const Span& span = graph.nodes[node].span;
+    step.name = span.name;
+    step.layer = layers[node];
+    for (const int source : span.sources) step.sources.push_back(graph.sources[source].name);
+  }
+  profiler->time(std::move(step), repeats, action);
 }
 
 std::unique_ptr<Plan::Frame> Plan::make_frame() const {
@@ -67,6 +61,7 @@ void Plan::blaming_largest(const Graph& graph, FunctionRef<void()> action) const
 
 bool Plan::serves(std::span<const Tensor> inputs) const {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (planned_for[i] == PlannedFor::Nothing) continue;
     const Shape& shape = inputs[i].shape();
     if (shape.size() != input_shapes[i].size()) return false;
     const std::size_t open_axis = planned_for[i] == PlannedFor::AnyLength  ? CachedAttention::kLengthAxis
@@ -173,7 +168,7 @@ void Plan::run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
     if (call.profiler) {
       const std::int64_t macs =
           is_open ? call.graph.nodes[planned.node].op->macs(*open_inputs) : planned.macs;
-      call.profiler->time(planned.node, planned.step->kernel(), macs, run_named);
+      call.time(planned.node, planned.step->kernel(), macs, run_named);
     } else {
       run_named();
     }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -11,6 +10,7 @@
 #include "runtime/plan/arena.h"
 #include "runtime/plan/node_facts.h"
 #include "runtime/plan/pool.h"
+#include "runtime/plan/run/profiler.h"
 #include "runtime/plan/segment.h"
 #include "runtime/step/step.h"
 
@@ -51,27 +51,26 @@ void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType 
 
 bool overlaps(const void* one, std::size_t one_bytes, const void* other, std::size_t other_bytes);
 
-/// Times the steps of one call.
-class Profiler {
- public:
-  Profiler(const Graph& graph, std::vector<StepProfile>& steps) : graph_(graph), steps_(steps) {}
-  void time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action);
-
- private:
-  const Graph& graph_;
-  std::vector<StepProfile>& steps_;
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
-
 /// What all the plans of one call share.
-struct CallContext {
-  /// Names the node in an error.
-  const Graph& graph;
+struct CallResources {
   Arena& arena;
   MemoryBudget& budget;
-  /// May be null.
+  /// These two may be null.
   Profiler* profiler;
   CacheKeeper* keeper;
+  /// Whether this part of the call is inside a loop.
+  bool repeats = false;
+};
+
+/// Those, for the plans of one graph.
+struct CallContext : CallResources {
+  /// Names the node in an error.
+  const Graph& graph;
+  /// Per node: its index in Explanation::layers.
+  std::span<const int> layers;
+
+  /// Has the profiler time a step of this node, or with -1 one that only delivers an output.
+  void time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) const;
 };
 
 /// A segment on concrete input shapes: its kernels, and where each tensor lives. Calls may overlap.

@@ -26,7 +26,8 @@ class Program {
 
   /// Without the elements of weights().
   const Graph& graph() const;
-  const PackedWeights& weights() const;
+  /// As put_back_weights() takes them.
+  PackedWeights weights() const;
   /// An output of these may be the memory of its input, and is then appended to: if their shapes are equal,
   /// or if a keeper knows it.
   const std::vector<CachePair>& caches() const;

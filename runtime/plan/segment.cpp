@@ -114,19 +114,15 @@ void assign_slots(const Graph& graph, Segmentation& result) {
     }
     return result.slot_readers[result.slots[id]];
   };
-  std::vector<int> output_of(graph.values.size(), kNone);
+  result.output_of.assign(graph.values.size(), kNone);
   for (int i = 0; i < std::ssize(graph.outputs); ++i) {
     ++readers_of(graph.outputs[i]);
-    output_of[graph.outputs[i]] = i;
+    result.output_of[graph.outputs[i]] = i;
   }
   std::ranges::for_each(graph.inputs, readers_of);
   for (const Segment& segment : result.segments) {
     for (const ValueId id : segment.inputs) ++readers_of(id);
     if (segment.dynamic) std::ranges::for_each(graph.nodes[segment.first_node].outputs, readers_of);
-  }
-  for (Segment& segment : result.segments) {
-    for (const ValueId id : segment.outputs)
-      segment.final_outputs.push_back(readers_of(id) == 1 ? output_of[id] : kNone);
   }
 }
 
@@ -148,7 +144,8 @@ Segmentation segment_graph(const Graph& graph, OpenLengths open) {
   }
   const std::vector<PlannedFor> planned_for = find_planned_for(graph, result.open, value_needed);
   for (Segment& segment : result.segments) {
-    for (const ValueId id : segment.inputs) segment.planned_for.push_back(planned_for[id]);
+    for (const ValueId id : segment.inputs)
+      segment.planned_for.push_back(result.uses[id] == 0 ? PlannedFor::Nothing : planned_for[id]);
   }
   assign_slots(graph, result);
   return result;

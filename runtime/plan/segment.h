@@ -16,6 +16,8 @@ enum class PlannedFor : std::uint8_t {
   /// The shape of a cache but for its length, and that of a mask but for its last axis.
   AnyLength,
   AnyWidth,
+  /// No node reads it, as when only the other branch does.
+  Nothing,
 };
 
 /// A run of nodes whose shapes all follow from the shapes of its inputs, so that one plan can cover it, or
@@ -29,8 +31,6 @@ struct Segment {
   std::vector<ValueId> outputs;
   /// One per input.
   std::vector<PlannedFor> planned_for;
-  /// Per output: the graph output that it is, if it has no other use. Otherwise -1.
-  std::vector<int> final_outputs;
 };
 
 struct Segmentation {
@@ -45,6 +45,8 @@ struct Segmentation {
   /// outputs that read it.
   std::vector<int> slots;
   std::vector<int> slot_readers;
+  /// Per value: a graph output that it is, or -1.
+  std::vector<int> output_of;
 
   bool whole() const { return segments.size() == 1 && !segments[0].dynamic; }
 };

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -11,10 +14,22 @@ namespace blocq {
 /// By node. Null but for the convs and dense layers of regions.
 using PackedWeights = std::vector<std::shared_ptr<PackedWeight>>;
 
-/// Takes those layers' weights. A constant that nothing else reads stays in the graph only as a placeholder.
-PackedWeights take_weights(Graph& graph);
+/// Gives the layers that read the same elements one weight, in whichever graph of a model they are.
+class WeightStore {
+ public:
+  /// Takes the weights of a graph's own layers. A constant that nothing else reads stays in the graph only as
+  /// a placeholder.
+  PackedWeights take(Graph& graph);
 
-/// Undoes take_weights() on a graph, with the weights that were taken from its legalized copy.
+ private:
+  /// By their elements' address, and their type, shape and packing.
+  std::map<std::pair<const void*, std::string>, std::shared_ptr<PackedWeight>> weights_;
+};
+
+/// Leaves those placeholders in a graph and its bodies.
+void take_weights(Graph& graph);
+
+/// Undoes take_weights() with the weights of the graph's legalized copy: its own layers', then each body's.
 void put_back_weights(Graph& graph, const PackedWeights& legalized);
 
 }  // namespace blocq

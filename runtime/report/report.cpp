@@ -2,128 +2,125 @@
 
 #include <algorithm>
 
-#include "base/dtype.h"
-#include "ops/attention/attention.h"
-#include "ops/blockwise/dense.h"
-#include "ops/fused/contraction.h"
-#include "ops/fused/depth.h"
-#include "partition/regions.h"
+#include "ir/bodies.h"
+#include "ops/control/captures.h"
 #include "runtime/plan/lower/region.h"
-#include "simplify/rules.h"
+#include "runtime/report/layer.h"
 
 namespace blocq {
 namespace {
-
-constexpr std::string_view kMixedArithmetic = "int8+float32";
 
 bool names_contraction(std::string_view type) {
   return type.find("Conv") != std::string_view::npos || type.find("MatMul") != std::string_view::npos ||
          type.ends_with("Gemm") || type.ends_with("Attention");
 }
 
-int region_of(const Node& node, const NodeFacts& facts) {
-  const bool on_fallback = facts.planned ? facts.on_fallback : !has_region_kernel(*node.op);
-  return on_fallback ? kNoRegion : node.region;
-}
+/// The part of a report that all graphs of a model add to.
+struct Totals {
+  Explanation report;
+  /// Per layer: the part of its work that is multiplied as integers.
+  std::vector<double> quantized_parts;
 
-void describe_attention(const FusedAttention& op, LayerReport& layer) {
-  const bool scores = op.has_integer_scores();
-  const bool weights = op.has_integer_weights();
-  layer.arithmetic = scores != weights ? kMixedArithmetic : scores ? "int8" : "float32";
-  if (scores && weights) return;
-  layer.float_reason = scores    ? "the model does not quantize both operands of its second product"
-                       : weights ? "the model does not quantize both operands of its first product"
-                                 : "the model does not quantize its operands";
-}
-
-void describe_block_dense(const FusedBlockDense& op, LayerReport& layer) {
-  layer.arithmetic = op.rounds_data() ? "int8" : "float32";
-  if (op.rounds_data()) return;
-  layer.float_reason = op.format().codebook == BlockFormat::Codebook::Integers
-                           ? "its data is not quantized"
-                           : "its weights are floats from a codebook";
-}
-
-void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& facts, bool reads_dequantized,
-                         LayerReport& layer) {
-  if (const auto* attention = node.as<FusedAttention>()) return describe_attention(*attention, layer);
-  if (const auto* dense = node.as<FusedBlockDense>()) return describe_block_dense(*dense, layer);
-  DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
-  if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
-  layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
-  if (!is_floating(data)) return;
-  if (facts.wide_sums) {
-    layer.float_reason = kWhyWideSums;
-  } else if (const std::size_t start = node.reason.find(kComputedInFloat); start != std::string::npos) {
-    layer.float_reason = node.reason.substr(start + kComputedInFloat.size());
-  } else if (reads_dequantized && !node.reason.empty()) {
-    layer.float_reason = node.reason;
-  } else {
-    layer.float_reason = "the model does not quantize its operands";
+  /// Where no MACs could be counted, each contraction weighs the same.
+  double share_of_macs(FunctionRef<double(std::size_t layer)> part_of) const {
+    double all = 0;
+    double counted = 0;
+    for (std::size_t i = 0; i < report.layers.size(); ++i) {
+      const LayerReport& layer = report.layers[i];
+      if (layer.arithmetic.empty()) continue;
+      const double weight = report.total_macs == 0 ? 1 : static_cast<double>(layer.macs);
+      all += weight;
+      counted += weight * part_of(i);
+    }
+    return all == 0 ? 0 : counted / all;
   }
-}
+};
 
-std::optional<WeightReport> weight_report(const Graph& graph, const Node& node, const NodeFacts& facts) {
-  if (region_of(node, facts) == kNoRegion) return std::nullopt;
-  if (const auto* op = node.as<FusedBlockDense>()) {
-    const BlockFormat& format = op->format();
-    return WeightReport{
-        graph.values[node.inputs[kWeight]].name, format.layout(),       format.layout(),
-        {format.outputs, format.inputs},         format.padded_shape(), format.stored_shape()};
-  }
-  const bool is_dense = node.as<FusedDense>() != nullptr;
-  if (!is_dense && !node.as<FusedConv>()) return std::nullopt;
-  const Tensor* stored = graph.constant(node.inputs[kWeight]);
-  if (!stored) return std::nullopt;
-  const Contraction& op = *node.as<Contraction>();
-  const Shape& logical = op.weight_shape(stored->shape());
-  const std::optional<Packing>& packing = op.common().packing;
-  const Layout layout =
-      packing ? packing->layout
-              : Layout::plain(is_dense ? std::string(kDenseAxes) : conv_axes(logical.size() - 2));
-  return WeightReport{graph.values[node.inputs[kWeight]].name,
-                      layout.text(),
-                      facts.kernel_layout.empty() ? layout.text() : facts.kernel_layout,
-                      logical,
-                      layout.padded_shape(logical),
-                      layout.stored_shape(logical)};
-}
-
+/// Reports one graph, and through further reporters its bodies.
 class Reporter {
  public:
-  Reporter(const Graph& graph, std::span<const NodeFacts> facts) : graph_(graph), facts_(facts) {}
+  Reporter(const Graph& graph, Totals& totals)
+      : graph_(graph),
+        totals_(totals),
+        report_(totals.report),
+        first_region_(report_.regions),
+        entries_(graph.sources.size(), -1),
+        ranks_(graph.sources.size(), -1),
+        producers_(graph.values.size(), -1) {}
 
-  Explanation run() {
-    for (const SourceNode& source : graph_.sources) {
-      report_.nodes.push_back({source.name, source.op_type, Placement::Folded, "",
-                               "it is computed at load, has no effect, or no output needs it", kNoRegion,
-                               names_contraction(source.op_type)});
+  void run(std::span<const NodeFacts> all_facts) {
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      if (entries_[i] < 0) entries_[i] = add_entry(graph_.sources[i]);
     }
-    ranks_.assign(graph_.sources.size(), -1);
-    producers_.assign(graph_.values.size(), -1);
+    for (const Node& node : graph_.nodes)
+      report_.regions = std::max(report_.regions, region_number(node.region) + 1);
+    const NodeFacts unplanned;
     for (std::size_t i = 0; i < graph_.nodes.size(); ++i) {
-      add_layer(graph_.nodes[i], facts_[i]);
-      place_sources(graph_.nodes[i], facts_[i]);
-      share_macs(graph_.nodes[i], facts_[i].macs);
+      const Node& node = graph_.nodes[i];
+      const NodeFacts& facts = all_facts.empty() ? unplanned : all_facts[i];
+      std::vector<int> feeders = producers_of(node.inputs);
+      for (std::size_t index = 0; const NamedBody& body : bodies_of(*node.op))
+        std::ranges::copy(add_body(node, body, facts.of_body(index++)), std::back_inserter(feeders));
+      add_layer(node, facts, std::move(feeders));
+      place_sources(node, facts);
+      share_macs(node, facts.macs);
     }
-    report_.offloaded_mac_share = share_of_macs([](const LayerReport& layer, const NodeFacts& /*facts*/) {
-      return layer.region != kNoRegion ? 1.0 : 0.0;
-    });
-    report_.quantized_mac_share = share_of_macs(quantized_part);
-    return std::move(report_);
   }
 
  private:
-  void add_layer(const Node& node, const NodeFacts& facts) {
-    LayerReport layer{node.span.name,         node.op->spec().type, facts.kernel,
-                      region_of(node, facts), facts.macs,           node.span.sources};
-    for (const ValueId input : node.inputs) {
-      if (input != kNoValue && producers_[input] >= 0) layer.inputs.push_back(producers_[input]);
+  /// The rank of a source that a body has reported.
+  static constexpr int kMovedIntoBody = 4;
+
+  int add_entry(const SourceNode& source) {
+    report_.nodes.push_back({source.name, source.op_type, Placement::Folded, "",
+                             where_ + "it is computed at load, has no effect, or no output needs it",
+                             kNoRegion, names_contraction(source.op_type)});
+    return static_cast<int>(report_.nodes.size()) - 1;
+  }
+
+  NodeReport& entry(int source) { return report_.nodes[entries_[source]]; }
+  int region_number(int region) const { return region == kNoRegion ? kNoRegion : first_region_ + region; }
+
+  std::vector<int> producers_of(const std::vector<ValueId>& values) const {
+    std::vector<int> layers;
+    for (const ValueId value : values) {
+      if (value != kNoValue && producers_[value] >= 0) layers.push_back(producers_[value]);
     }
-    std::ranges::sort(layer.inputs);
-    layer.inputs.erase(std::unique(layer.inputs.begin(), layer.inputs.end()), layer.inputs.end());
+    return layers;
+  }
+
+  /// Returns the layers that make the body's outputs.
+  std::vector<int> add_body(const Node& node, const NamedBody& body, std::span<const NodeFacts> facts) {
+    const Graph& graph = *body.graph;
+    Reporter inner(graph, totals_);
+    inner.where_ = str("in the ", printable(body.name), " of ", quote(node.span.name), ": ");
+    // The captured values end both lists of inputs.
+    for (std::int64_t i = node.op->spec().attributes.get<std::int64_t>(kCapturesAttribute, 0); i > 0; --i)
+      inner.producers_[graph.inputs.end()[-i]] = producers_[node.inputs.end()[-i]];
+    // A node that was moved into the body is reported once, where it runs.
+    for (const int source : node.span.sources) {
+      const SourceNode& outer = graph_.sources[source];
+      const auto moved = std::ranges::find_if(graph.sources, [&](const SourceNode& each) {
+        return each.name == outer.name && each.op_type == outer.op_type && each.op_type.ends_with("Linear");
+      });
+      if (moved == graph.sources.end()) continue;
+      inner.entries_[moved - graph.sources.begin()] = entries_[source];
+      ranks_[source] = kMovedIntoBody;
+    }
+    inner.run(facts);
+    return inner.producers_of(graph.outputs);
+  }
+
+  void add_layer(const Node& node, const NodeFacts& facts, std::vector<int> feeders) {
+    LayerReport layer{node.span.name, node.op->spec().type, facts.kernel,
+                      region_number(region_of(node, facts)), facts.macs};
+    for (const int source : node.span.sources) {
+      if (ranks_[source] != kMovedIntoBody) layer.sources.push_back(entries_[source]);
+    }
+    std::ranges::sort(feeders);
+    std::ranges::unique_copy(feeders, std::back_inserter(layer.inputs));
     if (node.op->is_contraction()) {
-      const auto dequantizes = [&](int input) { return graph_.nodes[input].op->is("DequantizeLinear"); };
+      const auto dequantizes = [&](int input) { return report_.layers[input].op == "DequantizeLinear"; };
       describe_arithmetic(graph_, node, facts, std::ranges::any_of(layer.inputs, dequantizes), layer);
     }
     if (auto weight = weight_report(graph_, node, facts)) {
@@ -133,17 +130,17 @@ class Reporter {
     layer.output_type = graph_.type_of(node.outputs[0]);
     layer.output_shape = facts.output_shape;
     for (const ValueId output : node.outputs) producers_[output] = static_cast<int>(report_.layers.size());
-    report_.regions = std::max(report_.regions, node.region + 1);
+    totals_.quantized_parts.push_back(quantized_part(layer, facts));
     report_.layers.push_back(std::move(layer));
   }
 
-  static std::string reason_for(const Node& node, const SourceNode& source) {
+  std::string reason_for(const Node& node, const SourceNode& source) const {
     if (node.region == kNoRegion) return node.reason.empty() ? "offloading is turned off" : node.reason;
     const std::string& name = node.span.name;
     if (name != source.name && !name.starts_with(str(source.name, "_PART_")))
       return str("fused into ", quote(name));
     if (!node.reason.empty()) return node.reason;
-    return str("runs as ", node.op->spec().type, " in region ", node.region);
+    return str("runs as ", node.op->spec().type, " in region ", region_number(node.region));
   }
 
   /// A source that became several nodes is reported by its contraction or else, so that no work is hidden, by
@@ -154,16 +151,18 @@ class Reporter {
     for (const int source : node.span.sources) {
       if (rank < ranks_[source]) continue;
       ranks_[source] = rank;
-      NodeReport& report = report_.nodes[source];
+      NodeReport& report = entry(source);
       if (facts.folded) {
-        report.reason = "it depends only on shapes and constants, and is computed when a plan is made";
+        report.reason =
+            where_ + "it depends only on shapes and constants, and is computed when a plan is made";
         continue;
       }
       report.placement = offloaded ? Placement::Offloaded : Placement::Fallback;
       report.kernel = facts.kernel;
-      report.reason = node.region == kNoRegion || offloaded ? reason_for(node, graph_.sources[source])
-                                                            : why_on_fallback(*node.op, facts);
-      report.region = region_of(node, facts);
+      report.reason =
+          where_ + (node.region == kNoRegion || offloaded ? reason_for(node, graph_.sources[source])
+                                                          : why_on_fallback(*node.op, facts));
+      report.region = region_number(region_of(node, facts));
     }
   }
 
@@ -172,61 +171,60 @@ class Reporter {
     report_.total_macs += macs;
     if (!node.op->is_contraction() || node.span.sources.empty()) return;
     std::vector<int> owners = node.span.sources;
-    std::erase_if(owners, [&](int source) { return !report_.nodes[source].contraction; });
+    std::erase_if(owners, [&](int source) { return !entry(source).contraction; });
     if (owners.empty()) owners = {node.span.sources.back()};
     for (std::int64_t left = std::ssize(owners); const int owner : owners) {
       const std::int64_t share = macs / left--;
-      report_.nodes[owner].contraction = true;
-      report_.nodes[owner].macs += share;
+      entry(owner).contraction = true;
+      entry(owner).macs += share;
       macs -= share;
     }
   }
 
-  static double quantized_part(const LayerReport& layer, const NodeFacts& facts) {
-    if (layer.float_reason.empty()) return 1;
-    if (layer.arithmetic != kMixedArithmetic) return 0;
-    return facts.macs == 0 ? 0.5 : static_cast<double>(facts.integer_macs) / static_cast<double>(facts.macs);
-  }
-
-  /// Where no MACs could be counted, each contraction weighs the same.
-  double share_of_macs(double (*part_of)(const LayerReport&, const NodeFacts&)) const {
-    double all = 0;
-    double counted = 0;
-    for (std::size_t i = 0; i < report_.layers.size(); ++i) {
-      const LayerReport& layer = report_.layers[i];
-      if (layer.arithmetic.empty()) continue;
-      const double weight = report_.total_macs == 0 ? 1 : static_cast<double>(layer.macs);
-      all += weight;
-      counted += weight * part_of(layer, facts_[i]);
-    }
-    return all == 0 ? 0 : counted / all;
-  }
-
   const Graph& graph_;
-  std::span<const NodeFacts> facts_;
-  Explanation report_;
+  Totals& totals_;
+  Explanation& report_;
+  /// What the reasons of a body's nodes start with.
+  std::string where_;
+  int first_region_;
+  /// Per source: its index in Explanation::nodes, and the rank of the node that it is reported by.
+  std::vector<int> entries_;
   std::vector<int> ranks_;
+  /// Per value: its layer, or -1.
   std::vector<int> producers_;
 };
+
+/// A node without a reason has that of the node around it.
+std::string list_layers_on_fallback(const Graph& graph, const std::string& where, const std::string& reason) {
+  std::string listed;
+  for (const Node& node : graph.nodes) {
+    const std::string& why = node.reason.empty() ? reason : node.reason;
+    if (node.region == kNoRegion && node.op->is_contraction())
+      listed += str("\n  ", describe(node), where, ": ", why);
+    for (const NamedBody& body : bodies_of(*node.op))
+      listed += list_layers_on_fallback(*body.graph,
+                                        str(" in the ", printable(body.name), " of ", describe(node)), why);
+  }
+  return listed;
+}
 
 }  // namespace
 
 Explanation explain_graph(const Graph& graph, std::span<const NodeFacts> facts) {
   if (facts.size() != graph.nodes.size())
     fail("there are facts for ", facts.size(), " of ", graph.nodes.size(), " nodes");
-  return Reporter(graph, facts).run();
+  Totals totals;
+  Reporter(graph, totals).run(facts);
+  Explanation& report = totals.report;
+  report.offloaded_mac_share = totals.share_of_macs(
+      [&](std::size_t layer) { return report.layers[layer].region != kNoRegion ? 1.0 : 0.0; });
+  report.quantized_mac_share =
+      totals.share_of_macs([&](std::size_t layer) { return totals.quantized_parts[layer]; });
+  return std::move(report);
 }
 
 void require_offload(const Graph& graph) {
-  std::string listed;
-  for (const Node& node : graph.nodes) {
-    if (node.region != kNoRegion) continue;
-    if (node.op->is_contraction())
-      listed +=
-          str("\n  ", describe(node), ": ", node.reason.empty() ? "offloading is turned off" : node.reason);
-    for (const Node* inner : contractions_in_bodies(node))
-      listed += str("\n  ", describe(*inner), ": it is in the body of ", describe(node));
-  }
+  const std::string listed = list_layers_on_fallback(graph, "", "offloading is turned off");
   if (!listed.empty()) fail("offloading is required, but these would run on the fallback:", listed);
 }
 

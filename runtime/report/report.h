@@ -8,8 +8,8 @@
 
 namespace blocq {
 
-/// Fills in all but the CPU, thread and input fields. `facts` and Explanation::layers have one entry per
-/// node.
+/// Fills in all but the CPU, thread and input fields. `facts` has one entry per node. So has
+/// Explanation::layers, where those of a body come right before its node.
 Explanation explain_graph(const Graph& graph, std::span<const NodeFacts> facts);
 
 /// Throws an error that lists each conv, dense or matmul outside the regions, with its reason.

@@ -27,12 +27,15 @@ void assume_mask(const Model& model, const Pair& cache, InputShapes& shapes) {
   if (!__builtin_add_overflow(shape[1], past->second[2], &shape[1])) shapes.emplace(mask->name, shape);
 }
 
-/// A decoder's cache is taken to be empty, unless the shape of one of its tensors is given.
+/// A decoder's cache is taken to be empty, unless the shape of one of its tensors is given. A merged
+/// decoder reads its cache only when that holds something.
 PlanningShapes assume_shapes(const Model& model, const InputShapes& given, std::int64_t extent) {
   InputShapes all = given;
   for (const Pair& pair : usual_pairs(model)) {
-    if (const auto shape = starting_shape(model, pair, given))
+    if (std::optional<Shape> shape = starting_shape(model, pair, given)) {
+      if (cache_switch(model)) std::ranges::replace(*shape, 0, 1);
       all.emplace(model.inputs[pair.input].name, *shape);
+    }
     assume_mask(model, pair, all);
   }
   return {planning_shapes(model.inputs, all, extent).shapes, planning_shapes(model.inputs, given).assumed};

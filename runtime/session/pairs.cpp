@@ -62,6 +62,12 @@ std::vector<Pair> named_pairs(const Model& model, const StatePairs& names) {
   return pairs;
 }
 
+std::optional<std::size_t> cache_switch(const Model& model) {
+  const auto input = std::ranges::find(model.inputs, "use_cache_branch", &ValueInfo::name);
+  if (input == model.inputs.end() || input->type != DType::Bool) return std::nullopt;
+  return input - model.inputs.begin();
+}
+
 std::optional<Shape> starting_shape(const Model& model, const Pair& pair, const InputShapes& others) {
   const auto& before = model.inputs[pair.input].shape;
   const auto& after = model.portable.declared_outputs[pair.output].shape;

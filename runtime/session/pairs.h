@@ -22,6 +22,9 @@ std::vector<Pair> usual_pairs(const Model& model);
 /// Throws if a name is unknown, an input is named twice, or two types differ.
 std::vector<Pair> named_pairs(const Model& model, const StatePairs& names);
 
+/// The input by which a merged decoder chooses between its branch for a prompt and that for a filled cache.
+std::optional<std::size_t> cache_switch(const Model& model);
+
 /// The shape of a pair's input before any call, with the sizes that the shapes of other inputs settle. Empty
 /// if not even its rank is declared.
 std::optional<Shape> starting_shape(const Model& model, const Pair& pair, const InputShapes& others);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -61,6 +62,7 @@ class Call final : public CacheKeeper {
           return allocate_output(index, type, shape);
         },
         profile, this);
+    if (switch_) keep_caches_left_empty();
   }
 
   Tensor output(std::size_t index) const {
@@ -86,6 +88,8 @@ class Call final : public CacheKeeper {
     overwritten_.emplace_back(rows, std::vector(rows, rows + bytes));
   }
 
+  void expect_whole_output() override { next_is_whole_ = true; }
+
  private:
   void gather_inputs(const Feeds& feeds) {
     inputs_.resize(model_.inputs.size());
@@ -104,10 +108,29 @@ class Call final : public CacheKeeper {
       require_within_memory_limit(element_count(*shape) * element_size(declared.type), model_.memory_limit);
       input = Tensor::zeros(declared.type, *shape);
     }
+    if (switch_ && !inputs_[*switch_].defined()) set_switch();
     require_all_fed(model_.inputs, inputs_);
   }
 
+  void set_switch() {
+    const auto& declared = model_.inputs[*switch_].shape;
+    Tensor& value = inputs_[*switch_] = Tensor(DType::Bool, Shape(declared ? declared->size() : 1, 1));
+    *value.data<bool>() = std::ranges::any_of(
+        pairs_, [&](const Pair& pair) { return pair.is_cache && inputs_[pair.input].size() > 0; });
+  }
+
+  /// A merged decoder computes the encoder's keys and values only for the prompt, and later yields empty
+  /// ones.
+  void keep_caches_left_empty() {
+    for (std::size_t i = 0; i < pairs_.size(); ++i) {
+      const Tensor& input = inputs_[pairs_[i].input];
+      if (!pairs_[i].is_cache || next_[i].tensor.size() > 0 || input.size() == 0) continue;
+      next_[i] = input.data() == kept_[i].tensor.data() ? kept_[i] : Kept{input.clone()};
+    }
+  }
+
   void* allocate_output(std::size_t index, DType type, const Shape& shape) {
+    const bool whole = std::exchange(next_is_whole_, false);
     const auto pair = std::ranges::find(pairs_, index, &Pair::output);
     if (pair == pairs_.end()) return (outputs_[index] = model_.new_output(type, shape)).data();
     const std::size_t slot = pair - pairs_.begin();
@@ -118,7 +141,7 @@ class Call final : public CacheKeeper {
                                 model_.memory_limit, " bytes"));
     }
     const MemoryBudget counted_above(kNoMemoryLimit);
-    next_[slot] = pair->appends ? room_for(slot, type, shape) : Kept{Tensor(type, shape)};
+    next_[slot] = pair->appends && !whole ? room_for(slot, type, shape) : Kept{Tensor(type, shape)};
     return next_[slot].tensor.data();
   }
 
@@ -143,6 +166,8 @@ class Call final : public CacheKeeper {
   const Model& model_;
   const std::vector<Pair>& pairs_;
   std::vector<Kept>& kept_;
+  const std::optional<std::size_t> switch_ = cache_switch(model_);
+  bool next_is_whole_ = false;
   std::vector<Kept> next_;
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;

@@ -41,6 +41,10 @@ std::vector<NamedBody> bodies_of(const Op& op) {
   return bodies;
 }
 
+bool has_bodies(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) { return !bodies_of(*node.op).empty(); });
+}
+
 void for_each_graph(const Graph& graph, FunctionRef<void(const Graph&)> visit) {
   visit(graph);
   for (const Node& node : graph.nodes) {
@@ -80,7 +84,7 @@ void change_bodies(Graph& graph, FunctionRef<void(Graph&)> change) {
 }
 
 void share_equal_constants(Graph& graph) {
-  if (std::ranges::all_of(graph.nodes, [](const Node& node) { return bodies_of(*node.op).empty(); })) return;
+  if (!has_bodies(graph)) return;
   KnownConstants known;
   share(graph, known);
 }

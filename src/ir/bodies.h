@@ -16,6 +16,7 @@ struct NamedBody {
 
 /// In the order of the operator's attributes, which every function here follows.
 std::vector<NamedBody> bodies_of(const Op& op);
+bool has_bodies(const Graph& graph);
 
 /// Visits a graph, and then the bodies of its nodes at any depth.
 void for_each_graph(const Graph& graph, FunctionRef<void(const Graph&)> visit);

@@ -1,11 +1,12 @@
 #include "ops/interpreter.h"
 
 #include "base/checkpoint.h"
+#include "ops/control/control_flow.h"
 
 namespace blocq {
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs) {
-  return interpret(graph, inputs, [](const Node&, Inputs, const std::vector<Tensor>&) {});
+  return interpret(graph, inputs, [](const Graph&, const Node&, Inputs, const std::vector<Tensor>&) {});
 }
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, NodeObserver observe) {
@@ -26,20 +27,18 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
     return gathered;
   };
 
-  std::vector<int> uses_left(graph.values.size());
-  for (const ValueId id : graph.outputs) ++uses_left[id];
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) ++uses_left[id];
-    }
-  }
-
+  std::vector<int> uses_left = count_uses(graph);
+  const auto run_body = [&](const Graph& body, std::span<const Tensor> given) {
+    return interpret(body, given, observe);
+  };
   for (const Node& node : graph.nodes) {
     checkpoint();
+    const auto* control = node.as<ControlFlow>();
     blaming(node, [&] {
       const std::vector<Tensor> arguments = gather(node.inputs);
-      std::vector<Tensor> results = node.op->evaluate(arguments);
-      observe(node, arguments, results);
+      std::vector<Tensor> results =
+          control ? control->evaluate_with(arguments, run_body) : node.op->evaluate(arguments);
+      observe(graph, node, arguments, results);
       for (std::size_t i = 0; i < node.outputs.size(); ++i)
         tensors[node.outputs[i]] = std::move(results.at(i));
     });

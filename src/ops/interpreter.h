@@ -7,12 +7,12 @@
 
 namespace blocq {
 
-/// Runs a graph node by node on the portable kernels, with no plan. Control-flow bodies use it, and so do
+/// Runs a graph node by node on the portable kernels, with no plan. Comparisons use it, and so do
 /// tests of passes. Results may share memory with inputs and constants.
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs);
 
-/// Sees each node once it has run, with its inputs and its results.
-using NodeObserver = FunctionRef<void(const Node&, Inputs, const std::vector<Tensor>&)>;
+/// Sees each node once it has run, in bodies too: its graph, itself, its inputs and its results.
+using NodeObserver = FunctionRef<void(const Graph&, const Node&, Inputs, const std::vector<Tensor>&)>;
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, NodeObserver observe);
 
 }  // namespace blocq

@@ -1,12 +1,14 @@
 #include "simplify/simplify.h"
 
+#include "ir/bodies.h"
+#include "simplify/bodies.h"
 #include "simplify/rules.h"
 #include "simplify/widen_halves.h"
 
 namespace blocq {
+namespace {
 
-void simplify(Graph& graph, std::uint64_t memory_limit) {
-  const Rule fold = fold_constants(memory_limit);
+void simplify(Graph& graph, const Rule& fold) {
   remove_unused(graph);
   run_pass(graph, {"clean up",
                    {{"resolve matrix transpose", resolve_matrix_transpose},
@@ -40,6 +42,14 @@ void simplify(Graph& graph, std::uint64_t memory_limit) {
                     {"fold dynamic scale", fold_dynamic_scale},
                     {"fold affine", fold_affine},
                     {"fold padding", fold_padding}}});
+  if (!has_bodies(graph)) return;
+  run_pass(graph,
+           {.name = "specialize bodies", .rules = {{"captures", specialize_bodies}}, .revisit = false});
+  change_bodies(graph, [&](Graph& body) { simplify(body, fold); });
 }
+
+}  // namespace
+
+void simplify(Graph& graph, std::uint64_t memory_limit) { simplify(graph, fold_constants(memory_limit)); }
 
 }  // namespace blocq

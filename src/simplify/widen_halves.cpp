@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/bodies.h"
 #include "ir/registry.h"
 #include "ops/attention/cached.h"
 #include "rewrite/graph_view.h"
@@ -15,12 +16,6 @@ bool is_half(DType type) { return type == DType::Float16 || type == DType::BFloa
 std::vector<DType> widened(std::vector<DType> types) {
   std::ranges::replace_if(types, is_half, DType::Float32);
   return types;
-}
-
-bool has_body(const Node& node) {
-  return std::ranges::any_of(node.op->spec().attributes.entries(), [](const auto& entry) {
-    return std::holds_alternative<Subgraph>(entry.second);
-  });
 }
 
 /// A decoder's cache stays narrow. Converting all of it would cost each token more than attending to it.
@@ -58,7 +53,7 @@ class Widener {
         std::ranges::any_of(node.inputs, [&](ValueId input) { return is_computed_wide(input); });
     const std::vector<DType> results = graph_.types_of(node.outputs);
     if (!wanted || std::ranges::none_of(results, is_half) || is_any(*node.op, {"CastLike", "BitCast"}) ||
-        has_body(node))
+        !bodies_of(*node.op).empty())
       return false;
     try {
       // An operator also gives the types of optional outputs that the node leaves out.

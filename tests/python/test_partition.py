@@ -165,15 +165,6 @@ def test_a_conv_with_a_run_time_weight_is_refused_when_offload_is_required():
         blocq.Session(build(body, feeds), require_offload=True)
 
 
-def test_a_conv_in_a_branch_is_accounted_for():
-    body = """y = If<then_branch = t () => (float[] a) { [inner] a = Conv(x, w) },
-                     else_branch = e () => (float[] b) { b = Relu(x) }>(flag)"""
-    feeds, weight = {"x": floats(1, 2, 3, 3), "flag": np.array(True)}, floats(2, 2, 1, 1)
-    assert "in its body" in Checked(body, feeds, w=weight).node("If")["reason"]
-    with pytest.raises(blocq.Error, match="it is in the body of"):
-        blocq.Session(build(body, feeds, w=weight), require_offload=True)
-
-
 def test_the_report_is_json_whatever_the_names():
     model = onnx.load_from_string(build("y = Relu(x)", {"x": floats(1)}))
     model.graph.node[0].name = 'a"\\\n?'

@@ -14,6 +14,9 @@ class CacheKeeper {
   virtual std::int64_t capacity_of(const void* cache) const = 0;
   /// Told before a call overwrites a part of the past, so that it can be put back if the call fails.
   virtual void remember(std::byte* rows, std::size_t bytes) = 0;
+  /// Told before it allocates an output that no attention will append to in this call, which must then have
+  /// no room.
+  virtual void expect_whole_output() = 0;
 };
 
 /// All of a call of CachedAttention but its products and its softmax. The kernel and the portable twin share

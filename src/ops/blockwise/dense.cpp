@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "ir/bodies.h"
 #include "ir/traits.h"
 #include "ops/blockwise/rounding.h"
 #include "ops/fused/apply_epilogue.h"
@@ -143,6 +144,7 @@ void round_block_data(Graph& graph) {
     if (!op || node.region == kNoRegion || op->format().codebook != BlockFormat::Codebook::Integers) continue;
     node.op = std::make_shared<FusedBlockDense>(BlockDenseParams{op->format(), true, op->common().epilogue});
   }
+  change_bodies(graph, [](Graph& body) { round_block_data(body); });
 }
 
 }  // namespace blocq

@@ -5,7 +5,6 @@
 #include "base/checkpoint.h"
 #include "base/rethrow.h"
 #include "ops/control/captures.h"
-#include "ops/interpreter.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 
@@ -27,12 +26,16 @@ std::vector<DType> Body::result_types(std::vector<DType> arguments, InputTypes n
   return graph_->types_of(graph_->outputs);
 }
 
-std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs) const {
+std::vector<Tensor> Body::with_captures(std::vector<Tensor> arguments, Inputs node_inputs) const {
   arguments.insert(arguments.end(), node_inputs.end() - static_cast<std::ptrdiff_t>(captures_),
                    node_inputs.end());
+  return arguments;
+}
+
+std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs, BodyRunner runner) const {
   checkpoint();
   try {
-    return interpret(*graph_, arguments);
+    return runner(*graph_, with_captures(std::move(arguments), node_inputs));
   } catch (const Error&) {
     rethrow_in(str("in its ", name_));
   }
@@ -64,12 +67,6 @@ void check_carried(InputTypes taken, InputTypes given) {
   }
 }
 
-std::vector<Tensor> owned_copies(std::span<const Tensor> tensors, std::size_t count) {
-  std::vector<Tensor> copies;
-  for (const Tensor& tensor : tensors.first(count)) copies.push_back(tensor.clone());
-  return copies;
-}
-
 Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
   Shape shape = parts[0].shape();
   axis = normalize_axis(axis, std::ssize(shape) + 1);
@@ -88,11 +85,14 @@ Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
   return result;
 }
 
+Shape without_axis(Shape shape, std::int64_t axis) {
+  shape.erase(shape.begin() + normalize_axis(axis, std::ssize(shape)));
+  return shape;
+}
+
 Tensor take(const Tensor& tensor, std::int64_t axis, std::int64_t index) {
   const AxisView view = view_around(tensor.shape(), axis);
-  Shape shape = tensor.shape();
-  shape.erase(shape.begin() + normalize_axis(axis, tensor.rank()));
-  Tensor part(tensor.type(), shape);
+  Tensor part(tensor.type(), without_axis(tensor.shape(), axis));
   const std::size_t run = view.inner * element_size(tensor.type());
   for (std::int64_t outer = 0; run > 0 && outer < view.outer; ++outer)
     std::copy_n(tensor.data<std::byte>() + (outer * view.size + index) * run, run,

@@ -6,6 +6,7 @@
 #include "base/memory_budget.h"
 #include "ir/graph.h"
 #include "ir/registry.h"
+#include "ops/control/control_flow.h"
 
 namespace blocq {
 
@@ -21,8 +22,9 @@ class Body {
 
   /// Checks that the body takes `arguments` and then the node's captures, and returns its output types.
   std::vector<DType> result_types(std::vector<DType> arguments, InputTypes node_inputs) const;
-  /// The results may share memory with inputs and constants.
-  std::vector<Tensor> run(std::vector<Tensor> arguments, Inputs node_inputs) const;
+  /// `arguments`, and then the node's captures.
+  std::vector<Tensor> with_captures(std::vector<Tensor> arguments, Inputs node_inputs) const;
+  std::vector<Tensor> run(std::vector<Tensor> arguments, Inputs node_inputs, BodyRunner runner) const;
 
   /// Joins the values that `output` had in each iteration along a new axis. If there was none, the other axes
   /// are as the body declares them.
@@ -51,11 +53,9 @@ class ScanOutputs {
 /// Checks that a body gives back values of the types that it took, to be carried into the next iteration.
 void check_carried(InputTypes taken, InputTypes given);
 
-/// The first `count` tensors, each with memory of its own.
-std::vector<Tensor> owned_copies(std::span<const Tensor> tensors, std::size_t count);
-
 /// Joins tensors of one type and shape along a new axis. There must be at least one.
 Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis);
+Shape without_axis(Shape shape, std::int64_t axis);
 /// The part at `index` of `axis`, without that axis.
 Tensor take(const Tensor& tensor, std::int64_t axis, std::int64_t index);
 

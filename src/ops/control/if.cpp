@@ -5,7 +5,7 @@
 namespace blocq {
 namespace {
 
-class If final : public DynamicOp {
+class If final : public ControlFlow {
  public:
   explicit If(OpReader& reader) : then_(reader, "then_branch"), else_(reader, "else_branch") {}
 
@@ -18,10 +18,16 @@ class If final : public DynamicOp {
     return types;
   }
 
-  std::vector<Tensor> evaluate(Inputs inputs) const override {
+  std::vector<Tensor> evaluate_with(Inputs inputs, BodyRunner run_body) const override {
     require_one_element(inputs[0], "the condition");
     const Body& branch = integer_at(inputs[0]) != 0 ? then_ : else_;
-    return owned_copies(branch.run({}, inputs), spec().output_count);
+    std::vector<Tensor> outputs = branch.run({}, inputs, run_body);
+    outputs.resize(spec().output_count);
+    return outputs;
+  }
+
+  std::vector<Tensor> first_body_inputs(Inputs inputs) const override {
+    return then_.with_captures({}, inputs);
   }
 
  private:

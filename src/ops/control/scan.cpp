@@ -15,7 +15,7 @@ Ints one_each(OpReader& reader, std::string_view name, std::size_t count) {
 
 // Inputs: states, then scan inputs. The body takes the states and a slice of each scan input, and yields the
 // states and a slice of each scan output. In opset 8, sequence lengths come first and all has a batch axis.
-class Scan final : public DynamicOp {
+class Scan final : public ControlFlow {
  public:
   explicit Scan(OpReader& reader) : body_(reader, "body"), batched_(reader.opset() < 9) {
     const std::size_t arguments = body_.own_inputs(body_.graph().inputs.size());
@@ -41,15 +41,33 @@ class Scan final : public DynamicOp {
     return types;
   }
 
-  std::vector<Tensor> evaluate(Inputs inputs) const override {
-    const auto first = inputs.begin() + (batched_ ? 1 : 0);
-    const std::vector<Tensor> own(first, inputs.end() - static_cast<std::ptrdiff_t>(body_.captures()));
-    std::vector<Tensor> outputs = batched_ ? scan_each(own, inputs) : scan(own, common_length(own), inputs);
+  std::vector<Tensor> evaluate_with(Inputs inputs, BodyRunner run_body) const override {
+    const std::vector<Tensor> own = own_inputs(inputs);
+    std::vector<Tensor> outputs =
+        batched_ ? scan_each(own, inputs, run_body) : scan(own, common_length(own), inputs, run_body);
     outputs.resize(spec().output_count);
     return outputs;
   }
 
+  std::vector<Tensor> first_body_inputs(Inputs inputs) const override {
+    const auto drop_axis = [](Tensor& tensor, std::int64_t axis) {
+      if (tensor.defined()) tensor = placeholder(tensor.type(), without_axis(tensor.shape(), axis));
+    };
+    std::vector<Tensor> own = own_inputs(inputs);
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      if (batched_) drop_axis(own[i], 0);
+      if (i >= states_) drop_axis(own[i], input_axes_[i - states_]);
+    }
+    return body_.with_captures(std::move(own), inputs);
+  }
+
  private:
+  /// The states and the scan inputs.
+  std::vector<Tensor> own_inputs(Inputs inputs) const {
+    return {inputs.begin() + (batched_ ? 1 : 0),
+            inputs.end() - static_cast<std::ptrdiff_t>(body_.captures())};
+  }
+
   std::int64_t common_length(const std::vector<Tensor>& own) const {
     std::int64_t length = 0;
     for (std::size_t i = 0; i < input_axes_.size(); ++i) {
@@ -62,7 +80,8 @@ class Scan final : public DynamicOp {
   }
 
   // Runs `length` steps, and pads the scan outputs with zeros to the inputs' length.
-  std::vector<Tensor> scan(const std::vector<Tensor>& own, std::int64_t length, Inputs inputs) const {
+  std::vector<Tensor> scan(const std::vector<Tensor>& own, std::int64_t length, Inputs inputs,
+                           BodyRunner run_body) const {
     const std::int64_t padded_length = common_length(own);
     if (length < 0 || length > padded_length)
       fail("sequence length ", length, " is not from 0 to ", padded_length);
@@ -72,11 +91,12 @@ class Scan final : public DynamicOp {
       for (std::size_t i = 0; i < input_axes_.size(); ++i)
         arguments[states_ + i] =
             take(own[states_ + i], input_axes_[i], input_reversed_[i] != 0 ? length - 1 - step : step);
-      std::vector<Tensor> results = body_.run(arguments, inputs);
+      std::vector<Tensor> results = body_.run(arguments, inputs, run_body);
       for (std::size_t i = 0; i < states_; ++i) arguments[i] = std::move(results[i]);
       scans.append(std::span(results).subspan(states_, output_axes_.size()));
     }
-    std::vector<Tensor> outputs = owned_copies(arguments, states_);
+    std::vector<Tensor> outputs = std::move(arguments);
+    outputs.resize(states_);
     for (std::size_t i = 0; i < scans.iterations.size(); ++i) {
       std::vector<Tensor>& slices = scans.iterations[i];
       if (output_reversed_[i] != 0) std::ranges::reverse(slices);
@@ -86,7 +106,7 @@ class Scan final : public DynamicOp {
     return outputs;
   }
 
-  std::vector<Tensor> scan_each(const std::vector<Tensor>& own, Inputs inputs) const {
+  std::vector<Tensor> scan_each(const std::vector<Tensor>& own, Inputs inputs, BodyRunner run_body) const {
     for (const Tensor& input : own) {
       require_min_rank(input, 1, "each input");
       if (input.shape()[0] != own[0].shape()[0]) fail("its inputs differ in batch size");
@@ -99,7 +119,7 @@ class Scan final : public DynamicOp {
       parts.reserve(own.size());
       for (const Tensor& input : own) parts.push_back(take(input, 0, item));
       const std::vector<Tensor> results =
-          scan(parts, inputs.has(0) ? integer_at(inputs[0], item) : common_length(parts), inputs);
+          scan(parts, inputs.has(0) ? integer_at(inputs[0], item) : common_length(parts), inputs, run_body);
       for (std::size_t i = 0; i < results.size(); ++i) per_output[i].push_back(results[i]);
     }
     std::vector<Tensor> outputs;

@@ -99,13 +99,23 @@ TEST(InPlace, AnInputOutlivesAnEarlierOutput) {
 
 TEST(InPlace, InputsMayChangePlaces) {
   const std::string signature = "g (float[1, 4] a, float[1, 4] b) => (float[1, 4] c, float[1, 4] d)";
-  // In one plan, and where a shape that depends on data cuts the graph in segments.
+  // In one plan, where a shape that depends on data cuts the graph in segments, and in a branch.
   for (const char* nodes : {"{ c = Identity(b) d = Identity(a) }",
                             "{ n = NonZero(a) s = Shape(n) k = Constant<value = int64[2] {2, 1}>() "
-                            "to = Div(s, k) c = Reshape(b, to) d = Identity(a) }"}) {
+                            "to = Div(s, k) c = Reshape(b, to) d = Identity(a) }",
+                            "{ m = ReduceMax(a) f = Cast<to = 9>(m) c, d = If(f) <"
+                            "then_branch = t () => (float[] b, float[] a) {}, "
+                            "else_branch = e () => (float[] a, float[] b) {}> }"}) {
     EXPECT_THAT(run_in_buffer(model_of(signature + nodes), {0, 4}, {0, 4}),
                 ElementsAre(5, 6, 7, 8, 1, 2, 3, 4));
   }
+}
+
+TEST(InPlace, ANodeWithAShapeFromDataMayWriteOverItsInput) {
+  const Model model =
+      model_of(R"(g (float[1, 4] a) => (float[] c) <int64[1] back = {-1}, int64[1] end = {-9}> {
+      top = ArgMax<axis = 1, keepdims = 0>(a)  c = Slice(a, top, end, back, back) })");
+  EXPECT_THAT(run_in_buffer(model, {0}, {1}), ElementsAre(1, 4, 3, 2, 1, 6, 7, 8));
 }
 
 }  // namespace

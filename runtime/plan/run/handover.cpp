@@ -1,4 +1,4 @@
-#include "runtime/plan/handover.h"
+#include "runtime/plan/run/handover.h"
 
 #include <cstring>
 
@@ -6,9 +6,18 @@
 
 namespace blocq {
 
-Handover::Handover(const Graph& graph, const Segmentation& segmentation, std::span<const Tensor> inputs)
+void move_out_of(const Tensor& output, std::span<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    if (tensor.defined() && overlaps(tensor.data(), tensor.byte_size(), output.data(), output.byte_size()))
+      tensor = tensor.clone();
+  }
+}
+
+Handover::Handover(const Graph& graph, const Segmentation& segmentation, std::span<const Tensor> inputs,
+                   const OutputAllocator* allocate)
     : graph_(graph),
       segmentation_(segmentation),
+      allocate_(allocate),
       tensors_(segmentation.slot_readers.size()),
       readers_left_(segmentation.slot_readers),
       delivered_(graph.outputs.size()) {
@@ -36,27 +45,25 @@ std::vector<Tensor> Handover::start(const Segment& segment) {
   return inputs;
 }
 
-void Handover::move_out_of(const void* memory, std::size_t bytes) {
-  for (Tensor& tensor : tensors_) {
-    if (tensor.defined() && overlaps(tensor.data(), tensor.byte_size(), memory, bytes))
-      tensor = tensor.clone();
-  }
+Tensor Handover::place(ValueId id, DType type, const Shape& shape) {
+  return is_output(id) ? place_output(segmentation_.output_of[id], type, shape) : Tensor(type, shape);
 }
 
-void* Handover::allocate_final(const OutputAllocator& allocate, std::size_t output, DType type,
-                               const Shape& shape) {
-  void* memory = allocate_output(allocate, output, type, shape);
-  move_out_of(memory, element_count(shape) * element_size(type));
+Tensor Handover::place_output(std::size_t output, DType type, const Shape& shape) {
+  Tensor tensor = Tensor::view(type, shape, allocate_output(*allocate_, output, type, shape));
+  // A tensor that is still needed may be an input, or a view of one.
+  move_out_of(tensor, tensors_);
   delivered_[output] = true;
-  return memory;
+  return tensor;
 }
 
-void Handover::deliver_rest(const OutputAllocator& allocate) {
+void Handover::deliver_rest() {
   for (std::size_t i = 0; i < graph_.outputs.size(); ++i) {
     if (delivered_[i]) continue;
     const Tensor outline = gather({graph_.outputs[i]})[0];
-    void* memory = allocate_final(allocate, i, outline.type(), outline.shape());
-    if (outline.size() > 0) std::memcpy(memory, gather({graph_.outputs[i]})[0].data(), outline.byte_size());
+    Tensor output = place_output(i, outline.type(), outline.shape());
+    if (output.size() > 0)
+      std::memcpy(output.data(), gather({graph_.outputs[i]})[0].data(), output.byte_size());
   }
 }
 
