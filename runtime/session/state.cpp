@@ -103,7 +103,9 @@ class Call final : public CacheKeeper {
       if (!input.defined()) input = kept_[i].tensor;
       if (input.defined()) continue;
       const ValueInfo& declared = model_.inputs[pairs_[i].input];
-      const std::optional<Shape> shape = starting_shape(model_, pairs_[i], shapes);
+      // A merged decoder does not read its caches at first, whatever sizes the other inputs give them.
+      const bool unread = switch_ && pairs_[i].is_cache;
+      const std::optional<Shape> shape = starting_shape(model_, pairs_[i], unread ? InputShapes() : shapes);
       if (!shape) fail("input ", quote(declared.name), " declares no shape, so the first call must feed it");
       require_within_memory_limit(element_count(*shape) * element_size(declared.type), model_.memory_limit);
       input = Tensor::zeros(declared.type, *shape);

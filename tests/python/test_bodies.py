@@ -101,7 +101,8 @@ def test_a_layer_that_a_body_cannot_offload_is_refused_with_its_place():
 def test_dynamic_quantization_runs_only_for_the_branch_that_reads_it():
     body = """[quantize] q, scale, point = DynamicQuantizeLinear(x)
         y = If(flag) <then_branch = t () => (float[] a) {
-                          sums = MatMulInteger(q, qw, point)  wide = Cast<to = 1>(sums)  a = Mul(wide, scale) },
+                          sums = MatMulInteger(q, qw, point)
+                          wide = Cast<to = 1>(sums)  a = Mul(wide, scale) },
                       else_branch = e () => (float[] b) { b = Neg(x) }>"""
     weights = {"qw": integers(np.uint8, 24, 24)}
     for flag in (True, False):
@@ -113,7 +114,8 @@ def test_dynamic_quantization_runs_only_for_the_branch_that_reads_it():
 
 def test_a_branch_with_a_layer_runs_though_all_its_inputs_are_known():
     body = """rows = Size(x)  few = Less(rows, limit)
-        m = If(few) <then_branch = t () => (float[] a) { v = Cast<to = 1>(rows)  u = Mul(bias, v)  a = MatMul(u, w) },
+        m = If(few) <then_branch = t () => (float[] a) {
+                         v = Cast<to = 1>(rows)  u = Mul(bias, v)  a = MatMul(u, w) },
                      else_branch = e () => (float[] b) { b = Neg(bias) }>
         y = Add(x, m)"""
     Checked(body, {"x": floats(2, 24)}, w=floats(24, 24), bias=floats(24), limit=np.int64(50))

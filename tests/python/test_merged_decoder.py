@@ -1,4 +1,4 @@
-"""A decoder that optimum has merged: an If chooses between a branch for the prompt and one that has a cache."""
+"""A decoder as optimum merges it: an If with a branch for the prompt and one that has a cache."""
 
 import decoders
 import numpy as np

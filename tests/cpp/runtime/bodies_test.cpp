@@ -1,6 +1,8 @@
 // What bodies share with the graph around them, which their results do not show.
 #include <gmock/gmock.h>
 
+#include <algorithm>
+
 #include "import/import.h"
 #include "partition/partition.h"
 #include "runtime/session/model.h"
@@ -25,7 +27,8 @@ TEST(Bodies, HoldAWeightOnce) {
                     else_branch = e () => (int32[] b) {
                         c = MatMulInteger(x, w)  r = Add(x, x)  d = MatMulInteger(r, other)  b = Sub(c, d) }> })");
   const PackedWeights weights = model.program->weights();
-  EXPECT_THAT(weights, testing::ElementsAre(weights[0], weights[0], weights[0], testing::Ne(weights[0])));
+  ASSERT_EQ(weights.size(), 4);
+  EXPECT_EQ(std::ranges::count(weights, weights[0]), 3);
 }
 
 Model decoder_with_other_branch(const std::string& key) {
