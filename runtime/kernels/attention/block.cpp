@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <limits>
 
 #include "base/memory.h"
@@ -36,7 +35,10 @@ class BlockRun {
     if (shape_.keys > 0 && problem_.packed[kKey].zero_point != 0)
       multiply_queries(operands_.scratch(&Layout::key_zeros), 1, query_excess_.data());
     const std::int64_t seen = seen_keys();
-    if (seen == 0) std::memset(result_.values, 0, result_.rows * width_ * sizeof(float));
+    // The columns that no product writes could otherwise hold subnormal numbers, which are slow.
+    if (seen == 0 || has_few_queries()) std::fill_n(result_.values, result_.rows * width_, 0.0F);
+    if (has_few_queries())
+      std::fill_n(scores_of({}).values, (problem_.rounds_weights ? seen : kKeysPerTile) * width_, 0.0F);
     for (std::int64_t first = 0; first < seen; first += kKeysPerTile) {
       const Range keys{first, std::min(first + kKeysPerTile, seen)};
       compute_scores(keys);
@@ -56,6 +58,8 @@ class BlockRun {
   }
 
  private:
+  bool has_few_queries() const { return block_.queries.size() <= kFewColumns; }
+
   /// Tiles that no query of the block sees would add only zeros. The Excess of V's rows is for all keys.
   std::int64_t seen_keys() const {
     if (!params_.causal || problem_.integer_weights) return shape_.keys;
@@ -86,6 +90,10 @@ class BlockRun {
                                      .sums_stride = width_});
   }
 
+  void multiply_floats(const FloatProduct& product) const {
+    has_few_queries() ? loops_.multiply_few(product, block_.queries.size()) : loops_.multiply(product);
+  }
+
   void compute_scores(Range keys) const {
     const Columns scores = scores_of(keys);
     Excess excess;
@@ -95,7 +103,7 @@ class BlockRun {
       excess = {operands_.scratch<std::int32_t>(&Layout::key_excess) + keys.begin, query_excess_.data()};
     } else {
       const KeyRows rows = operands_.floats(kKey, block_);
-      loops_.multiply({.left = rows.values + keys.begin * rows.key_stride,
+      multiply_floats({.left = rows.values + keys.begin * rows.key_stride,
                        .row_stride = rows.key_stride,
                        .depth_stride = rows.feature_stride,
                        .right = {operands_.scratch<float>(&Layout::queries), shape_.features, width_},
@@ -113,7 +121,7 @@ class BlockRun {
 
   void add_float_values(Range keys) const {
     const KeyRows rows = operands_.floats(kValue, block_);
-    loops_.multiply({.left = rows.values + keys.begin * rows.key_stride,
+    multiply_floats({.left = rows.values + keys.begin * rows.key_stride,
                      .row_stride = rows.feature_stride,
                      .depth_stride = rows.key_stride,
                      .right = scores_of(keys),

@@ -6,6 +6,7 @@
 #include <hwy/highway.h>
 
 #include "runtime/kernels/attention/convert-inl.h"
+#include "runtime/kernels/attention/few_columns-inl.h"
 #include "runtime/kernels/attention/products-inl.h"
 #include "runtime/kernels/attention/softmax-inl.h"
 
@@ -15,6 +16,7 @@ namespace {
 const own::attention::Loops* attention_loops() {
   static constexpr own::attention::Loops kLoops = {.convert = attention::convert,
                                                    .multiply = attention::multiply,
+                                                   .multiply_few = attention::multiply_few,
                                                    .tile_columns = attention::kTileVectors * kLanes,
                                                    .multiply_widened = attention::multiply_widened,
                                                    .apply_stage = attention::apply_stage,

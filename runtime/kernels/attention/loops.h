@@ -94,9 +94,13 @@ struct WeightRounding {
   std::int64_t panel_stride = 0;
 };
 
+inline constexpr std::int64_t kFewColumns = 4;
+
 struct Loops {
   void (*convert)(const Conversion& conversion);
   void (*multiply)(const FloatProduct& product);
+  /// The same bits for the first few `columns`, up to kFewColumns. It need not write the others.
+  void (*multiply_few)(const FloatProduct& product, std::int64_t columns);
   /// How many columns `multiply` takes at a time.
   std::int64_t tile_columns;
   /// Microkernel::multiply for Arithmetic::Widened and one run, on CPUs that have no microkernel.

@@ -78,28 +78,50 @@ Case draw_case(Random& random) {
   return drawn;
 }
 
+Tensor run_kernel(const Case& drawn, Random& random) {
+  Graph graph;
+  std::vector<ValueId> ids;
+  std::vector<Tensor> feeds;
+  for (const Tensor& input : drawn.inputs) {
+    if (input.defined()) graph.add_input({str('x', ids.size()), feeds.emplace_back(input).type()});
+    ids.push_back(input.defined() ? graph.inputs.back() : kNoValue);
+  }
+  Node& node = graph.add_node(std::make_shared<FusedAttention>(drawn.params), ids, {"attention"});
+  node.region = 0;
+  graph.add_output(node.outputs[0]);
+  const Model model(graph, any_threads(random));
+  EXPECT_TRUE(contraction_facts(model, feeds).kernel.starts_with("blocq:attention"));
+  return run_guarded(model, feeds)[0];
+}
+
 TEST(Attention, MatchesItsPortableTwin) {
   for_each_seed(300, [](Random& random) {
     const Case drawn = draw_case(random);
-    const auto op = std::make_shared<FusedAttention>(drawn.params);
-    Graph graph;
-    std::vector<ValueId> ids;
-    std::vector<Tensor> feeds;
-    for (const Tensor& input : drawn.inputs) {
-      if (input.defined()) graph.add_input({str('x', ids.size()), feeds.emplace_back(input).type()});
-      ids.push_back(input.defined() ? graph.inputs.back() : kNoValue);
-    }
-    Node& node = graph.add_node(op, ids, {"attention"});
-    node.region = 0;
-    graph.add_output(node.outputs[0]);
-    const Model model(graph, any_threads(random));
-
-    EXPECT_TRUE(contraction_facts(model, feeds).kernel.starts_with("blocq:attention"));
-    const Tensor expected = op->evaluate(drawn.inputs)[0];
-    const Tensor actual = run_guarded(model, feeds)[0];
+    const Tensor expected = FusedAttention(drawn.params).evaluate(drawn.inputs)[0];
+    const Tensor actual = run_kernel(drawn, random);
     ASSERT_EQ(actual.shape(), expected.shape());
     for (std::int64_t i = 0; i < actual.size(); ++i)
       ASSERT_NEAR(number_at(actual, i), number_at(expected, i), drawn.params.output ? 1 : 1e-5) << i;
+  });
+}
+
+TEST(Attention, AQueryGetsTheSameBitsAmongFewAsAmongMany) {
+  for_each_seed(40, [](Random& random) {
+    const std::int64_t keys = random.between(1, 200);
+    const std::int64_t features = random.pick({6, 8, 20, 72});
+    Case drawn;
+    for (const std::int64_t tokens : {std::int64_t{9}, keys, keys})
+      drawn.inputs.push_back(random.reals({1, tokens, 2, features}, -1, 1));
+    // K comes with its features or its keys side by side.
+    if (random.one_in(3)) {
+      drawn.params.operands[1].axes = {0, 1, 3, 2};
+      drawn.inputs[1] = drawn.inputs[1].reshaped({1, 2, features, keys});
+    }
+    const Tensor all = run_kernel(drawn, random);
+    const Tensor queries = drawn.inputs[0];
+    drawn.inputs[0] = Tensor::view(DType::Float32, {1, random.between(1, 4), 2, features}, queries.data());
+    const Tensor few = run_kernel(drawn, random);
+    for (std::int64_t i = 0; i < few.size(); ++i) ASSERT_EQ(few.data<float>()[i], all.data<float>()[i]) << i;
   });
 }
 
