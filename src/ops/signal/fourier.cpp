@@ -1,5 +1,6 @@
 #include "ops/signal/fourier.h"
 
+#include <algorithm>
 #include <bit>
 #include <numbers>
 
@@ -16,10 +17,26 @@ Complex turn(std::size_t part, std::size_t whole) {
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
 }
 
+/// Empty if there is a larger one.
+std::vector<std::size_t> small_prime_factors(std::size_t length) {
+  std::vector<std::size_t> factors;
+  for (const std::size_t prime : {2, 3, 5, 7}) {
+    for (; length % prime == 0; length /= prime) factors.push_back(prime);
+  }
+  return length == 1 ? factors : std::vector<std::size_t>();
+}
+
 }  // namespace
 
 Fourier::Fourier(std::int64_t length) : length_(length) {
   if (length > kMaxLength) fail("a transform of length ", length, " is past the limit of ", kMaxLength);
+  if (!std::has_single_bit(length_)) radices_ = small_prime_factors(length_);
+  if (!radices_.empty()) {
+    // The twiddles and two lines of values.
+    tables_.add(3 * length_ * sizeof(Complex));
+    for (std::size_t i = 0; i < length_; ++i) twiddles_.push_back(turn(i, length_));
+    return;
+  }
   const std::size_t padded = std::has_single_bit(length_) ? length_ : std::bit_ceil(2 * length_ - 1);
   // The twiddles and one line of values, and for Bluestein's algorithm the filter and the chirp.
   tables_.add((padded / 2 + padded + (padded == length_ ? 0 : padded + length_)) * sizeof(Complex));
@@ -34,6 +51,7 @@ Fourier::Fourier(std::int64_t length) : length_(length) {
 }
 
 void Fourier::forward(std::vector<Complex>& values) const {
+  if (!radices_.empty()) return mixed_radix(values);
   if (chirp_.empty()) return radix2(values);
   for (std::size_t i = 0; i < length_; ++i) values[i] *= chirp_[i];
   values.resize(filter_.size());
@@ -48,6 +66,33 @@ void Fourier::inverse(std::vector<Complex>& values) const {
   for (Complex& value : values) value = std::conj(value);
   forward(values);
   for (Complex& value : values) value = std::conj(value) / static_cast<double>(length_);
+}
+
+// Stockham's algorithm. Each pass goes from one line to the other, and cuts each of `done` interleaved
+// transforms into `radix` shorter ones.
+void Fourier::mixed_radix(std::vector<Complex>& values) const {
+  values.resize(2 * length_);
+  Complex* from = values.data();
+  Complex* to = from + length_;
+  for (std::size_t done = 1; const std::size_t radix : radices_) {
+    const std::size_t apart = length_ / radix;
+    for (std::size_t first = 0; first < apart; first += done) {
+      for (std::size_t k = 0; k < radix; ++k) {
+        for (std::size_t i = 0; i < done; ++i) {
+          Complex sum = from[first + i];
+          for (std::size_t j = 1, angle = 0; j < radix; ++j) {
+            angle += angle + k < radix ? k : k - radix;
+            sum += from[first + i + j * apart] * twiddles_[angle * apart];
+          }
+          to[first * radix + k * done + i] = sum * twiddles_[first * k];
+        }
+      }
+    }
+    std::swap(from, to);
+    done *= radix;
+  }
+  if (from != values.data()) std::copy_n(from, length_, values.data());
+  values.resize(length_);
 }
 
 void Fourier::radix2(std::vector<Complex>& values) const {

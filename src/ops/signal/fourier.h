@@ -20,11 +20,14 @@ class Fourier {
 
  private:
   void radix2(std::vector<Complex>& values) const;
+  void mixed_radix(std::vector<Complex>& values) const;
 
   std::size_t length_;
+  /// The prime factors of a length that is no power of two, if all are small. Otherwise empty.
+  std::vector<std::size_t> radices_;
   MemoryCharge tables_;
   std::vector<Complex> twiddles_;
-  /// For Bluestein's algorithm, which turns a length that is no power of two into a convolution.
+  /// For Bluestein's algorithm, which turns any other such length into a convolution.
   std::vector<Complex> chirp_;
   std::vector<Complex> filter_;
 };
