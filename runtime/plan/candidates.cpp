@@ -11,6 +11,7 @@
 #include "runtime/fallback/portable_step.h"
 #include "runtime/kernels/attention/attention.h"
 #include "runtime/kernels/blockwise/blockwise.h"
+#include "runtime/kernels/conv1d.h"
 #include "runtime/kernels/own_candidates.h"
 #include "runtime/kernels/product/float_product.h"
 
@@ -26,6 +27,7 @@ std::vector<std::unique_ptr<Candidate>> make_list() {
   list.push_back(own::float_product_candidate());
   list.push_back(own::float_blockwise_candidate());
   list.push_back(onednn::candidate_for_bfloat16());
+  list.push_back(own::float_conv1d_candidate());
   list.push_back(onednn::candidate_for_large_layers());
   for (const own::Microkernel* micro : own::vector_microkernels()) add_own(*micro);
   list.push_back(onednn::candidate_for_any_layer());
@@ -79,7 +81,8 @@ Candidates::Candidates(const Target& target, const Options& options, const Graph
   const auto allowed = [&](const Candidate& candidate) {
     if (!forced.empty()) return candidate.name() == forced || candidate.family() == forced;
     if (candidate.name() == own::kFloatProduct) return promises_same_bits(model);
-    if (candidate.name() == own::kFloatBlockwise) return options.int8_kernels == Int8Kernels::Auto;
+    if (candidate.name() == own::kFloatBlockwise || candidate.name() == own::kFloatConv1d)
+      return options.int8_kernels == Int8Kernels::Auto;
     if (candidate.name() == onednn::kBfloat16)
       return options.precision == Precision::Fast && !promises_same_bits(model);
     return options.int8_kernels == Int8Kernels::Auto || candidate.family() == onednn::kFamily ||

@@ -38,6 +38,14 @@ HWY_INLINE U8s step_in_every_lane(const std::uint8_t* row, std::int64_t step) {
   return hn::BitCast(kU8, hn::Set(kI32, bytes));
 }
 
+HWY_INLINE void accumulate(I16s& sums, I16s products) {
+  sums += products;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Or else GCC regroups the additions, and runs out of registers.
+  asm("" : "+x"(sums.raw));
+#endif
+}
+
 HWY_INLINE void add_steps(const own::Nibbles& row, const std::byte* panel, std::int64_t first,
                           std::int64_t count, I32s (&totals)[kVectorsOfPanel]) {
   const hn::ScalableTag<std::int8_t> i8;
@@ -53,9 +61,8 @@ HWY_INLINE void add_steps(const own::Nibbles& row, const std::byte* panel, std::
     HWY_UNROLL(4)
     for (int v = 0; v < kVectorsOfPanel; ++v) {
       const auto weights = hn::LoadU(i8, line + v * sizeof(I32s));
-      // Nothing saturates, but the compiler may not reorder these additions, which would spill registers.
-      low_sums[v] = hn::SaturatedAdd(low_sums[v], hn::SatWidenMulPairwiseAdd(kI16, low, weights));
-      high_sums[v] = hn::SaturatedAdd(high_sums[v], hn::SatWidenMulPairwiseAdd(kI16, high, weights));
+      accumulate(low_sums[v], hn::SatWidenMulPairwiseAdd(kI16, low, weights));
+      accumulate(high_sums[v], hn::SatWidenMulPairwiseAdd(kI16, high, weights));
     }
   }
   HWY_UNROLL(4)

@@ -5,10 +5,10 @@
 #include "ops/quantize/arithmetic.h"
 #include "ops/recurrent/recurrence.h"
 #include "ops/recurrent/sweep.h"
+#include "runtime/kernels/float_panels.h"
 #include "runtime/kernels/product/panel_product.h"
 #include "runtime/kernels/recurrent/byte_loops.h"
 #include "runtime/step/scratch_plan.h"
-#include "simd/gemm.h"
 
 namespace blocq::own {
 namespace {
@@ -59,11 +59,11 @@ class RecurrenceStep : public Step {
     }
   };
 
-  RecurrenceStep(const StepRequest& request, std::int64_t panel_columns)
+  explicit RecurrenceStep(const StepRequest& request)
       : owner_(request.op),
         op_(dynamic_cast<const Recurrence&>(*owner_)),
         sizes_(op_.sizes(request.inputs[kSequence].shape)),
-        stride_(round_up(sizes_.width, panel_columns)),
+        stride_(round_up(sizes_.width, kPanelColumns)),
         states_(scratch_.reserve(DType::Float32, {2, sizes_.batch, sizes_.size})),
         sums_(scratch_.reserve(DType::Float32, {sizes_.batch, stride_})),
         input_count_(request.inputs.size()) {
@@ -82,17 +82,17 @@ class RecurrenceStep : public Step {
     return index < input_count_ ? static_cast<const T*>(arguments.inputs[index]) : nullptr;
   }
 
-  /// Calls `visit` with those of `columns` that lie in each block of `block_columns`.
+  /// Calls `visit` with those of `columns` that lie in each block of panels.
   template <class Visit>
-  void for_each_block(const Pass& pass, Range columns, std::int64_t block_columns, const Visit& visit) const {
-    const std::int64_t first = columns.begin / block_columns;
+  void for_each_block(const Pass& pass, Range columns, const Visit& visit) const {
+    const std::int64_t first = columns.begin / kBlockColumns;
     parallel_for(
-        divide_up(columns.end, block_columns) - first,
-        divide_up(kMacsPerThread, sizes_.batch * sizes_.size * block_columns),
+        divide_up(columns.end, kBlockColumns) - first,
+        divide_up(kMacsPerThread, sizes_.batch * sizes_.size * kBlockColumns),
         [&](std::int64_t begin, std::int64_t end) {
           for (std::int64_t i = begin; i < end; ++i) {
-            const std::int64_t start = (first + (pass.backwards ? begin + end - 1 - i : i)) * block_columns;
-            visit(Range{std::max(start, columns.begin), std::min(start + block_columns, columns.end)});
+            const std::int64_t start = (first + (pass.backwards ? begin + end - 1 - i : i)) * kBlockColumns;
+            visit(Range{std::max(start, columns.begin), std::min(start + kBlockColumns, columns.end)});
           }
         });
   }
@@ -114,38 +114,47 @@ class RecurrenceStep : public Step {
 
 class FloatRecurrenceStep final : public RecurrenceStep {
  public:
-  explicit FloatRecurrenceStep(const StepRequest& request) : RecurrenceStep(request, kPanel) {}
+  explicit FloatRecurrenceStep(const StepRequest& request)
+      : RecurrenceStep(request),
+        spare_sums_(scratch_.reserve(DType::Float32, {sizes_.batch, kBlockColumns})) {}
 
   std::string kernel() const override { return "blocq:recurrence:float"; }
 
  private:
-  static constexpr std::int64_t kPanel = Recurrence::kFloatPanel;
+  static_assert(float_panels::kPanel == kPanelColumns);
 
   void multiply(const Pass& pass, const float* rows, Range columns) const override {
     const std::int64_t depth = sizes_.size;
     const float* panels =
         input<float>(pass.arguments, Recurrence::kWeights) + pass.direction * stride_ * depth;
-    for_each_block(pass, columns, kPanel, [&](Range block) {
-      const std::int64_t skipped = block.begin % kPanel;
-      // It is faster to finish a panel, whose padding is zeros, than to stop within it.
-      simd::gemm({.m = sizes_.batch,
-                  .n = kPanel - skipped,
-                  .k = depth,
-                  .a = rows,
-                  .a_stride = depth,
-                  .b = panels + (block.begin - skipped) * depth + skipped,
-                  .b_stride = kPanel,
-                  .c = pass.at<float>(sums_) + block.begin,
-                  .c_stride = stride_});
+    for_each_block(pass, columns, [&](Range block) {
+      // Only the first block can begin within a panel, whose earlier columns must not be overwritten.
+      const std::int64_t skipped = block.begin % kPanelColumns;
+      float* sums = pass.at<float>(sums_) + block.begin;
+      float* spare = pass.at<float>(spare_sums_);
+      float_panels::multiply_dense({.rows = sizes_.batch,
+                                    .columns = skipped + block.size(),
+                                    .taps = 1,
+                                    .depth = depth,
+                                    .data = rows,
+                                    .data_row_stride = depth,
+                                    .weights = panels + (block.begin - skipped) * depth,
+                                    .panel_stride = depth * kPanelColumns,
+                                    .sums = skipped > 0 ? spare : sums,
+                                    .sums_stride = skipped > 0 ? kBlockColumns : stride_});
+      for (std::int64_t row = 0; skipped > 0 && row < sizes_.batch; ++row)
+        std::copy_n(spare + row * kBlockColumns + skipped, block.size(), sums + row * stride_);
     });
   }
+
+  std::size_t spare_sums_;
 };
 
 /// Only an LSTM is quantized, so a product always has all the columns.
 class ByteRecurrenceStep final : public RecurrenceStep {
  public:
   explicit ByteRecurrenceStep(const StepRequest& request)
-      : RecurrenceStep(request, kPanelColumns),
+      : RecurrenceStep(request),
         micro_(best_microkernel(cpu_features(request.target.isa))),
         row_bytes_(round_up(sizes_.size, kStepBytes)),
         // A row's last step may read on into the next row, or the slack. The weights are zeros there.
@@ -184,7 +193,7 @@ class ByteRecurrenceStep final : public RecurrenceStep {
                                   codes_of(pass, kHigh, row)) -
                       data.zero_point * static_cast<std::int32_t>(depth);
     }
-    for_each_block(pass, columns, kBlockColumns, [&](Range block) {
+    for_each_block(pass, columns, [&](Range block) {
       multiply_codes(pass, loops, block);
       const std::int64_t first = pass.direction * sizes_.width + block.begin;
       for (std::int64_t row = 0; row < sizes_.batch; ++row) {

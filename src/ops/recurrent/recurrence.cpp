@@ -26,7 +26,7 @@ OpPtr Recurrence::of_layer(const OpSpec& spec, Cell cell, std::int64_t size) {
 }
 
 Packing Recurrence::packing(DType type) const {
-  return {Layout::parse(type == DType::Int8 ? "DNC16n4c" : str("DNC", kFloatPanel, 'n'), "DCN"),
+  return {Layout::parse(type == DType::Int8 ? "DNC16n4c" : "DNC16n", "DCN"),
           {params_.directions(), size_, params_.gates() * size_}};
 }
 

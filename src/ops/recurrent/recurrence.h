@@ -20,8 +20,6 @@ class Recurrence final : public Op {
     kZeroPoints,
     kResetBias = 8,
   };
-  /// The columns of a panel of float weights.
-  static constexpr std::int64_t kFloatPanel = 64;
 
   explicit Recurrence(OpReader& reader);
   /// For the layer that `spec` describes.

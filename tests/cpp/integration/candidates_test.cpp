@@ -30,7 +30,15 @@ std::unique_ptr<Problem> draw_layer(Random& random) {
   }
 }
 
-std::unique_ptr<Problem> draw_problem(Random& random) {
+std::unique_ptr<Problem> draw_float_conv_along_one_axis(Random& random) {
+  while (true) {
+    ConvProblem problem = ConvProblem::random(random);
+    if (problem.data_shape.size() == 3 && !problem.quantized()) return std::make_unique<ConvProblem>(problem);
+  }
+}
+
+std::unique_ptr<Problem> draw_problem(Random& random, bool along_one_axis) {
+  if (along_one_axis) return draw_float_conv_along_one_axis(random);
   if (random.one_in(6)) return std::make_unique<MatMulProblem>(MatMulProblem::random(random));
   std::unique_ptr<Problem> problem = draw_layer(random);
   problem->draw_operands(random, OperandRecipe::random(random));
@@ -72,7 +80,7 @@ TEST_P(ForcedCandidate, GivesTheRightResult) {
   int taken = 0;
   for (int seed = 1; taken < wanted && seed <= 100 * wanted && !HasFailure(); ++seed) {
     Random random(seed);
-    const std::unique_ptr<Problem> problem = draw_problem(random);
+    const std::unique_ptr<Problem> problem = draw_problem(random, GetParam() == "blocq:conv1d:float");
     Options options = test_options();
     options.threads = short_run() ? 1 : random.pick({1, 2, 3});
     const Model model(problem->graph(), options, GetParam());
