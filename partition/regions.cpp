@@ -164,20 +164,4 @@ class RegionFinder {
 
 void assign_regions(Graph& graph) { RegionFinder(graph).run(); }
 
-std::vector<const Node*> contractions_in_bodies(const Node& node) {
-  std::vector<const Node*> found;
-  std::vector<const Node*> pending = {&node};
-  while (!pending.empty()) {
-    const Node* outer = pending.back();
-    pending.pop_back();
-    for (const auto& [name, value] : outer->op->spec().attributes.entries()) {
-      const auto* body = std::get_if<Subgraph>(&value);
-      if (!body) continue;
-      for (const Node& inner : (*body)->nodes)
-        (inner.op->is_contraction() ? found : pending).push_back(&inner);
-    }
-  }
-  return found;
-}
-
 }  // namespace blocq

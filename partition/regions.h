@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "ir/graph.h"
 
 namespace blocq {
@@ -9,8 +7,5 @@ namespace blocq {
 /// Gives each node a region or a reason. No path leaves a region and comes back to it, and no fewer regions
 /// would do. Shape arithmetic is done when a plan is made, so it is not on any path.
 void assign_regions(Graph& graph);
-
-/// The conv, dense and matmul nodes in the bodies of a control-flow node, at any depth.
-std::vector<const Node*> contractions_in_bodies(const Node& node);
 
 }  // namespace blocq

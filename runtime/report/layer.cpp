@@ -5,6 +5,7 @@
 #include "ops/blockwise/dense.h"
 #include "ops/fused/contraction.h"
 #include "ops/fused/depth.h"
+#include "ops/recurrent/recurrence.h"
 #include "runtime/plan/lower/region.h"
 #include "simplify/rules.h"
 
@@ -43,6 +44,8 @@ void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& 
   if (const auto* attention = node.as<FusedAttention>()) return describe_attention(*attention, layer);
   if (const auto* dense = node.as<FusedBlockDense>()) return describe_block_dense(*dense, layer);
   DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
+  // It quantizes its own data.
+  if (node.as<Recurrence>()) data = graph.type_of(node.inputs[Recurrence::kWeights]);
   if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
   layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);
   if (!is_floating(data)) return;
@@ -64,6 +67,16 @@ std::optional<WeightReport> weight_report(const Graph& graph, const Node& node, 
     return WeightReport{
         graph.values[node.inputs[kWeight]].name, format.layout(),       format.layout(),
         {format.outputs, format.inputs},         format.padded_shape(), format.stored_shape()};
+  }
+  if (const auto* op = node.as<Recurrence>()) {
+    const Value& weight = graph.values[node.inputs[Recurrence::kWeights]];
+    const auto [layout, logical] = op->packing(weight.type);
+    return WeightReport{weight.name,
+                        layout.text(),
+                        layout.text(),
+                        logical,
+                        layout.padded_shape(logical),
+                        layout.stored_shape(logical)};
   }
   const bool is_dense = node.as<FusedDense>() != nullptr;
   if (!is_dense && !node.as<FusedConv>()) return std::nullopt;
