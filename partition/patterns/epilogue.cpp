@@ -216,6 +216,11 @@ std::optional<Tail> tail_of(const GraphView& graph, const Node& node) {
   return node.op->is("Sub") ? difference_tail(graph, node) : quotient_tail(graph, node);
 }
 
+bool is_square(const GraphView& graph, const Node& node) {
+  return node.op->is("Pow") && graph.type_of(node.inputs[0]) == DType::Float32 &&
+         float_scalar(graph, node.inputs[1], graph.facts(node.inputs[0]).min_rank) == 2;
+}
+
 Outcome attach_table(const GraphView& graph, const Node& node, LookupTable table) {
   const Node* host = sole_producer(graph, node.inputs[0]);
   if (!host) return {};
@@ -246,6 +251,12 @@ Outcome grow_epilogue(const GraphView& graph, const Node& node) {
     const auto& [input, epilogue] = op->params();
     if (epilogue.table && epilogue.steps.empty() && epilogue.output == input)
       return attach_table(graph, node, *epilogue.table);
+  }
+  if (is_square(graph, node)) {
+    // It is its own operand, so it cannot go on from the op that yields that.
+    const Stored base = stored_form(graph, node.inputs[0]);
+    return start(graph, node, base,
+                 step_on(base.value, Combine{Combine::Kind::Mul, base.quantization}, base.value));
   }
   const auto tail = tail_of(graph, node);
   if (!tail) return node.op->is("QuantizeLinear") ? decline_quantization(graph, node) : Outcome();

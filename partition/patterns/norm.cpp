@@ -1,5 +1,7 @@
 #include "ops/fused/norm.h"
 
+#include <algorithm>
+
 #include "ops/fused/layer_norm.h"
 #include "partition/patterns/patterns.h"
 #include "rewrite/pattern.h"
@@ -11,7 +13,7 @@ namespace {
 
 using namespace pattern;  // NOLINT(google-build-using-namespace)
 
-enum Capture : std::uint8_t { kX, kMeanSquare, kEpsilon };
+enum Capture : std::uint8_t { kX, kMean, kMeanSquare, kEpsilon };
 
 Pattern make_rms_pattern() {
   const Pattern x = any(kX);
@@ -20,14 +22,29 @@ Pattern make_rms_pattern() {
   return one_of({x / root, x * one_of({op("Reciprocal", {root}), number(1) / root})});
 }
 
+/// If `data` is a value less its mean, and only the matched norm reads it, that value. The norm is then a
+/// layer norm, whose scale may be of any kind: an adaptive instance norm computes its own in each call.
+ValueId before_centring(const GraphView& graph, ValueId data, const Match& norm) {
+  static const Pattern centred = any(kX) - op("ReduceMean", {any(kX)}).as(kMean);
+  const Node* producer = graph.producer(data);
+  const auto found = producer ? match(graph, centred, *producer) : std::nullopt;
+  if (!found || !is_private(graph, *found) || !averages_last_axis(graph, (*found)[kMean])) return kNoValue;
+  std::int64_t uses = 0;
+  for (const Node* reader : norm.nodes) uses += std::ranges::count(reader->inputs, data);
+  return uses == graph.use_count(data) ? (*found)[kX] : kNoValue;
+}
+
 Outcome fuse_rms_norm(const GraphView& graph, const Node& node) {
   static const Pattern rms_norm = make_rms_pattern();
   const auto found = match(graph, rms_norm, node);
   if (!found || !is_private(graph, *found) || !averages_last_axis(graph, (*found)[kMeanSquare])) return {};
   const ValueId data = (*found)[kX];
   if (found->scalar_rank > std::max<std::int64_t>(graph.facts(data).min_rank, 1)) return {};
-  const NormParams params{NormParams::Kind::Rms, *graph.constant((*found)[kEpsilon])->data<float>()};
-  return substitute(graph, node, node, std::make_shared<FusedNorm>(params), {data});
+  const ValueId uncentred = before_centring(graph, data, *found);
+  const NormParams params{uncentred == kNoValue ? NormParams::Kind::Rms : NormParams::Kind::Layer,
+                          *graph.constant((*found)[kEpsilon])->data<float>()};
+  return substitute(graph, node, node, std::make_shared<FusedNorm>(params),
+                    {uncentred == kNoValue ? data : uncentred});
 }
 
 Outcome fuse_norm_operator(const GraphView& graph, const Node& node, NormParams::Kind kind) {

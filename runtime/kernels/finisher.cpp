@@ -68,7 +68,11 @@ Epilogue Finisher::take_operands(const StepRequest& request) {
     if (!combine) continue;
     const Operand& input = request.inputs[kFirstEpilogueOperand + operands_.size()];
     EpilogueOperand& operand = operands_.emplace_back(EpilogueOperand{input.type});
-    if (!is_column_constant(*request.op, input, request.outputs[0].shape)) continue;
+    if (!is_column_constant(*request.op, input, request.outputs[0].shape)) {
+      const bool whole = input.shape == request.outputs[0].shape;
+      operand.view = {nullptr, whole ? columns_ : 0, whole || element_count(input.shape) > 1 ? 1 : 0};
+      continue;
+    }
 
     operand = {DType::Float32, per_column(input, columns_, 1)};
     if (const std::optional<Quantization> stored = std::exchange(combine->operand, std::nullopt)) {
@@ -105,9 +109,9 @@ void Finisher::for_each_output(const Tile<T>& tile, const StepArguments& argumen
                   (part.first_row * output.stride + part.first_column - first) * element_bytes_;
     for (std::size_t i = 0; i < operands_.size(); ++i) {
       const EpilogueOperand& operand = operands_[i];
-      const MatrixView whole = operand.columns.empty()
-                                   ? MatrixView{arguments.inputs[kFirstEpilogueOperand + i], columns_}
-                                   : MatrixView{operand.columns.data()};
+      MatrixView whole = operand.view;
+      whole.data =
+          operand.columns.empty() ? arguments.inputs[kFirstEpilogueOperand + i] : operand.columns.data();
       output.operands[i] = whole.from(part.first_row, part.first_column, operand.type);
     }
     store(part, output);

@@ -51,6 +51,8 @@ class Finisher {
     DType type = DType::Float32;
     /// A constant's value for each column. Empty if the operand is read from the call.
     std::vector<float> columns;
+    /// How to read it from the call, without the data.
+    MatrixView view;
   };
 
   /// Fills `operands_`, and returns the epilogue that reads them.

@@ -24,10 +24,11 @@ bool has_constant_weight(const StepRequest& request) {
          known_if_many(kDataScale) && known_if_many(kDataZeroPoint);
 }
 
-bool is_column_constant(const Op& op, const Operand& operand, const Shape& result) {
+bool varies_only_by_column(const Op& op, const Operand& operand, const Shape& result) {
+  if (!operand.constant.defined() && operand.type != DType::Float32) return false;
   // The last axis of a product with a vector is not one of columns.
+  if (dynamic_cast<const FusedMatMul*>(&op)) return false;
   const bool conv = dynamic_cast<const FusedConv*>(&op) != nullptr;
-  if (!operand.constant.defined() || dynamic_cast<const FusedMatMul*>(&op)) return false;
   const Shape& shape = operand.shape;
   const std::size_t from_end = conv ? result.size() - 1 : 1;
   if (shape.size() > result.size()) return false;

@@ -43,8 +43,12 @@ bool has_zero_point(const Operand& zero_point);
 /// Element `index` of an 8-bit input of a call, or 0 if it was left out.
 std::int32_t zero_point_at(const void* data, DType type, std::int64_t index = 0);
 
-/// Whether an operand of a contraction's epilogue is a constant that varies at most with the output channel.
-bool is_column_constant(const Op& op, const Operand& operand, const Shape& result);
+/// Whether an operand of a contraction's epilogue varies at most with the output channel, and is a constant
+/// or float32.
+bool varies_only_by_column(const Op& op, const Operand& operand, const Shape& result);
+inline bool is_column_constant(const Op& op, const Operand& operand, const Shape& result) {
+  return operand.constant.defined() && varies_only_by_column(op, operand, result);
+}
 
 inline const Contraction& contraction_of(const StepRequest& request) {
   return dynamic_cast<const Contraction&>(*request.op);

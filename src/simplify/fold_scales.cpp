@@ -171,12 +171,37 @@ Outcome fold_run_time_factor(const GraphView& graph, const Node& node, const Nod
   return patch;
 }
 
+/// A quantizer may add a conv's bias to its integer sum, in steps of the run-time scale. This turns
+/// (sum + bias) * scale into sum * scale + bias * scale, of which the layer can take both parts.
+Outcome scale_before_integer_bias(const GraphView& graph, const Node& node, std::size_t side) {
+  const Node* cast = graph.producer(node.inputs[side], "Cast");
+  const Node* add = cast ? graph.producer(cast->inputs[0], "Add") : nullptr;
+  if (!add || graph.use_count(cast->outputs[0]) != 1 || graph.use_count(add->outputs[0]) != 1) return {};
+  for (const std::size_t addend : {0, 1}) {
+    const Node* layer = open_contraction(graph, add->inputs[addend]);
+    if (!layer || !layer->as<Contraction>()->common().integer_result) continue;
+    // Two sums may cancel, which float32 would not do exactly.
+    if (graph.producer(add->inputs[1 - addend]) &&
+        graph.producer(add->inputs[1 - addend])->op->is_contraction())
+      return {};
+    Patch patch(graph);
+    const auto scaled_part = [&](ValueId integers) {
+      return patch.add(node, node.op, {patch.add(*cast, cast->op, {integers}), node.inputs[1 - side]});
+    };
+    const ValueId bias = scaled_part(add->inputs[1 - addend]);
+    patch.replace(node.outputs[0], patch.add(*add, add->op, {scaled_part(add->inputs[addend]), bias}));
+    return patch;
+  }
+  return {};
+}
+
 }  // namespace
 
 Outcome fold_dynamic_scale(const GraphView& graph, const Node& node) {
   if (node.op->is("Cast")) return fold_cast(graph, node);
   if (!node.op->is("Mul") || graph.type_of(node.outputs[0]) != DType::Float32) return {};
   for (const std::size_t side : {0, 1}) {
+    if (Outcome moved = scale_before_integer_bias(graph, node, side); moved.patch) return moved;
     const Node* layer = open_contraction(graph, node.inputs[side]);
     if (layer && is_8bit(graph.type_of(layer->inputs[kData])) && layer->input(kDataScale) == kNoValue &&
         layer->input(kBias) == kNoValue) {

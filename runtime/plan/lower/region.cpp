@@ -11,7 +11,6 @@
 #include "ops/fused/pool.h"
 #include "ops/recurrent/recurrence.h"
 #include "runtime/kernels/cache/cached_attention.h"
-#include "runtime/kernels/norm.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
 #include "runtime/kernels/recurrent/recurrence.h"
@@ -19,6 +18,7 @@
 #include "runtime/plan/candidates.h"
 #include "runtime/plan/lower/fallback.h"
 #include "runtime/plan/lower/movement.h"
+#include "runtime/plan/lower/norm.h"
 #include "runtime/step/layer_shape.h"
 
 namespace blocq {
@@ -53,7 +53,7 @@ void lower_pointwise(const Lowering& node, const FusedPointwise& op) {
                 {node.builder.write(output, order)});
 }
 
-// Kernels take only operands of the result's own shape and constants along its channels, so an epilogue is
+// Kernels take only operands of the result's own shape and those along its channels, so an epilogue is
 // cut before the first that is neither, and the rest of it becomes a pointwise step. Returns whether it was.
 bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   const Epilogue& whole = op.common().epilogue;
@@ -68,7 +68,9 @@ bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   auto cut = whole.steps.begin();
   for (; cut != whole.steps.end(); ++cut) {
     if (!std::holds_alternative<Combine>(*cut)) continue;
-    const bool along_channels = !(*operand)->folded && is_column_constant(op, **operand, shape);
+    Operand seen = **operand;
+    if ((*operand)->folded) seen.constant = {};
+    const bool along_channels = varies_only_by_column(op, seen, shape);
     if ((*operand)->shape != shape && !along_channels) break;
     ++operand;
   }
@@ -124,24 +126,6 @@ void lower_contraction(Lowering node, const Contraction& op) {
   if (!lower_with_cut_epilogue(node, op)) lower_to_candidate(node);
 }
 
-// Operands that broadcast in other ways than the kernel takes go into pointwise steps on either side.
-void lower_norm(const Lowering& node, const FusedNorm& op) {
-  if (auto step = make_norm_step(node.request())) return node.add_step(std::move(step), Order::RowMajor);
-  const NormParams& params = op.params();
-  const Shape shape = op.normalized_shape(node.input_tensors());
-  PlanTensor* values = node.builder.add_tensor(DType::Float32, shape);
-  PlanTensor* normalized = node.builder.add_tensor(DType::Float32, shape);
-  const auto first_after = node.inputs.begin() + static_cast<std::ptrdiff_t>(op.first_epilogue_operand());
-  std::vector<PlanTensor*> after = {normalized};
-  after.insert(after.end(), first_after, node.inputs.end());
-  const auto lower = [&](OpPtr part, std::vector<PlanTensor*> inputs, PlanTensor* output) {
-    lower_in_region({node.builder, node.context, std::move(part), std::move(inputs), {output}, node.facts});
-  };
-  lower(std::make_shared<FusedPointwise>(params.before), {node.inputs.begin(), first_after}, values);
-  lower(std::make_shared<FusedNorm>(NormParams{params.kind, params.epsilon}), {values}, normalized);
-  lower(std::make_shared<FusedPointwise>(PointwiseParams{{}, params.epilogue}), after, node.outputs[0]);
-}
-
 bool is_empty(const PlanTensor* tensor) { return element_count(tensor->shape) == 0; }
 
 }  // namespace
@@ -162,6 +146,7 @@ void lower_in_region(const Lowering& node) {
     return node.add_step(make_pool_step(*pool, node.inputs[0]->shape), Order::ChannelsLast);
   }
   if (const auto* norm = dynamic_cast<const FusedNorm*>(op)) return lower_norm(node, *norm);
+  if (op->is("InstanceNormalization") && lower_instance_norm(node)) return;
   if (auto step = dynamic_cast<const Rotary*>(op) ? make_rotary_step(node.request()) : nullptr)
     return node.add_step(std::move(step), Order::RowMajor);
   if (!lower_movement(node)) lower_to_fallback(node);

@@ -184,7 +184,9 @@ class GroupNormalization final : public FloatOp<GroupNormalization> {
     });
   }
 
-  Traits traits() const override { return {.keeps_rank = true}; }
+  Traits traits() const override {
+    return {.in_regions = groups_ == 0 ? InRegions::AsItIs : InRegions::Never, .keeps_rank = true};
+  }
 
  private:
   float epsilon_;
