@@ -2,6 +2,7 @@
 
 #include <array>
 #include <limits>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/pool_window.cpp"
@@ -41,10 +42,14 @@ HWY_FLATTEN void reduce_vectors(const PoolWindow& window, std::int64_t channel, 
       return so_far;
     });
   };
+  // Only floats can be NaN, which wins, and is then never less than what follows.
+  const auto larger = [](F32s next, F32s so_far) HWY_ATTR {
+    if constexpr (!std::is_same_v<T, float>) return hn::Max(next, so_far);
+    return hn::IfThenElse(hn::Or(so_far < next, hn::IsNaN(next)), next, so_far);
+  };
   const bool averages = kind == PoolParams::Kind::Average;
   const Vectors results = averages ? fold(0, [](F32s a, F32s b) HWY_ATTR { return a + b; })
-                                   : fold(-std::numeric_limits<float>::infinity(),
-                                          [](F32s a, F32s b) HWY_ATTR { return hn::Max(a, b); });
+                                   : fold(-std::numeric_limits<float>::infinity(), larger);
   HWY_UNROLL(4)
   for (int v = 0; v < kVectors; ++v) {
     const F32s result = averages ? results[v] / hn::Set(kF32, window.divisor) : results[v];

@@ -8,7 +8,12 @@
 namespace blocq {
 namespace {
 
+bool stands_for_scalar(const ValueInfo& declared, const Shape& shape) {
+  return declared.shape && declared.shape->empty() && shape.size() == 1 && shape[0] == 1;
+}
+
 bool fits(const ValueInfo& declared, const Shape& shape) {
+  if (stands_for_scalar(declared, shape)) return true;
   return !declared.shape || std::ranges::equal(*declared.shape, shape, [](const Dim& dim, std::int64_t size) {
     return !dim.known() || dim.size == size;
   });
@@ -40,6 +45,17 @@ void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor
   }
 }
 
+std::vector<Tensor> with_true_scalars(const std::vector<ValueInfo>& declared,
+                                      std::span<const Tensor> inputs) {
+  std::vector<Tensor> reshaped;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!stands_for_scalar(declared[i], inputs[i].shape())) continue;
+    if (reshaped.empty()) reshaped.assign(inputs.begin(), inputs.end());
+    reshaped[i] = inputs[i].reshaped({});
+  }
+  return reshaped;
+}
+
 std::size_t index_of(const std::vector<ValueInfo>& declared, const std::string& name, std::string_view role) {
   const auto found = std::ranges::find(declared, name, &ValueInfo::name);
   if (found != declared.end()) return found - declared.begin();
@@ -59,7 +75,8 @@ std::vector<Tensor> ordered_feeds(const std::vector<ValueInfo>& declared, const 
   std::vector<Tensor> inputs(declared.size());
   for (const auto& [name, tensor] : feeds) inputs[index_of(declared, name, "input")] = tensor;
   require_all_fed(declared, inputs);
-  return inputs;
+  std::vector<Tensor> reshaped = with_true_scalars(declared, inputs);
+  return reshaped.empty() ? std::move(inputs) : std::move(reshaped);
 }
 
 PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given,
@@ -70,7 +87,7 @@ PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const Inp
     if (!fits(input, shape) || std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
       fail("input ", quote(name), ": expected ", expectation(input), ", got shape ", shape);
     }
-    for (std::size_t axis = 0; input.shape && axis < shape.size(); ++axis) {
+    for (std::size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       if (const std::string& symbol = (*input.shape)[axis].symbol; !symbol.empty())
         symbols[symbol] = shape[axis];
     }
@@ -80,7 +97,7 @@ PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const Inp
   for (const ValueInfo& input : declared) {
     Shape& shape = result.shapes.emplace_back();
     if (const auto found = given.find(input.name); found != given.end()) {
-      shape = found->second;
+      if (!stands_for_scalar(input, found->second)) shape = found->second;
     } else if (!input.shape) {
       result.assumed = true;
     } else {

@@ -10,6 +10,9 @@ namespace blocq {
 
 /// Throws an error that names the input, with the expected and the given type and shape.
 void check_inputs(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
+/// As in ONNX Runtime, a scalar input may be fed a vector of one element. Returns the checked inputs with
+/// each such vector made a scalar, or nothing if there is none.
+std::vector<Tensor> with_true_scalars(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
 /// Throws if one is undefined.
 void require_all_fed(const std::vector<ValueInfo>& declared, std::span<const Tensor> inputs);
 

@@ -54,8 +54,9 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
 void Model::run(std::span<const Tensor> given, const OutputAllocator& allocate,
                 std::vector<StepProfile>* profile, CacheKeeper* keeper) const {
   check_inputs(inputs, given);
+  const std::vector<Tensor> reshaped = with_true_scalars(inputs, given);
   try {
-    program->run(given, allocate, profile, keeper);
+    program->run(reshaped.empty() ? given : reshaped, allocate, profile, keeper);
   } catch (const std::bad_alloc&) {
     fail("out of memory while running the model");
   }

@@ -109,7 +109,7 @@ void Window::write(Attributes& attributes) const {
   write_list("output_shape", output_shape);
 }
 
-Geometry Window::resolve(const Shape& input, const Shape& kernel) const {
+Geometry Window::resolve(const Shape& input, const Shape& kernel, Oversized oversized) const {
   if (!output_padding.empty() || !output_shape.empty()) {
     fail("attributes 'output_padding' and 'output_shape' are for transposed convolutions only");
   }
@@ -127,16 +127,14 @@ Geometry Window::resolve(const Shape& input, const Shape& kernel) const {
       after = total - before;
       continue;
     }
-    const bool round_up = ceil_mode && auto_pad == AutoPad::NotSet;
-    const std::int64_t room =
-        input[axis] + before + after - reach(geometry, axis) + (round_up ? stride - 1 : 0);
-    if (room < 0) {
+    const std::int64_t room = input[axis] + before + after - reach(geometry, axis);
+    output = (ceil_mode && room > 0 ? divide_up(room, stride) : room / stride) + 1;
+    if (output < 0 || (room < 0 && (oversized == Oversized::Refused || input[axis] == 0))) {
       fail("the window spans ", reach(geometry, axis), " elements on spatial axis ", axis,
            ", but the padded input has only ", input[axis] + before + after);
     }
-    output = room / stride + 1;
     // ONNX drops a last window that would start in the trailing padding.
-    if (round_up && (output - 1) * stride >= input[axis] + before) --output;
+    if (ceil_mode && (output - 1) * stride >= input[axis] + before) --output;
   }
   return geometry;
 }

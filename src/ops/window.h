@@ -39,8 +39,16 @@ struct Window {
   static Window read(OpReader& reader);
   void write(Attributes& attributes) const;
 
+  /// What to make of a window that is larger than the padded input.
+  enum class Oversized : std::uint8_t {
+    Refused,
+    /// As in ONNX Runtime's pools and ONNX's shape inference, which truncate when they divide by the stride:
+    /// there is one window if it juts out by less than a stride, and none if by less than two.
+    Truncated,
+  };
+
   /// Both take spatial dimensions alone, and check them against the attributes.
-  Geometry resolve(const Shape& input, const Shape& kernel) const;
+  Geometry resolve(const Shape& input, const Shape& kernel, Oversized oversized = Oversized::Refused) const;
   Geometry resolve_transposed(const Shape& input, const Shape& kernel) const;
 };
 

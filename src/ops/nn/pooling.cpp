@@ -1,7 +1,10 @@
 #include "ops/nn/pooling.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 #include "base/memory_budget.h"
 #include "ops/support/shapes.h"
@@ -65,6 +68,9 @@ class Lines {
 
   double divisor(Divisor kind, const Extent& extent) const {
     if (kind == Divisor::One) return 1;
+    if (kind == Divisor::Kernel)
+      return std::accumulate(geometry_.kernel.begin(), geometry_.kernel.end(), 1.0,
+                             std::multiplies<double>());
     if (kind == Divisor::WithPadding) return padded_count_ * static_cast<double>(extent.padded_count);
     return static_cast<double>(std::max<std::int64_t>(std::ssize(offsets_) * extent.count, 1));
   }
@@ -112,13 +118,15 @@ void max_pool_as(const Geometry& geometry, const T* input, Tensor& output, std::
                   [&](const Lines& lines, const Extent& extent, std::int64_t plane, std::int64_t result) {
                     T largest = -std::numeric_limits<T>::infinity();
                     lines.for_each(extent, [&](std::int64_t offset) {
-                      largest = std::max(largest, input[plane + offset]);
+                      const T value = input[plane + offset];
+                      largest = std::isnan(value) ? value : std::max(largest, value);
                     });
                     output.data<T>()[result] = largest;
                     if (!indices) return;
                     std::int64_t found = -1;
                     lines.for_each(extent, [&](std::int64_t offset) {
-                      if (found < 0 && input[plane + offset] == largest) found = plane + offset;
+                      const T value = input[plane + offset];
+                      if (found < 0 && (value == largest || std::isnan(value))) found = plane + offset;
                     });
                     indices[result] = found;
                   });
@@ -145,8 +153,8 @@ bool is_global(const Geometry& geometry) {
 
 void max_of_planes(std::int64_t plane, const float* input, Tensor& output) {
   parallel_for(output.size(), 1 + kElementGrain / plane, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i)
-      output.data<float>()[i] = simd::min_max(input + i * plane, plane).max;
+    simd::reduce_rows(simd::Binary::Max, input + begin * plane, end - begin, plane, plane,
+                      output.data<float>() + begin);
   });
 }
 
@@ -163,7 +171,8 @@ void mean_of_planes(std::int64_t plane, const float* input, Tensor& output) {
 
 Geometry pool_geometry(const Window& window, const Shape& data) {
   const Shape spatial = spatial_shape(data);
-  return window.resolve(spatial, window.kernel_shape.empty() ? spatial : window.kernel_shape);
+  return window.resolve(spatial, window.kernel_shape.empty() ? spatial : window.kernel_shape,
+                        Window::Oversized::Truncated);
 }
 
 void max_pool(const Geometry& geometry, const Tensor& input, Tensor& output, std::int64_t* indices) {

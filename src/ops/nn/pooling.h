@@ -9,6 +9,7 @@ namespace blocq {
 /// Takes the whole shape of the data. A window without a kernel_shape covers all of it.
 Geometry pool_geometry(const Window& window, const Shape& data);
 
+/// A NaN is larger than any number.
 /// If `indices` is not null, it gets the row-major position in the input of each window's first maximum.
 void max_pool(const Geometry& geometry, const Tensor& input, Tensor& output, std::int64_t* indices = nullptr);
 
@@ -16,6 +17,7 @@ enum class Divisor : std::uint8_t {
   One,
   Elements,
   WithPadding,  ///< Counts the padding, but not the overhang of ceil_mode.
+  Kernel,       ///< Counts both.
 };
 
 void sum_pool(const Geometry& geometry, Divisor divisor, const Tensor& input, Tensor& output);

@@ -10,6 +10,7 @@ double source_of(const ResizeAxis& axis, const Sampling& sampling, std::int64_t 
   using enum Sampling::Coordinates;
   const auto x = static_cast<double>(position);
   const auto last = static_cast<double>(axis.input - 1);
+  const double length = sampling.aligns_whole_length ? static_cast<double>(axis.output) : axis.length;
   // Scales such as 1/3 come rounded to float32. So must the quotient, or it would fall just short of a pixel.
   const auto unscaled = [&](double value) -> double {
     return sampling.mode == Sampling::Mode::Nearest ? static_cast<float>(value / axis.scale)
@@ -23,7 +24,7 @@ double source_of(const ResizeAxis& axis, const Sampling& sampling, std::int64_t 
     case PytorchHalfPixel:
       return axis.output > 1 ? unscaled(x + 0.5) - 0.5 : 0;
     case AlignCorners:
-      return axis.output > 1 ? x * last / (axis.length - 1) : 0;
+      return axis.output > 1 ? x * last / (length - 1) : 0;
     case Asymmetric:
       return unscaled(x);
     case HalfPixelForNearest:
@@ -32,7 +33,7 @@ double source_of(const ResizeAxis& axis, const Sampling& sampling, std::int64_t 
       break;
   }
   const double span = (axis.roi_end - axis.roi_begin) * last;
-  return axis.roi_begin * last + (axis.output > 1 ? x * span / (axis.length - 1) : span / 2);
+  return axis.roi_begin * last + (axis.output > 1 ? x * span / (length - 1) : span / 2);
 }
 
 double rounded(double source, Sampling::Rounding rounding, double scale) {
@@ -52,6 +53,8 @@ Sampling Sampling::read(OpReader& reader) {
   sampling.mode = mode && *mode == "bilinear"
                       ? Mode::Linear
                       : static_cast<Mode>(reader.choice("mode", {"nearest", "linear", "cubic"}));
+  // The attribute is not ONNX's: the plugin sets it, so that it never changes its host's answer.
+  sampling.aligns_whole_length = reader.flag("as_onnxruntime", false) || reader.opset() < 19;
   if (reader.type() == "Upsample" || reader.opset() < 11) return sampling;
   sampling.coordinates = static_cast<Coordinates>(
       reader.choice("coordinate_transformation_mode",

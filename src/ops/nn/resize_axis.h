@@ -28,6 +28,9 @@ struct Sampling {
   float cubic_coefficient = -0.75F;
   bool exclude_outside = false;
   bool antialias = false;
+  /// Whether corners and crops are aligned with the output's size, as in ONNX Runtime and PyTorch, and not
+  /// with the unrounded length, which ONNX's tests ask for from opset 19 on.
+  bool aligns_whole_length = true;
 
   static Sampling read(OpReader& reader);
 };
