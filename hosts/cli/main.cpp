@@ -87,6 +87,9 @@ class Command {
                      "machine's memory")
         ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
         ->type_name("SIZE");
+    app_->add_option("--seed", options.seed, "Seed the random operators that have no seed of their own")
+        ->check(CLI::Range(std::int64_t{0}, std::int64_t{UINT32_MAX}).description(""))
+        ->type_name("N");
     CLI::Option* const no_offload = app_->add_flag_callback(
         "--no-offload", [&options] { options.offload = false; },
         "Run the whole model on the generic fallback");

@@ -38,6 +38,10 @@ class BLOCQ_API Session {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   const Options& options() const;
+  /// Inputs that have a default in the ONNX file, and are not among inputs(). run() and profile() may feed
+  /// them, but the first call that feeds a certain set of them loads the model again. A compiled file has
+  /// none.
+  const std::vector<ValueInfo>& overridable_initializers() const;
 
   /// Returns the named outputs, or all of them in the order of outputs().
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names = {}) const;
@@ -63,6 +67,7 @@ class BLOCQ_API Session {
   const Model& model() const { return *model_; }
 
  private:
+  friend class Survey;
   explicit Session(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
   std::shared_ptr<const Model> model_;

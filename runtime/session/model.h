@@ -16,6 +16,8 @@ int resolve_threads(const Options& options);
 /// Options::memory_limit, with 0 replaced by the default.
 std::uint64_t resolve_memory_limit(const Options& options);
 
+class Overrides;
+
 /// What a Session shares among its copies.
 struct Model {
   /// Takes a simplified graph, partitioned unless it is to run on the fallback alone. Tests may force a
@@ -40,6 +42,9 @@ struct Model {
   Graph portable;
   std::unique_ptr<const Program> program;
   Recycler recycler;
+  /// Null unless some input has an initializer as its default.
+  std::shared_ptr<const Overrides> overrides;
+  bool from_compiled_file = false;
 };
 
 }  // namespace blocq

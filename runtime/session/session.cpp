@@ -9,12 +9,27 @@
 #include "runtime/session/explain.h"
 #include "runtime/session/feeds.h"
 #include "runtime/session/model.h"
+#include "runtime/session/overrides.h"
 
 namespace blocq {
 namespace {
 
-std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
+// A compiled file does not record which initializers were inputs too.
+void check_names_for_compiled_file(const Model& model, const Feeds& feeds) {
+  if (feeds.size() <= model.inputs.size()) return;
+  try {
+    for (const auto& [name, tensor] : feeds) index_of(model.inputs, name, "input");
+  } catch (const Error& error) {
+    fail(error.what(), ". A compiled file holds initializers as constants: to feed one, load the ONNX file");
+  }
+}
+
+std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds,
                                    std::vector<StepProfile>* profile) {
+  if (loaded.from_compiled_file) check_names_for_compiled_file(loaded, feeds);
+  const std::shared_ptr<const Model> variant =
+      loaded.overrides ? loaded.overrides->model_for(feeds) : nullptr;
+  const Model& model = variant ? *variant : loaded;
   std::vector<Tensor> outputs(model.portable.outputs.size());
   const auto allocate = [&](std::size_t index, DType type, const Shape& shape) {
     outputs[index] = model.new_output(type, shape);
@@ -29,6 +44,11 @@ std::vector<Tensor> run_to_tensors(const Model& model, const Feeds& feeds,
 const std::vector<ValueInfo>& Session::inputs() const { return model_->inputs; }
 const std::vector<ValueInfo>& Session::outputs() const { return model_->portable.declared_outputs; }
 const Options& Session::options() const { return model_->options; }
+
+const std::vector<ValueInfo>& Session::overridable_initializers() const {
+  static const std::vector<ValueInfo> none;
+  return model_->overrides ? model_->overrides->inputs() : none;
+}
 
 std::vector<Tensor> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names) const {
   std::vector<std::size_t> wanted;

@@ -13,18 +13,25 @@ constexpr DType kStandInType = DType::UInt8;
 
 class GraphReader {
  public:
-  GraphReader(ModelContext& context, Scope& scope, const onnx::GraphProto& proto, bool keep_unsupported)
-      : context_(context), scope_(scope), proto_(proto), keep_unsupported_(keep_unsupported) {
+  GraphReader(ModelContext& context, Scope& scope, const onnx::GraphProto& proto,
+              const ImportOptions& options)
+      : context_(context), scope_(scope), proto_(proto), keep_unsupported_(options.keep_unsupported) {
     const std::size_t names = proto.node_size() + proto.initializer_size() + proto.input_size();
-    scope.reserve(names);
+    scope.start_graph(names);
     graph_.values.reserve(names);
     graph_.nodes.reserve(proto.node_size());
+    graph_.sources.reserve(proto.node_size());
+    for (int i = 0; i < proto.node_size(); ++i)
+      graph_.sources.push_back({source_name(proto.node(i), i), proto.node(i).op_type()});
     for (const auto* infos : {&proto.value_info(), &proto.output(), &proto.input()}) {
       for (const auto& info : *infos) scope.declare(info);
     }
-    for (const auto& tensor : proto.initializer()) add_initializer(tensor.name(), tensor);
-    for (const auto& tensor : proto.sparse_initializer()) add_initializer(tensor.values().name(), tensor);
-    // Old IR versions list every initializer as an input too.
+    const auto add_unless_fed = [&](const std::string& name, const auto& tensor) {
+      if (!options.fed_initializers.contains(name)) add_initializer(name, tensor);
+    };
+    for (const auto& tensor : proto.initializer()) add_unless_fed(tensor.name(), tensor);
+    for (const auto& tensor : proto.sparse_initializer()) add_unless_fed(tensor.values().name(), tensor);
+    // An initializer may be listed as an input too, and before IR version 4 it had to be.
     for (const auto& input : proto.input()) {
       if (!scope.has(input.name())) inputs_.push_back(&input);
     }
@@ -32,28 +39,29 @@ class GraphReader {
 
   Graph read_main() && {
     for (const auto* input : inputs_) add_main_input(*input);
-    graph_.sources.reserve(proto_.node_size());
-    for (int i = 0; i < proto_.node_size(); ++i)
-      graph_.sources.push_back({source_name(proto_.node(i), i), proto_.node(i).op_type()});
     if (proto_.output().empty()) fail("the graph has no outputs");
+    is_main_ = true;
     return finish();
   }
 
-  Graph read_nested(InputTypes types, std::span<const Capture> captures) && {
-    if (inputs_.size() != types.size())
-      fail("the graph has ", inputs_.size(), " inputs, but is given ", types.size());
-    for (std::size_t i = 0; i < types.size(); ++i) {
-      if (types[i] == DType::Undefined) fail("input ", quote(inputs_[i]->name()), " is given no value");
-      add_input({inputs_[i]->name(), types[i], scope_.declared(inputs_[i]->name()).shape},
-                inputs_[i]->name());
+  Graph read_nested(std::span<const Argument> arguments, std::span<const Capture> captures) && {
+    if (inputs_.size() != arguments.size())
+      fail("the graph has ", inputs_.size(), " inputs, but is given ", arguments.size());
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const std::string& name = inputs_[i]->name();
+      const auto& [type, container] = arguments[i];
+      if (type == DType::Undefined) fail("input ", quote(name), " is given no value");
+      add_input({name, type, container.is_tensor() ? scope_.declared(name).shape : std::nullopt}, name);
+      scope_.set_container(graph_.inputs.back(), container);
     }
     std::unordered_set<std::string_view> results;
     for (const auto& node : proto_.node()) results.insert(node.output().begin(), node.output().end());
-    for (const auto& [name, value] : captures) {
+    for (const auto& [name, value, container] : captures) {
       const ValueId id = !value ? kNoValue
                          : value->constant.defined()
                              ? graph_.add_constant(std::string(name), value->constant)
                              : graph_.add_input({std::string(name), value->type, std::nullopt});
+      scope_.set_container(id, container);
       // The branches of an If share their captures, and one may reuse a name that the other captures.
       if (!scope_.has(name) && !results.contains(name)) scope_.bind(name, id);
     }
@@ -92,7 +100,10 @@ class GraphReader {
   }
 
   Graph finish() {
-    for (const int position : running_order(proto_.node())) add_node(position);
+    // A host asks about every node, also one that nothing reads.
+    const std::vector<int> order =
+        keep_unsupported_ ? running_order(proto_.node()) : needed_order(proto_.node(), output_names(proto_));
+    for (const int position : order) add_node(position);
     for (const auto& output : proto_.output()) {
       try {
         add_output(output);
@@ -109,6 +120,7 @@ class GraphReader {
     ValueId result = kNoValue;
     try {
       result = read_node(context_, scope_, emit, node);
+      if (keep_unsupported_) refuse_containers(node);
     } catch (const Error& error) {
       if (!keep_unsupported_) fail(describe(node, position), ": ", error.what());
       emit.discard();
@@ -117,10 +129,15 @@ class GraphReader {
     for (const std::string& name : node.output()) {
       if (!name.empty()) emit.name(scope_.value_if_any(name), name);
     }
-    const bool is_main = !graph_.sources.empty();
-    emit.finish(
-        is_main ? Span{graph_.sources[position].name, {position}} : Span{source_name(node, position), {}},
-        result);
+    emit.finish({graph_.sources[position].name, {position}}, result);
+  }
+
+  // A host may cut its graph at any value, and hands over only tensors.
+  void refuse_containers(const onnx::NodeProto& node) const {
+    for (const std::string& name : node.output()) {
+      const Container container = scope_.container(scope_.value_if_any(name));
+      if (!container.is_tensor()) fail("it yields ", describe(container), ", which stays with the host");
+    }
   }
 
   void add_stand_in(Emitter& emit, const onnx::NodeProto& node, const std::string& cause) {
@@ -149,7 +166,12 @@ class GraphReader {
     const ValueId id = keep_unsupported_ ? scope_.value_if_any(output.name()) : scope_.value(output.name());
     if (id == kNoValue && keep_unsupported_) return;
     if (id == kNoValue) fail("it has no value");
-    ValueInfo info = keep_unsupported_ ? scope_.declared(output.name()) : read_value_info(output);
+    const Container container = scope_.container(id);
+    if (is_main_ && !container.is_tensor())
+      fail("it is ", describe(container), ", which is not supported as a model's output");
+    ValueInfo info;
+    if (container.is_tensor())
+      info = keep_unsupported_ ? scope_.declared(output.name()) : read_value_info(output);
     const DType type = graph_.type_of(id);
     if (info.type != DType::Undefined && info.type != type && !keep_unsupported_)
       fail("it is declared as ", info.type, " but is ", type);
@@ -161,6 +183,7 @@ class GraphReader {
   Scope& scope_;
   const onnx::GraphProto& proto_;
   bool keep_unsupported_;
+  bool is_main_ = false;
   std::vector<const onnx::ValueInfoProto*> inputs_;
   Graph graph_;
 };
@@ -168,14 +191,14 @@ class GraphReader {
 }  // namespace
 
 Graph read_main_graph(ModelContext& context, Scope& scope, const onnx::GraphProto& proto,
-                      bool keep_unsupported) {
-  return GraphReader(context, scope, proto, keep_unsupported).read_main();
+                      const ImportOptions& options) {
+  return GraphReader(context, scope, proto, options).read_main();
 }
 
 Graph read_subgraph(ModelContext& context, Scope& scope, const onnx::GraphProto& proto,
-                    InputTypes input_types, std::span<const Capture> captures) {
+                    std::span<const Argument> arguments, std::span<const Capture> captures) {
   count_expanded_nodes(context, proto.node_size());
-  return GraphReader(context, scope, proto, false).read_nested(input_types, captures);
+  return GraphReader(context, scope, proto, {}).read_nested(arguments, captures);
 }
 
 }  // namespace blocq

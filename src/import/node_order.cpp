@@ -29,10 +29,11 @@ void add_free_names(const onnx::GraphProto& graph, std::vector<std::string_view>
   for (const auto& output : graph.output()) use(output.name());
 }
 
-// For each node, the positions of the nodes that feed it.
+// For each node, the positions of the nodes that feed it. They share one resource, since small blocks that
+// are freed one by one would scatter the graph over the heap.
 using Feeders = std::pmr::vector<std::pmr::vector<int>>;
 
-Feeders find_feeders(const NodeProtos& nodes, std::pmr::memory_resource* memory) {
+NameTable find_producers(const NodeProtos& nodes) {
   NameTable producers;
   producers.reserve(nodes.size());
   for (int i = 0; i < nodes.size(); ++i) {
@@ -45,6 +46,10 @@ Feeders find_feeders(const NodeProtos& nodes, std::pmr::memory_resource* memory)
       }
     }
   }
+  return producers;
+}
+
+Feeders find_feeders(const NodeProtos& nodes, const NameTable& producers, std::pmr::memory_resource* memory) {
   Feeders feeders(nodes.size(), memory);
   for (int i = 0; i < nodes.size(); ++i) {
     for (const std::string_view name : used_names(nodes[i])) {
@@ -52,6 +57,34 @@ Feeders find_feeders(const NodeProtos& nodes, std::pmr::memory_resource* memory)
     }
   }
   return feeders;
+}
+
+std::vector<int> sorted(const NodeProtos& nodes, const Feeders& feeders) {
+  enum class State : std::uint8_t { Unseen, Waiting, Placed };
+  std::vector<State> states(nodes.size(), State::Unseen);
+  std::vector<int> order;
+  // Each with the number of its feeders that are still to be visited.
+  std::vector<std::pair<int, std::size_t>> waiting;
+  const auto visit = [&](int node) {
+    if (states[node] == State::Waiting) fail("the graph has a cycle through ", describe(nodes[node], node));
+    if (states[node] == State::Placed) return;
+    states[node] = State::Waiting;
+    waiting.emplace_back(node, feeders[node].size());
+  };
+  for (int root = 0; root < nodes.size(); ++root) {
+    visit(root);
+    while (!waiting.empty()) {
+      auto& [node, left] = waiting.back();
+      if (left > 0) {
+        visit(feeders[node][--left]);
+        continue;
+      }
+      states[node] = State::Placed;
+      order.push_back(node);
+      waiting.pop_back();
+    }
+  }
+  return order;
 }
 
 }  // namespace
@@ -77,34 +110,31 @@ std::vector<std::string_view> captured_names(const onnx::NodeProto& node) {
 }
 
 std::vector<int> running_order(const NodeProtos& nodes) {
-  enum class State : std::uint8_t { Unseen, Waiting, Placed };
-  // Small blocks that are freed one by one would scatter the graph over the heap.
   std::pmr::monotonic_buffer_resource memory;
-  Feeders feeders = find_feeders(nodes, &memory);
-  std::vector<State> states(nodes.size(), State::Unseen);
-  std::vector<int> order;
-  std::vector<int> waiting;
-  const auto visit = [&](int node) {
-    if (states[node] == State::Waiting) fail("the graph has a cycle through ", describe(nodes[node], node));
-    if (states[node] == State::Placed) return;
-    states[node] = State::Waiting;
-    waiting.push_back(node);
-  };
-  for (int root = 0; root < nodes.size(); ++root) {
-    visit(root);
-    while (!waiting.empty()) {
-      const int node = waiting.back();
-      if (feeders[node].empty()) {
-        states[node] = State::Placed;
-        order.push_back(node);
-        waiting.pop_back();
-      } else {
-        visit(feeders[node].back());
-        feeders[node].pop_back();
-      }
-    }
+  return sorted(nodes, find_feeders(nodes, find_producers(nodes), &memory));
+}
+
+std::vector<int> needed_order(const NodeProtos& nodes, std::span<const std::string_view> results) {
+  std::pmr::monotonic_buffer_resource memory;
+  const NameTable producers = find_producers(nodes);
+  const Feeders feeders = find_feeders(nodes, producers, &memory);
+  std::vector<int> order = sorted(nodes, feeders);
+  std::vector<bool> needed(nodes.size());
+  for (const std::string_view name : results) {
+    if (const int* producer = producers.find(name)) needed[*producer] = true;
   }
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    if (!needed[*node]) continue;
+    for (const int feeder : feeders[*node]) needed[feeder] = true;
+  }
+  std::erase_if(order, [&](int node) { return !needed[node]; });
   return order;
+}
+
+std::vector<std::string_view> output_names(const onnx::GraphProto& graph) {
+  std::vector<std::string_view> names;
+  for (const auto& output : graph.output()) names.push_back(output.name());
+  return names;
 }
 
 }  // namespace blocq

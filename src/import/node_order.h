@@ -2,6 +2,7 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,5 +22,9 @@ std::vector<std::string_view> captured_names(const onnx::NodeProto& node);
 /// Positions in an order where each node follows those that feed it; the given order if that is one.
 /// Throws if there is a cycle or two nodes have an output of the same name.
 std::vector<int> running_order(const NodeProtos& nodes);
+/// The same without the nodes that none of `results` depends on.
+std::vector<int> needed_order(const NodeProtos& nodes, std::span<const std::string_view> results);
+
+std::vector<std::string_view> output_names(const onnx::GraphProto& graph);
 
 }  // namespace blocq

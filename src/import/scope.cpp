@@ -8,9 +8,17 @@
 namespace blocq {
 
 Scope::Scope(const Scope* outer)
-    : depth_(outer->depth_ + 1), opsets_(outer->opsets_), arguments_(outer->arguments_) {
+    : depth_(outer->depth_ + 1),
+      opsets_(outer->opsets_),
+      arguments_(outer->arguments_),
+      containers_(outer->containers_) {
   if (depth_ > limits::kMaxNesting)
     fail("subgraphs and function calls nest past the limit of ", limits::kMaxNesting);
+}
+
+void Scope::start_graph(std::size_t names) {
+  values_.reserve(names);
+  containers_ = std::make_shared<Containers>();
 }
 
 void Scope::import_opsets(const OpsetProtos& opsets) {
@@ -66,6 +74,15 @@ ValueId Scope::value(std::string_view name) const {
 ValueId Scope::value_if_any(std::string_view name) const {
   const ValueId* found = values_.find(name);
   return found ? *found : kNoValue;
+}
+
+Container Scope::container(ValueId value) const {
+  const auto found = containers_->find(value);
+  return found == containers_->end() ? Container() : found->second;
+}
+
+void Scope::set_container(ValueId value, const Container& container) {
+  if (!container.is_tensor()) (*containers_)[value] = container;
 }
 
 ValueInfo Scope::declared(std::string_view name) const {

@@ -3,10 +3,12 @@
 #include <onnx/onnx_pb.h>
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
+#include "import/container.h"
 #include "import/name_table.h"
 #include "ir/graph.h"
 
@@ -19,10 +21,11 @@ using OpsetProtos = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>
 class Scope {
  public:
   Scope() = default;
-  /// An empty scope one level deeper, with the same opsets and arguments.
+  /// An empty scope one level deeper, with the same opsets and arguments, for values of the same graph.
   explicit Scope(const Scope* outer);
 
-  void reserve(std::size_t names) { values_.reserve(names); }
+  /// Makes this the scope of a new graph, which numbers its values anew.
+  void start_graph(std::size_t names);
 
   void import_opsets(const OpsetProtos& opsets);
   int opset(const std::string& domain) const;
@@ -42,16 +45,24 @@ class Scope {
   /// The same, but also for a spoiled name. kNoValue if there is none.
   ValueId value_if_any(std::string_view name) const;
 
+  /// kNoValue counts as a tensor.
+  Container container(ValueId value) const;
+  void set_container(ValueId value, const Container& container);
+
   void declare(const onnx::ValueInfoProto& info) { declared_[info.name()] = &info; }
   /// What the model says of a name, as far as Blocq can express it. Nothing checks the shape, which
   /// tools that edit a model often leave stale, so no result may rest on it.
   ValueInfo declared(std::string_view name) const;
 
  private:
+  using Containers = std::unordered_map<ValueId, Container>;
+
   int depth_ = 0;
   std::map<std::string_view, std::int64_t> opsets_;
   AttributeProtos arguments_;
   NameTable values_;
+  /// Shared with the scopes of the functions that the graph calls.
+  std::shared_ptr<Containers> containers_;
   std::unordered_map<std::string_view, std::string> problems_;
   std::unordered_map<std::string_view, const onnx::ValueInfoProto*> declared_;
 };

@@ -29,6 +29,8 @@ class LocalFunctions {
 enum class Route : std::uint8_t {
   Constant,
   Kernel,
+  /// An operator on sequences or optional values.
+  Container,
   Composition,
   LocalFunction,
   StandardFunction,
@@ -38,7 +40,7 @@ enum class Route : std::uint8_t {
 Route route_of(const onnx::NodeProto& node, const LocalFunctions& functions);
 
 /// Throws an error that lists every unsupported operator of the graph, its subgraphs and the functions it
-/// calls.
+/// calls. Nodes that nothing reads do not count.
 void check_operators(const onnx::GraphProto& graph, const LocalFunctions& functions);
 
 }  // namespace blocq

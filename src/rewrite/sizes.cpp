@@ -48,6 +48,7 @@ class Tracer {
     const Node* node = graph_.producer(value);
     if (!node || node->outputs.size() != 1 || node->op->has_dynamic_shapes() || --visits_left_ < 0)
       return std::nullopt;
+    if (node->op->traits().runs_every_call) return std::nullopt;
     if (node->op->is("Shape")) return trace_shape(*node);
     std::vector<List> inputs;
     for (const ValueId input : node->inputs) {

@@ -47,6 +47,7 @@ bool keeps_name(const Node& node) {
 Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limit, std::int64_t& added) {
   // A Loop may run for any length of time, and nothing tells how large its results are.
   if (node.op->is("DequantizeLinear") || node.op->has_dynamic_shapes()) return {};
+  if (node.op->traits().runs_every_call) return {};
   const auto inputs = constant_inputs(graph, node);
   const auto bytes = inputs ? result_bytes(graph, node, *inputs) : std::nullopt;
   if (!inputs || !bytes) return {};

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/dtype.h"
+#include "ops/random/dropout.h"
 #include "simplify/permutation.h"
 #include "simplify/rules.h"
 
@@ -8,8 +9,8 @@ namespace blocq {
 namespace {
 
 bool is_inference_dropout(const GraphView& graph, const Node& node) {
-  if (!node.op->is("Dropout") || (node.outputs.size() > 1 && graph.use_count(node.outputs[1]) > 0))
-    return false;
+  if (!node.op->is("Dropout") && !is_training_dropout(*node.op)) return false;
+  if (node.outputs.size() > 1 && graph.use_count(node.outputs[1]) > 0) return false;
   const Tensor* training = graph.constant(node.input(2));
   return node.input(2) == kNoValue || (training && training->size() == 1 && number_at(*training) == 0);
 }

@@ -5,8 +5,8 @@
 // Each is in the file of its name or of its family. simplify.cpp lists them in the order they run.
 namespace blocq {
 
-/// Evaluates nodes whose inputs are all constant, except DequantizeLinear. Its copies share one count of
-/// the bytes that they have added to the model.
+/// Evaluates nodes whose inputs are all constant, except DequantizeLinear and random ones. Its copies share
+/// one count of the bytes that they have added to the model.
 Rule fold_constants(std::uint64_t memory_limit);
 /// Keeps one of each set of equal quantization nodes. It remembers the nodes of one pass.
 Rule merge_duplicates();
@@ -17,6 +17,8 @@ Outcome resolve_matrix_transpose(const GraphView& graph, const Node& node);
 Outcome merge_transposes(const GraphView& graph, const Node& node);
 /// Moves a Transpose below an activation, or two equal ones below the Add or Mul that joins them.
 Outcome sink_transpose(const GraphView& graph, const Node& node);
+/// Turns the operators on a sequence into operators on tensors, where its items or its equal parts are known.
+Outcome resolve_sequence(const GraphView& graph, const Node& node);
 Outcome sum_to_add(const GraphView& graph, const Node& node);
 Outcome spatial_mean_to_pool(const GraphView& graph, const Node& node);
 

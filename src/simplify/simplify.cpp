@@ -2,6 +2,7 @@
 
 #include "ir/bodies.h"
 #include "simplify/bodies.h"
+#include "simplify/recurrent.h"
 #include "simplify/rules.h"
 #include "simplify/widen_halves.h"
 
@@ -16,6 +17,7 @@ void simplify(Graph& graph, const Rule& fold) {
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},
                     {"sum to add", sum_to_add},
+                    {"resolve sequence", resolve_sequence},
                     merge_duplicates()}});
   widen_halves(graph);
   run_pass(graph, {"move quantization",
@@ -36,7 +38,8 @@ void simplify(Graph& graph, const Rule& fold) {
                     {"layer norm", recognize_layer_norm},
                     {"layer norm bias", fold_layer_norm_bias}}});
   run_pass(graph, {"fuse contractions",
-                   {{"quantized contraction", fuse_quantized_contraction},
+                   {{"recurrent layer", split_recurrent_layer},
+                    {"quantized contraction", fuse_quantized_contraction},
                     fuse_block_weights(),
                     {"float layer", fuse_float_layer},
                     {"fold dynamic scale", fold_dynamic_scale},

@@ -9,11 +9,13 @@ from helpers import CASES, VALID_CASES, assert_matches, read_case, run_blocq
 import blocq
 
 ONEDNN_CASES = sorted(path for path in (CASES / "onednn").iterdir() if path.is_dir())
+TOLERATED_CASES = sorted(path for path in (CASES / "tolerated").iterdir() if path.is_dir())
+ALL_CASES = VALID_CASES + ONEDNN_CASES + TOLERATED_CASES
 INVALID = dict(line.split("\t") for line in (CASES / "invalid" / "expected.tsv").read_text().splitlines())
 
 
 @pytest.mark.parametrize("options", [{}, {"int8_kernels": "dnnl"}, {"offload": False}], ids=str)
-@pytest.mark.parametrize("case", VALID_CASES + ONEDNN_CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", ALL_CASES, ids=lambda case: case.name)
 def test_valid_case_in_python(case, options):
     session = blocq.Session(case / "model.onnx", **options)
     feeds, expected = read_case(case, session)
@@ -33,8 +35,8 @@ def test_valid_case_in_python(case, options):
     ],
 )
 def test_valid_cases_in_the_program(flags):
-    result = run_blocq("check", CASES / "valid", CASES / "onednn", *flags.split())
-    count = len(VALID_CASES) + len(ONEDNN_CASES)
+    result = run_blocq("check", CASES / "valid", CASES / "onednn", CASES / "tolerated", *flags.split())
+    count = len(ALL_CASES)
     assert f"{count} of {count} passed" in result.stdout
 
 

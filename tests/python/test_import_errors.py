@@ -67,18 +67,39 @@ def test_all_unsupported_operators_are_listed_at_once():
         onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 21, "my": 1, "ai.onnx.ml": 1]>
         g (float[2] x, bool c) => (float[2] y) {
-            [first] a = my.Sparkle(x) b = my.Sparkle(a) d = RandomNormalLike(b)
+            [first] a = my.Sparkle(x) b = my.Sparkle(a) d = RegexFullMatch(b)
             e = ai.onnx.ml.Scaler(d) f = my.Wrap(e)
-            y = If(c) <then_branch = t () => (float[2] r) { r = SequenceEmpty() },
+            y = If(c) <then_branch = t () => (float[2] r) { r = StringSplit(x) },
                        else_branch = e () => (float[2] f) {}> }
         <domain: "my", opset_import: ["": 21]> Wrap (x) => (y) { y = StringConcat(x, x) }
         <domain: "my", opset_import: ["": 21]> Unused (x) => (y) { y = Nonsense(x) }""")
     )
     assert "'my.Sparkle' (node 'first' and 1 more)" in message
-    for name in ["RandomNormalLike", "ai.onnx.ml.Scaler", "SequenceEmpty", "StringConcat"]:
+    for name in ["RegexFullMatch", "ai.onnx.ml.Scaler", "StringSplit", "StringConcat"]:
         assert name in message
     assert message.count("out of scope") == 4
     assert "Nonsense" not in message
+    assert "plugin for it can run the rest" in message
+
+
+def test_the_plugin_is_suggested_only_where_it_would_help():
+    graph = "g (float[2] x) => (float[2] y) { %s }"
+    assert "plugin" in refusal(parse_model(graph % "t = Cast<to = 17>(x)  y = Cast<to = 1>(t)"))
+    assert "plugin" not in refusal(parse_model(graph % "y = Add(x, ghost)"))
+    assert "plugin" not in refusal(parse_model(graph % "y = Neg(x)", opset=99))
+
+
+def test_a_node_that_nothing_reads_is_not_asked_about():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "my": 1]>
+        g (float[2] x, bool c) => (float[2] y) {
+            [dead] a = my.Sparkle(x)  b = Relu<sparkle = 1>(a)  n = my.Wrap(x)
+            y = If(c) <then_branch = t () => (float[2] r) { u = my.Sparkle(x)  r = Abs(n) },
+                       else_branch = e () => (float[2] r) { r = Neg(x) }> }
+        <domain: "my", opset_import: ["": 21]> Wrap (x) => (y) { s = StringConcat(x, x)  y = Add(x, x) }""")
+    session = blocq.Session(model.SerializeToString())
+    assert session.run(None, {"x": [1, -2], "c": True})[0].tolist() == [2, 4]
+    assert session.explain()["nodes"][0]["name"] == "dead"
 
 
 @pytest.mark.parametrize(

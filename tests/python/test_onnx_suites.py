@@ -13,11 +13,9 @@ import blocq
 import blocq.backend
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-REQUIRED_NODE_CASES = 1450
+REQUIRED_NODE_CASES = 1554
 
-OUT_OF_SCOPE_OPERATOR = re.compile(
-    r"Random.*|Bernoulli|Multinomial|Sequence.*|.*(To|From)Sequence|Optional.*|String.*|RegexFullMatch|ImageDecoder"
-)
+OUT_OF_SCOPE_OPERATOR = re.compile(r"String.*|RegexFullMatch|ImageDecoder")
 OUT_OF_SCOPE_TYPE = re.compile(r"STRING|COMPLEX.*|FLOAT[48]E.*|U?INT2")
 
 both_engines = pytest.mark.parametrize("offload", [True, False], ids=["offload", "fallback"])
@@ -38,8 +36,6 @@ def out_of_scope(model):
     for node in graph.node:
         if node.domain.endswith((".ml", ".training")) or OUT_OF_SCOPE_OPERATOR.fullmatch(node.op_type):
             names.add(node.op_type)
-        if node.op_type == "Dropout" and len(node.input) == 3:
-            names.add("training")
     return {name.lower() for name in names}
 
 
@@ -63,26 +59,33 @@ def expected_outputs(data):
 
 
 def outcome(folder, offload):
-    """Returns "passed", "refused", or what went wrong."""
+    """Returns "passed", "refused", "drawn" if the stored output is one draw of many, or what went wrong."""
+    drawn = folder.name.startswith("test_bernoulli")
     model = onnx.load(folder / "model.onnx")
     try:
         prepared = blocq.backend.prepare(model, offload=offload)
         for data in folder.glob("test_data_set_*"):
             outputs = prepared.run(read_tensors(data, "input"))
             for actual, expected in zip(outputs, expected_outputs(data), strict=True):
-                assert_close(actual, expected)
+                if drawn:
+                    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+                    assert np.isin(actual, [0, 1]).all()
+                else:
+                    assert_close(actual, expected)
     except blocq.Error as error:
         message = str(error)
         return "refused" if any(name in message.lower() for name in out_of_scope(model)) else message
     except AssertionError as error:
         return " ".join(str(error).split())[:300]
-    return "passed"
+    return "drawn" if drawn else "passed"
 
 
 def run_suite(suite, offload):
     """Fails unless each case passes or is refused for something out of scope. Returns the outcomes."""
     outcomes = {folder.name: outcome(folder, offload) for folder in sorted((DATA / suite).iterdir())}
-    problems = [f"{name}: {text}" for name, text in outcomes.items() if text not in ("passed", "refused")]
+    problems = [
+        f"{name}: {text}" for name, text in outcomes.items() if text not in ("passed", "refused", "drawn")
+    ]
     if problems:
         pytest.fail("\n".join(problems), pytrace=False)
     return list(outcomes.values())

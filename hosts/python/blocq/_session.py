@@ -50,6 +50,7 @@ class Session(_core.Session):
     require_quantized: refuse the model if a smaller share of its MACs is multiplied as integers.
     precision: "strict", or "fast" to let float layers multiply in bfloat16 where the CPU has it, and
         layers whose weights alone are quantized round their data to 8 bits.
+    seed: for the random operators that have no seed attribute; with None, each load draws other numbers.
     """
 
     def __init__(
@@ -64,7 +65,10 @@ class Session(_core.Session):
         memory_limit: int = 0,
         require_quantized: float = 0.0,
         precision: str = "strict",
+        seed: int | None = None,
     ) -> None:
+        if seed is not None and (seed := _integer("seed", seed, bits=33)) < 0:
+            raise _core.Error(f"seed is {seed}, but must not be negative")
         if (limit := _integer("memory_limit", memory_limit, bits=65)) < 0:
             raise _core.Error(f"memory_limit is {limit}, but must be a number of bytes, or 0 for the default")
         self._options = (
@@ -77,6 +81,7 @@ class Session(_core.Session):
             limit,
             float(require_quantized),
             str(precision),
+            seed,
         )
         super().__init__(_source(path_or_bytes), *self._options)
 
@@ -85,6 +90,10 @@ class Session(_core.Session):
 
     def get_outputs(self) -> list[ValueInfo]:
         return [ValueInfo(*fields) for fields in self._outputs()]
+
+    def get_overridable_initializers(self) -> list[ValueInfo]:
+        """Inputs that have a default. The first call to feed each set of them loads the model again."""
+        return [ValueInfo(*fields) for fields in self._overridable_initializers()]
 
     def new_state(self, pairs: Mapping[str, str] | None = None) -> _core.State:
         """Returns a state that keeps each of these outputs as the next call's input: {output: input}.

@@ -1,6 +1,7 @@
 // The native half of the package. Only run() is whole here, since its overhead counts; the rest returns plain
 // values that blocq/_session.py dresses.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -68,8 +69,11 @@ class HeldFeeds {
  private:
   void add(const Session& session, const std::string& name, nb::handle value) {
     const auto declared_type = [&] {
-      const auto input = std::ranges::find(session.inputs(), name, &ValueInfo::name);
-      return std::string(to_string(input == session.inputs().end() ? DType::Undefined : input->type));
+      for (const auto* inputs : {&session.inputs(), &session.overridable_initializers()}) {
+        const auto input = std::ranges::find(*inputs, name, &ValueInfo::name);
+        if (input != inputs->end()) return std::string(to_string(input->type));
+      }
+      return std::string(to_string(DType::Undefined));
     };
     nb::object& array = arrays_.emplace_back(nb::borrow(value));
     if (!is_array(array)) {
@@ -226,7 +230,7 @@ Session load(nb::handle source, const Options& options) {
 void construct(Session* self, nb::handle source, int threads, const std::string& isa,
                const std::string& int8_kernels, bool offload, const std::string& dense_layout,
                bool require_offload, std::uint64_t memory_limit, double require_quantized,
-               const std::string& precision) {
+               const std::string& precision, std::optional<std::uint32_t> seed) {
   new (self) Session(load(source, {.threads = threads,
                                    .isa = parse_isa(isa),
                                    .int8_kernels = parse_int8_kernels(int8_kernels),
@@ -235,7 +239,8 @@ void construct(Session* self, nb::handle source, int threads, const std::string&
                                    .require_offload = require_offload,
                                    .memory_limit = memory_limit,
                                    .require_quantized = require_quantized,
-                                   .precision = parse_precision(precision)}));
+                                   .precision = parse_precision(precision),
+                                   .seed = seed}));
 }
 
 nb::bytes serialize(const Session& session) {
@@ -291,6 +296,8 @@ void define_module(nb::module_& module) {
       .def("serialize", serialize, "Returns the model in the compiled format, which is right on any CPU.")
       .def("_inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("_outputs", [](const Session& session) { return describe(session.outputs()); })
+      .def("_overridable_initializers",
+           [](const Session& session) { return describe(session.overridable_initializers()); })
       .def("_explain", explain_as_json)
       .def("_profile", profile)
       .def("_compare", compare)

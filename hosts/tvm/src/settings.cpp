@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "blocq/info.h"
 #include "blocq/text.h"
@@ -62,10 +63,15 @@ void set_option(Options& options, const std::string& name, const ffi::Any& value
     const auto bytes = value_of<std::int64_t>(name, value, "an integer");
     if (bytes < 0) throw Error("option " + quote(name) + " must not be negative");
     options.memory_limit = static_cast<std::uint64_t>(bytes);
+  } else if (name == "seed") {
+    const auto seed = value_of<std::int64_t>(name, value, "an integer");
+    if (!std::in_range<std::uint32_t>(seed))
+      throw Error("option " + quote(name) + " must be from 0 to 4294967295");
+    options.seed = static_cast<std::uint32_t>(seed);
   } else {
     throw Error("unknown option " + quote(name) +
                 "; the options are threads, isa, int8_kernels, dense_layout, offload, require_offload, "
-                "require_quantized, memory_limit and precision");
+                "require_quantized, memory_limit, precision and seed");
   }
 }
 
