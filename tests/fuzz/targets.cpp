@@ -40,15 +40,15 @@ void read_all(const Tensor& tensor) {
 }
 
 // A Loop may rightly run for ever. Made-up inputs are small, so they bound one.
-bool may_run_long(const Graph& graph) {
+bool may_run_long(const Graph& graph, bool is_main = true) {
   for (const Node& node : graph.nodes) {
     if (node.op->is("Loop")) {
       const Tensor* trips = graph.constant(node.input(0));
-      const bool fed = !graph.sources.empty() && std::ranges::count(graph.inputs, node.input(0)) > 0;
+      const bool fed = is_main && std::ranges::count(graph.inputs, node.input(0)) > 0;
       if (trips ? integer_at(*trips) > kMostTrips : !fed) return true;
     }
     for (const auto& [name, value] : node.op->spec().attributes.entries()) {
-      if (const auto* body = std::get_if<Subgraph>(&value); body && may_run_long(**body)) return true;
+      if (const auto* body = std::get_if<Subgraph>(&value); body && may_run_long(**body, false)) return true;
     }
   }
   return false;
@@ -75,7 +75,7 @@ void exercise(const Session& session) {
 
 Options options_with(bool offload) {
   const char* isa = std::getenv("BLOCQ_FUZZ_ISA");  // NOLINT(concurrency-mt-unsafe)
-  return {.threads = 1, .isa = isa ? parse_isa(isa) : Isa::Native, .offload = offload};
+  return {.threads = 1, .isa = isa ? parse_isa(isa) : Isa::Native, .offload = offload, .seed = 0};
 }
 
 void check_compiles(const Session& session) {

@@ -98,6 +98,7 @@ def test_wrong_arguments_are_refused(dense, arguments, message):
         ({"threads": -(2**32) + 1}, "threads"),
         ({"memory_limit": -1}, "'memory_limit' must not be negative"),
         ({"memory_limit": "1GB"}, "'memory_limit' must be an integer"),
+        ({"seed": -1}, "'seed' must be from 0 to 4294967295"),
         ({"isa": "avx3"}, "avx3"),
         ({"precision": "half"}, "half.*strict, fast"),
         ({"offload": False, "require_offload": True}, "offload"),
