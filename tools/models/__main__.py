@@ -10,9 +10,19 @@ import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from tools.models import decoder, photos, quantize
-from tools.models.catalog import CLASSIC_CLASSIFIERS, DECODER, NETWORKS, NNCF, RARE_FORMS, Network
-from tools.models.networks import write_float_model
+from tools.models.catalog import (
+    CLASSIC_CLASSIFIERS,
+    DECODER,
+    NETWORKS,
+    NNCF,
+    OPTIMIZED,
+    RARE_FORMS,
+    SMALL_FORMS,
+    Network,
+)
+from tools.models.networks import TRANSFORMERS, write_float_model
 from tools.models.samples import MAKERS
+from tools.models.speech import SPEECH_MODELS, download_speech_model
 from tools.project import MODELS
 
 
@@ -29,11 +39,15 @@ def write_network(network: Network, all_forms: bool) -> None:
     if is_missing(source := network.file("float")):
         write_float_model(network.name, samples, source)
     rare_forms = RARE_FORMS if all_forms and network.name in CLASSIC_CLASSIFIERS else ()
-    for form in (*network.forms, *rare_forms):
+    for form in (*network.forms, *network.runtime_forms, *rare_forms):
         if not is_missing(path := network.file(form)):
             continue
         if form == NNCF:
             quantize.quantize_with_nncf(source, samples, path, network.is_transformer)
+        elif form in SMALL_FORMS:
+            quantize.shrink(source, form, path)
+        elif form == OPTIMIZED:
+            quantize.optimize_and_quantize(TRANSFORMERS[network.name], path)
         elif form == "dynamic":
             quantize.quantize_dynamic(source, path)
         else:
@@ -49,7 +63,7 @@ def write_decoder() -> None:
 
 
 def main() -> None:
-    names = [*NETWORKS, DECODER]
+    names = [*NETWORKS, DECODER, *SPEECH_MODELS]
     parser = argparse.ArgumentParser(prog="./dev models", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(names)} (default: all)")
     parser.add_argument("--all-forms", action="store_true", help="also write s8s8, u8u8 and QOperator")
@@ -66,6 +80,8 @@ def main() -> None:
         for name in arguments.names or names:
             if name == DECODER:
                 write_decoder()
+            elif name in SPEECH_MODELS:
+                download_speech_model(name)
             else:
                 write_network(NETWORKS[name], arguments.all_forms)
     except (HfHubHTTPError, LocalEntryNotFoundError) as error:

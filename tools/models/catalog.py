@@ -6,6 +6,10 @@ from pathlib import Path
 from tools.project import MODELS
 
 NNCF = "nncf"
+# After optimum's O2 optimization, and then dynamic quantization.
+OPTIMIZED = "o2"
+# Weights in 4 bits, or everything in float16, as files for transformers.js have them.
+SMALL_FORMS = ("q4", "q4f16", "bnb4", "fp16")
 # Only `--all-forms` makes these, and only of the classic classifiers.
 RARE_FORMS = ("s8s8", "u8u8", "qoperator")
 
@@ -18,6 +22,8 @@ class Network:
     # The quantized forms. The first is the usual one.
     forms: tuple[str, ...]
     is_transformer: bool = False
+    # Forms in ONNX Runtime's own operators or in float16, which only that engine is compared on.
+    runtime_forms: tuple[str, ...] = ()
 
     def file(self, form: str) -> Path:
         return MODELS / f"{self.name}.{form}.onnx"
@@ -30,8 +36,14 @@ NETWORKS = {
         *(Network(name, "photos.npz", ("u8s8", NNCF)) for name in CLASSIC_CLASSIFIERS),
         Network("efficientnet_b0", "photos.npz", ("u8s8", NNCF)),
         Network("yolov8n", "photos_640.npz", ("u8s8", NNCF)),
-        Network("minilm", "tokens.npz", ("dynamic",), is_transformer=True),
-        Network("distilbert", "passages.npz", ("u8s8", "dynamic", NNCF), is_transformer=True),
+        Network("minilm", "tokens.npz", ("dynamic",), is_transformer=True, runtime_forms=SMALL_FORMS),
+        Network(
+            "distilbert",
+            "passages.npz",
+            ("u8s8", "dynamic", NNCF),
+            is_transformer=True,
+            runtime_forms=(OPTIMIZED,),
+        ),
         Network("dinov2", "photos.npz", ("u8s8", "dynamic", NNCF), is_transformer=True),
         Network("whisper_encoder", "sound.npz", ("dynamic",), is_transformer=True),
     ]

@@ -11,6 +11,11 @@ import onnx
 import torch
 from numpy.typing import NDArray
 from onnxruntime import quantization as ort
+from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+from optimum import onnxruntime as optimum
 
 from tools.models.detector import DECODER_PREFIX
 
@@ -115,6 +120,40 @@ def quantize_dynamic(source: Path, path: Path) -> None:
             per_channel=True,
             reduce_range=False,
         )
+
+
+def optimize_and_quantize(repository: str, path: Path) -> None:
+    """Exports a transformer without its head, optimizes it at optimum's O2 and quantizes it dynamically."""
+    with written_whole(path) as scratch:
+        folder = scratch.parent
+        model = optimum.ORTModelForFeatureExtraction.from_pretrained(repository, export=True)
+        optimum.ORTOptimizer.from_pretrained(model).optimize(optimum.AutoOptimizationConfig.O2(), folder)
+        # optimum's own quantizer has no way to name the type that ONNX's inference loses at a fused node.
+        ort.quantize_dynamic(
+            folder / "model_optimized.onnx",
+            scratch,
+            weight_type=S8,
+            per_channel=True,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+
+
+def shrink(source: Path, form: str, path: Path) -> None:
+    """Writes one of SMALL_FORMS. Its inputs and outputs keep their types."""
+    model = onnx.load(source)
+    if form.startswith("q4"):
+        quantizer = MatMulNBitsQuantizer(model, block_size=32, is_symmetric=True)
+    elif form == "bnb4":
+        quantizer = MatMulBnb4Quantizer(model, MatMulBnb4Quantizer.NF4, block_size=64)
+    if form != "fp16":
+        quantizer.process()
+        model = quantizer.model.model
+    if form.endswith("16"):
+        halved = OnnxModel(convert_float_to_float16(model, keep_io_types=True))
+        halved.topological_sort()
+        model = halved.model
+    with written_whole(path) as scratch:
+        onnx.save(model, scratch)
 
 
 def quantize_with_nncf(source: Path, samples: Samples, path: Path, is_transformer: bool) -> None:
