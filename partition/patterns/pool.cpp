@@ -12,9 +12,6 @@ Outcome fuse_pool(const GraphView& graph, const Node& node) {
   if (node.outputs.size() > 1 && graph.use_count(node.outputs[1]) > 0)
     return declined("its indices are used");
 
-  if (integer_attribute(node, "count_overhang", 0) != 0)
-    return declined("it counts the part of a window that juts out past the padding");
-
   PoolParams params;
   params.kind =
       is_any(*node.op, {"MaxPool", "GlobalMaxPool"}) ? PoolParams::Kind::Max : PoolParams::Kind::Average;

@@ -29,6 +29,12 @@ ValueId Emitter::number(float value, ValueId like) {
   return type == DType::Float32 ? scalar : add("Cast", {scalar}, {{"to", static_cast<std::int64_t>(type)}});
 }
 
+ValueId Emitter::size_of_axis(ValueId value, std::int64_t axis) {
+  Attributes bounds = {{"start", axis}};
+  if (axis != -1) bounds.set("end", axis + 1);
+  return add("Shape", {value}, std::move(bounds));
+}
+
 void Emitter::name(ValueId value, const std::string& name) {
   if (value >= static_cast<ValueId>(first_value_)) graph_.values[value].name = name;
 }

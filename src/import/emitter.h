@@ -28,6 +28,8 @@ class Emitter {
   ValueId number(float value, ValueId like);
   /// The rank of `value`, as a tensor of shape [1].
   ValueId rank(ValueId value) { return add("Shape", {add("Shape", {value})}); }
+  /// The size of one of its axes, likewise.
+  ValueId size_of_axis(ValueId value, std::int64_t axis);
 
   /// Takes back the nodes added so far.
   void discard() { graph_.nodes.resize(first_node_); }

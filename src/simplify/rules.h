@@ -12,8 +12,8 @@ Rule fold_constants(std::uint64_t memory_limit);
 Rule merge_duplicates();
 
 Outcome drop_identity(const GraphView& graph, const Node& node);
-/// Turns a MatrixTranspose into a Transpose, which the other rules know, if its rank can be proved.
-Outcome resolve_matrix_transpose(const GraphView& graph, const Node& node);
+/// Turns an operator that fits several ranks into those that the other rules know, if the rank can be proved.
+Outcome resolve_by_rank(const GraphView& graph, const Node& node);
 Outcome merge_transposes(const GraphView& graph, const Node& node);
 /// Moves a Transpose below an activation, or two equal ones below the Add or Mul that joins them.
 Outcome sink_transpose(const GraphView& graph, const Node& node);

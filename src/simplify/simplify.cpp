@@ -12,7 +12,7 @@ namespace {
 void simplify(Graph& graph, const Rule& fold) {
   remove_unused(graph);
   run_pass(graph, {"clean up",
-                   {{"resolve matrix transpose", resolve_matrix_transpose},
+                   {{"resolve by rank", resolve_by_rank},
                     fold,
                     {"drop identity", drop_identity},
                     {"merge transposes", merge_transposes},

@@ -3,12 +3,50 @@
 #include <numeric>
 
 #include "base/limits.h"
-#include "ops/tensor/matrix_transpose.h"
 #include "simplify/activations.h"
 #include "simplify/permutation.h"
+#include "simplify/quantized.h"
 #include "simplify/rules.h"
 
 namespace blocq {
+namespace {
+
+/// A dequantized image whose channels a Transpose has just put last, as around each layer of a model that
+/// ONNX Runtime saved.
+struct QuantizedImage {
+  const Node* dequantize;
+  const Node* transpose;
+};
+
+std::optional<QuantizedImage> image_of(const GraphView& graph, ValueId value) {
+  const Node* dequantize = graph.producer(value, "DequantizeLinear");
+  const Node* transpose = dequantize ? graph.producer(dequantize->inputs[0]) : nullptr;
+  const auto permutation = transpose ? permutation_of(graph, *transpose) : std::nullopt;
+  if (permutation != Ints{0, 2, 3, 1} || !quantization_of(graph, *dequantize)) return std::nullopt;
+  return QuantizedImage{dequantize, transpose};
+}
+
+/// Such a Transpose only renames memory, so it is sunk even if it stays for other readers.
+Outcome sink_below_dequantization(const GraphView& graph, const Node& node) {
+  const bool joins = is_any(*node.op, {"Add", "Mul"});
+  const auto first = image_of(graph, node.input(0));
+  const auto second = joins ? image_of(graph, node.input(1)) : std::nullopt;
+  if (!first || !(joins ? second.has_value() : activation_of(graph, node).has_value())) return {};
+  Patch patch(graph);
+  const auto channels_first = [&](const QuantizedImage& image) {
+    std::vector<ValueId> inputs = image.dequantize->inputs;
+    inputs[0] = image.transpose->inputs[0];
+    return patch.add(*image.dequantize, image.dequantize->op, std::move(inputs));
+  };
+  std::vector<ValueId> inputs = node.inputs;
+  inputs[0] = channels_first(*first);
+  if (second) inputs[1] = channels_first(*second);
+  const ValueId result = patch.add(node, node.op, std::move(inputs));
+  patch.replace(node.outputs[0], patch.add(*first->transpose, first->transpose->op, {result}));
+  return patch;
+}
+
+}  // namespace
 
 std::optional<Ints> permutation_of(const GraphView& graph, const Node& node) {
   if (!node.op->is("Transpose")) return std::nullopt;
@@ -20,15 +58,6 @@ std::optional<Ints> permutation_of(const GraphView& graph, const Node& node) {
   if (!given) return reversed;
   if (!std::ranges::is_permutation(*given, reversed)) return std::nullopt;
   return *given;
-}
-
-Outcome resolve_matrix_transpose(const GraphView& graph, const Node& node) {
-  const auto* transpose = node.as<MatrixTranspose>();
-  const ShapeFacts data = graph.facts(node.input(0));
-  if (!transpose || !data.exact) return {};
-  if (data.min_rank < 2) return forward(graph, node, node.inputs[0]);
-  const OpPtr op = make_op("Transpose", {{"perm", transpose->permutation(data.min_rank)}});
-  return substitute(graph, node, node, op, node.inputs);
 }
 
 Outcome merge_transposes(const GraphView& graph, const Node& node) {
@@ -44,7 +73,7 @@ Outcome merge_transposes(const GraphView& graph, const Node& node) {
 Outcome sink_transpose(const GraphView& graph, const Node& node) {
   const Node* transpose = graph.producer(node.input(0), "Transpose");
   const auto permutation = transpose ? permutation_of(graph, *transpose) : std::nullopt;
-  if (!permutation) return {};
+  if (!permutation) return sink_below_dequantization(graph, node);
   std::vector<ValueId> inputs = node.inputs;
   inputs[0] = transpose->inputs[0];
   bool frees_one = graph.use_count(node.inputs[0]) == 1;

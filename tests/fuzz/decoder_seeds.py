@@ -1,4 +1,4 @@
-"""Small models with a decoder's operators, most of which ONNX's own test data lacks."""
+"""Small models with a decoder's operators and ONNX Runtime's own, most of which ONNX's own test data lacks."""
 
 import ml_dtypes
 import numpy as np
@@ -25,6 +25,17 @@ BODIES = [
     k = ReduceMean(r, heads)  y, present_k, present_v = Attention(r, k, k, "", past_k, past_v)""",
     "n = com.microsoft.SkipSimplifiedLayerNormalization(x, x, gain)  y = MatMul(n, dense)",
     "y = com.microsoft.QAttention<num_heads = 2>(bytes, qkv, bias, step, step, last)",
+    "y = com.microsoft.Attention<num_heads = 2, qkv_hidden_sizes = [8, 8, 8]>(x, projection, bias, last)",
+    """k = MatMul(x, dense)
+    y, present_k, present_v = com.microsoft.MultiHeadAttention<num_heads = 1, unidirectional = 1>(
+        k, k, k, bias, last, "", past_k, past_v)""",
+    """c = com.microsoft.QLinearConv<channels_last = 1>(bytes, step, zero, filters, step, zero, step, zero)
+    p = com.microsoft.NhwcMaxPool<kernel_shape = [2]>(c)  y = DequantizeLinear(p, step)""",
+    """c = com.microsoft.CropAndResize(q, box, image, crop)  i = com.microsoft.Inverse(c)
+    y = com.microsoft.UnfoldTensor<dim = 1, size = 2>(i)""",
+    """y = com.microsoft.DynamicQuantizeLSTM<hidden_size = 4>(
+        x, gates, recurrence, "", "", "", "", "", steps, zeros8, steps, zeros8)""",
+    "c = Crop<border = [1, 0, 2, 1]>(q)  y = ImageScaler<bias = [1.0, 2.0]>(c)",
 ]
 
 
@@ -32,6 +43,7 @@ def constants():
     rng = np.random.default_rng(0)
     codes = rng.integers(0, 256, (8, 1, 8), np.uint8)
     shapes = {"scales": (8, 1), "gain": 16, "dense": (16, 8), "angles": (8, 4), "bias": 24}
+    shapes |= {"projection": (16, 24), "box": (1, 4)}
     return {name: rng.uniform(-0.5, 0.5, shape).astype(np.float32) for name, shape in shapes.items()} | {
         "codes": codes,
         "table": codes[:, 0],
@@ -39,6 +51,14 @@ def constants():
         "order": np.zeros(16, np.int32),
         "nibbles": rng.integers(-8, 8, (8, 16)).astype(ml_dtypes.int4),
         "qkv": rng.integers(-9, 9, (16, 24), np.int8),
+        "filters": rng.integers(0, 256, (4, 16, 1), np.uint8),
+        "gates": rng.integers(-9, 9, (1, 16, 16), np.int8),
+        "recurrence": rng.integers(-9, 9, (1, 4, 16), np.int8),
+        "steps": np.float32([0.01]),
+        "zeros8": np.int8([0]),
+        "zero": np.uint8(7),
+        "image": np.int32([0]),
+        "crop": np.int32([3, 3]),
         "step": np.float32(0.01),
         "last": np.int32([4]),
         "total": np.int32(5),

@@ -38,13 +38,6 @@ def test_a_conv_whose_window_juts_out_is_still_refused():
         blocq.Session(model).run(None, feeds)
 
 
-def test_an_average_can_count_the_overhang():
-    x = floats(1, 2, 5)
-    window = {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
-    for y in outputs_of(*node_model("AveragePool", [x], count_overhang=1, **window)):
-        assert_matches(y, np.pad(x, [(0, 0), (0, 0), (0, 1)]).reshape(1, 2, 3, 2).mean(-1))
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_nan_anywhere_in_a_window_is_its_maximum(dtype):
     x = floats(1, 70, 4, 4).astype(dtype)

@@ -237,13 +237,22 @@ def _with_unsigned_weights(signed):
     return made.SerializeToString()
 
 
-def _save_optimized(data, target):
+def _save_optimized(data, target, level=onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.graph_optimization_level = level
     options.optimized_model_filepath = str(target)
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+
+
+def with_channels_last(data):
+    """A quantized CNN as ONNX Runtime saves it after all its optimizations."""
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, "saved.onnx")
+        _save_optimized(data, target, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL)
+        assert b"channels_last" in target.read_bytes()
+        return target.read_bytes()
 
 
 def _write(name, form, source, target):

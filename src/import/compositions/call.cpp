@@ -43,4 +43,8 @@ ValueId CompositionCall::cast(ValueId value, DType type) const {
   return emit.add("Cast", {value}, {{"to", static_cast<std::int64_t>(type)}});
 }
 
+ValueId CompositionCall::converted(ValueId value, DType type) const {
+  return emit.graph().type_of(value) == type ? value : cast(value, type);
+}
+
 }  // namespace blocq

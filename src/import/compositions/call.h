@@ -23,6 +23,8 @@ struct CompositionCall {
   ValueId plus_optional(ValueId value, std::size_t index) const;
   ValueId scaled(ValueId value, float factor) const;
   ValueId cast(ValueId value, DType type) const;
+  /// The same, but with no node if it has that type already.
+  ValueId converted(ValueId value, DType type) const;
 };
 
 }  // namespace blocq

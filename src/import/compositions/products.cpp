@@ -1,8 +1,10 @@
 // Products and convs with what ONNX Runtime fuses into them.
 #include <algorithm>
 #include <array>
+#include "base/dtype.h"
 #include "import/compositions/call.h"
 #include "import/compositions/parts.h"
+#include "ops/support/checks.h"
 #include "ops/tensor/matrix_transpose.h"
 
 namespace blocq {
@@ -36,48 +38,119 @@ ValueIds fused_matmul(Call& call) {
   return {call.scaled(product, call.reader.number("alpha", 1))};
 }
 
-ValueId activated(Call& call, ValueId value, const Floats& parameters) {
+struct FusedActivation {
+  std::string_view type;
+  /// The attributes of that operator, in the order of FusedConv's list.
+  std::array<std::string_view, 2> parameters;
+};
+
+constexpr auto kActivations = std::to_array<FusedActivation>({
+    {"Celu", {"alpha"}},
+    {"Clip", {"min", "max"}},
+    {"Elu", {"alpha"}},
+    {"HardSigmoid", {"alpha", "beta"}},
+    {"HardSwish", {}},
+    {"LeakyRelu", {"alpha"}},
+    {"ParametricSoftplus", {"alpha", "beta"}},
+    {"Relu", {}},
+    {"ScaledTanh", {"alpha", "beta"}},
+    {"Selu", {"alpha", "gamma"}},
+    {"Sigmoid", {}},
+    {"Softplus", {}},
+    {"Softsign", {}},
+    {"Tanh", {}},
+    {"ThresholdedRelu", {"alpha"}},
+});
+
+// FusedConv lists the activation's parameters, and FusedGemm names them. Those that it lacks mean nothing.
+ValueId activated(Call& call, ValueId value) {
+  Emitter& emit = call.emit;
+  const Floats listed = call.spec.attributes.get("activation_params", Floats());
+  for (const std::string_view name : {"params", "alpha", "beta", "gamma"})
+    call.reader.ignore(str("activation_", name));
   const auto* type = call.reader.find<std::string>("activation");
-  if (!type) return value;
-  if (*type == "Clip" && parameters.size() == 2)
-    return call.emit.add(
-        "Clip", {value, call.emit.number(parameters[0], value), call.emit.number(parameters[1], value)});
-  constexpr std::array<std::string_view, 9> kKnown = {"Relu",      "Tanh",        "Sigmoid",
-                                                      "LeakyRelu", "HardSigmoid", "Elu",
-                                                      "Softplus",  "Softsign",    "ThresholdedRelu"};
-  if (std::ranges::find(kKnown, *type) == kKnown.end() || parameters.size() > 2)
-    fail("activation ", quote(*type), " is not supported");
+  if (!type || type->empty()) return value;
+  const auto* activation = std::ranges::find(kActivations, *type, &FusedActivation::type);
+  if (activation == kActivations.end()) fail("activation ", quote(*type), " is not supported");
+  if (*type == "Clip") {
+    if (listed.size() != 2) fail("activation 'Clip' needs two values in 'activation_params'");
+    return emit.add("Clip", {value, emit.number(listed[0], value), emit.number(listed[1], value)});
+  }
   Attributes attributes;
-  for (std::size_t i = 0; i < parameters.size(); ++i)
-    attributes.set(i == 0 ? "alpha" : "beta", parameters[i]);
-  return call.emit.add(*type, {value}, attributes);
+  for (std::size_t i = 0; const std::string_view name : activation->parameters) {
+    if (name.empty()) break;
+    const float* parameter =
+        i < listed.size() ? &listed[i++] : call.reader.find<float>(str("activation_", name));
+    if (parameter) attributes.set(std::string(name), *parameter);
+  }
+  if (!find_composition(*type, kOnnxDomain)) return emit.add(*type, {value}, attributes);
+  return expand_composition(emit, {"", *type, 1, attributes, 1}, {value})[0];
+}
+
+Attributes without_activation(Call& call) {
+  return call.forwarded(
+      {"activation", "activation_params", "activation_alpha", "activation_beta", "activation_gamma"});
 }
 
 ValueIds fused_conv(Call& call) {
-  const ValueId conv = call.emit.add("Conv", {call.input(0), call.input(1), call.optional(2)},
-                                     call.forwarded({"activation", "activation_params"}));
-  const auto* parameters = call.reader.find<Floats>("activation_params");
-  return {activated(call, call.plus_optional(conv, 3), parameters ? *parameters : Floats())};
+  const ValueId conv =
+      call.emit.add("Conv", {call.input(0), call.input(1), call.optional(2)}, without_activation(call));
+  return {activated(call, call.plus_optional(conv, 3))};
 }
 
 ValueIds fused_gemm(Call& call) {
-  const ValueId gemm = call.emit.add("Gemm", call.inputs,
-                                     call.forwarded({"activation", "activation_alpha", "activation_beta"}));
-  Floats parameters;
-  for (const std::string_view name : {"activation_alpha", "activation_beta"}) {
-    const auto* parameter = call.reader.find<float>(name);
-    if (!parameter) break;
-    parameters.push_back(*parameter);
+  return {activated(call, call.emit.add("Gemm", call.inputs, without_activation(call)))};
+}
+
+ValueIds matmul_integer16(Call& call) {
+  const std::vector<DType> types = call.emit.graph().types_of({call.input(0), call.input(1)});
+  for (const DType type : types) {
+    if (type != DType::UInt16) require_type(type, DType::Int16, "each input");
   }
-  return {activated(call, gemm, parameters)};
+  const DType sum = types == std::vector{DType::UInt16, DType::UInt16} ? DType::UInt32 : DType::Int32;
+  return {call.emit.add("MatMul", {call.cast(call.input(0), sum), call.cast(call.input(1), sum)})};
+}
+
+// The distances between the rows of two matrices, as |a|^2 + |b|^2 - 2 a.b.
+ValueIds distances(Call& call) {
+  Emitter& emit = call.emit;
+  const bool takes_root = call.reader.choice("metric", {"sqeuclidean", "euclidean"}) == 1;
+  const ValueId rows = emit.add("Transpose", {call.input(0)}, {{"perm", Ints{0, 1}}});
+  const ValueId columns = emit.add("Transpose", {call.input(1)}, {{"perm", Ints{1, 0}}});
+  const ValueId norms = emit.add("Add", {emit.add("ReduceSumSquare", {rows, emit.integers({1})}),
+                                         emit.add("ReduceSumSquare", {columns, emit.integers({0})})});
+  // Rounding can leave a distance of 0 just below it.
+  const ValueId squares =
+      emit.add("Relu", {emit.add("Add", {call.scaled(emit.add("MatMul", {rows, columns}), -2), norms})});
+  return {takes_root ? emit.add("Sqrt", {squares}) : squares};
+}
+
+ValueIds conv_transpose_with_dynamic_pads(Call& call) {
+  Emitter& emit = call.emit;
+  const ValueIds operands = {call.input(0), call.input(1), call.optional(3)};
+  const ValueId pads = call.input(2);
+  require_type(emit.graph().type_of(pads), DType::Int64, "the pads");
+  Attributes window = call.forwarded();
+  const std::string automatic = window.get<std::string>("auto_pad", "");
+  if (const Tensor* constant = emit.graph().constant(pads)) window.set("pads", integers_of(*constant));
+  const ValueId whole = emit.add("ConvTranspose", operands, window);
+  if (window.has("pads") || (!automatic.empty() && automatic != "NOTSET")) return {whole};
+  // The pads of a transposed conv crop its result. The batch and the channels get none.
+  const ValueId by_side = emit.add("Reshape", {emit.add("Neg", {pads}), emit.integers({2, -1})});
+  const ValueId all_axes = emit.add("Pad", {by_side, emit.integers({0, 2, 0, 0})});
+  return {emit.add("Pad", {whole, emit.add("Reshape", {all_axes, emit.integers({-1})})})};
 }
 
 const CompositionRegistration kRegistration = {
+    {"CDist", 2, distances},
+    {"ConvTransposeWithDynamicPads", 4, conv_transpose_with_dynamic_pads},
     {"DynamicQuantizeMatMul", 5, dynamic_quantize_matmul},
     {"FusedConv", 4, fused_conv},
     {"FusedGemm", 3, fused_gemm},
     {"FusedMatMul", 2, fused_matmul},
+    {"MatMulInteger16", 2, matmul_integer16},
     {"MatMulIntegerToFloat", 7, matmul_integer_to_float},
+    {"TransposeMatMul", 2, fused_matmul},
 };
 
 }  // namespace

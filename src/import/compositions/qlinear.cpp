@@ -1,6 +1,9 @@
 // Operators whose inputs and outputs are quantized: each dequantizes, computes in float and quantizes.
+#include <algorithm>
+
 #include "import/compositions/call.h"
-#include "import/compositions/parts.h"
+#include "ops/tensor/matrix_transpose.h"
+#include "ops/window.h"
 
 namespace blocq {
 namespace {
@@ -38,24 +41,50 @@ ValueIds qlinear_softmax(Call& call) {
   return {call.quantized(call.emit.add(softmax, {call.dequantized(0)})[0], 3)};
 }
 
-ValueIds qlinear_average_pool(Call& call) {
-  const Attributes window = call.forwarded({"channels_last"});
-  if (!call.reader.flag("channels_last", false))
-    return {call.quantized(call.emit.add("AveragePool", {call.dequantized(0)}, window), 3)};
-  const std::size_t spatial_rank = call.reader.required<Ints>("kernel_shape").size();
-  const ValueId pooled =
-      call.emit.add("AveragePool", {to_channels_first(call.emit, call.dequantized(0), spatial_rank)}, window);
-  return {call.quantized(to_channels_last(call.emit, pooled, spatial_rank), 3)};
+// Blocq's convs and pools work channels-last too, so the transposes around `type` move nothing.
+ValueId windowed(Call& call, std::string_view type, ValueIds inputs, Attributes window) {
+  Emitter& emit = call.emit;
+  if (!call.reader.flag("channels_last", call.spec.type == "NhwcMaxPool"))
+    return emit.add(type, std::move(inputs), std::move(window));
+  inputs[0] = emit.add(std::make_shared<ChannelTranspose>(false), {inputs[0]})[0];
+  const ValueId result = emit.add(type, std::move(inputs), std::move(window));
+  return emit.add(std::make_shared<ChannelTranspose>(true), {result})[0];
 }
 
-ValueIds qlinear_global_average_pool(Call& call) {
-  Emitter& emit = call.emit;
-  const ValueId data = call.dequantized(0);
-  if (!call.reader.flag("channels_last", false))
-    return {call.quantized(emit.add("GlobalAveragePool", {data}), 3)};
-  const ValueId one = emit.constant(make_scalar<std::int64_t>(1));
-  const ValueId last = emit.add("Sub", {emit.add("Size", {emit.add("Shape", {call.input(0)})}), one});
-  return {call.quantized(emit.add("ReduceMean", {data, emit.add("Range", {one, last, one})}), 3)};
+// Unlike AveragePool, ONNX Runtime also counts what a window overhangs under ceil_mode, so that becomes
+// padding.
+Attributes with_overhang_as_padding(Call& call, Attributes attributes) {
+  Window window = Window::read(call.reader);
+  const std::size_t rank = window.kernel_shape.size();
+  if (window.auto_pad == Window::AutoPad::Valid) window.pads.clear();
+  if (window.pads.empty()) window.pads.resize(2 * rank);
+  if (window.strides.empty()) window.strides.resize(rank, 1);
+  const bool is_same =
+      window.auto_pad == Window::AutoPad::SameUpper || window.auto_pad == Window::AutoPad::SameLower;
+  if (!window.ceil_mode || is_same || window.pads.size() != 2 * rank || window.strides.size() != rank)
+    return attributes;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    // No window may start in the padding at the end.
+    std::int64_t& after = window.pads[rank + axis];
+    after = std::min(after + window.strides[axis], window.kernel_shape[axis]) - 1;
+  }
+  attributes.set("pads", window.pads);
+  attributes.set("auto_pad", std::string("NOTSET"));
+  attributes.set("ceil_mode", std::int64_t{0});
+  return attributes;
+}
+
+ValueIds qlinear_average_pool(Call& call) {
+  Attributes window = call.forwarded({"channels_last"});
+  if (call.reader.flag("count_include_pad", false)) window = with_overhang_as_padding(call, window);
+  return {call.quantized(windowed(call, float_type(call), {call.dequantized(0)}, window), 3)};
+}
+
+ValueIds nhwc_max_pool(Call& call) { return {windowed(call, "MaxPool", {call.input(0)}, call.forwarded())}; }
+
+ValueIds qlinear_conv(Call& call) {
+  if (call.optional(0) == kNoValue) fail("input 0 is required but missing");
+  return {windowed(call, "QLinearConv", call.inputs, call.forwarded({"channels_last"}))};
 }
 
 ValueIds qgemm(Call& call) {
@@ -77,11 +106,13 @@ ValueIds qgemm(Call& call) {
 }
 
 const CompositionRegistration kRegistration = {
+    {"NhwcMaxPool", 1, nhwc_max_pool},
     {"QGemm", 9, qgemm},
     {"QLinearAdd", 8, qlinear_binary},
     {"QLinearAveragePool", 5, qlinear_average_pool},
     {"QLinearConcat", kVariadic, qlinear_concat},
-    {"QLinearGlobalAveragePool", 5, qlinear_global_average_pool},
+    {"QLinearConv", 9, qlinear_conv},
+    {"QLinearGlobalAveragePool", 5, qlinear_average_pool},
     {"QLinearLeakyRelu", 5, qlinear_unary},
     {"QLinearMul", 8, qlinear_binary},
     {"QLinearSigmoid", 5, qlinear_unary},

@@ -82,10 +82,7 @@ class AveragePool final : public Pool {
  public:
   explicit AveragePool(OpReader& reader)
       : Pool(reader),
-        divisor_(reader.flag("count_include_pad", false) ? Divisor::WithPadding : Divisor::Elements) {
-    // Not ONNX's: the importer sets it for QLinearAveragePool.
-    if (reader.flag("count_overhang", false)) divisor_ = Divisor::Kernel;
-  }
+        divisor_(reader.flag("count_include_pad", false) ? Divisor::WithPadding : Divisor::Elements) {}
 
   void run(Inputs inputs, Outputs outputs) const override {
     run_in_float(computing_type(inputs[0].type()), inputs, outputs,

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 #include <limits>
-#include <numeric>
 
 #include "base/memory_budget.h"
 #include "ops/support/shapes.h"
@@ -68,9 +66,6 @@ class Lines {
 
   double divisor(Divisor kind, const Extent& extent) const {
     if (kind == Divisor::One) return 1;
-    if (kind == Divisor::Kernel)
-      return std::accumulate(geometry_.kernel.begin(), geometry_.kernel.end(), 1.0,
-                             std::multiplies<double>());
     if (kind == Divisor::WithPadding) return padded_count_ * static_cast<double>(extent.padded_count);
     return static_cast<double>(std::max<std::int64_t>(std::ssize(offsets_) * extent.count, 1));
   }

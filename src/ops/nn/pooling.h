@@ -17,7 +17,6 @@ enum class Divisor : std::uint8_t {
   One,
   Elements,
   WithPadding,  ///< Counts the padding, but not the overhang of ceil_mode.
-  Kernel,       ///< Counts both.
 };
 
 void sum_pool(const Geometry& geometry, Divisor divisor, const Tensor& input, Tensor& output);

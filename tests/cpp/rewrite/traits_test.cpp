@@ -156,8 +156,9 @@ std::vector<Call> run_examples() {
             calls.push_back({name == "y" ? example : name, node.op, {inputs.begin(), inputs.end()}, outputs});
         });
   }
-  const OpPtr transpose = std::make_shared<MatrixTranspose>(true, true);
-  calls.push_back({"MatrixTranspose", transpose, {x}, transpose->evaluate(std::vector{x})});
+  for (const OpPtr& transpose : {OpPtr(std::make_shared<MatrixTranspose>(true, true)),
+                                 OpPtr(std::make_shared<ChannelTranspose>(true))})
+    calls.push_back({transpose->spec().type, transpose, {x}, transpose->evaluate(std::vector{x})});
   return calls;
 }
 

@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include "base/checkpoint.h"
+#include "ir/registry.h"
+#include "ops/support/cast.h"
+#include "ops/support/checks.h"
+
+namespace blocq {
+namespace {
+
+/// In place, by Gauss-Jordan elimination with partial pivoting. A singular matrix gives infinities or NaN.
+void invert(double* matrix, std::int64_t size) {
+  const auto row = [&](std::int64_t index) { return std::span(matrix + index * size, size); };
+  Ints pivots(size);
+  for (std::int64_t k = 0; k < size; ++k) {
+    checkpoint();
+    std::int64_t& pivot = pivots[k] = k;
+    for (std::int64_t i = k + 1; i < size; ++i) {
+      if (std::abs(row(i)[k]) > std::abs(row(pivot)[k])) pivot = i;
+    }
+    if (pivot != k) std::ranges::swap_ranges(row(k), row(pivot));
+    // Column k is done with, so it takes the column of the inverse that starts here.
+    const double divisor = std::exchange(row(k)[k], 1);
+    for (double& element : row(k)) element /= divisor;
+    for (std::int64_t i = 0; i < size; ++i) {
+      if (i == k) continue;
+      const double factor = std::exchange(row(i)[k], 0);
+      for (std::int64_t j = 0; j < size; ++j) row(i)[j] -= factor * row(k)[j];
+    }
+  }
+  // Swapping a matrix's rows swaps the columns of its inverse.
+  for (std::int64_t k = size; k-- > 0;) {
+    for (std::int64_t i = 0; i < size; ++i) std::swap(row(i)[k], row(i)[pivots[k]]);
+  }
+}
+
+class Inverse final : public Op {
+ public:
+  std::vector<DType> result_types(InputTypes inputs) const override {
+    require_floating(inputs[0]);
+    return {inputs[0]};
+  }
+
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    require_min_rank(inputs[0], 2);
+    const Shape& shape = inputs[0].shape();
+    if (shape.back() != shape.end()[-2]) fail("the matrices of shape ", shape, " are not square");
+    return {shape};
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    const std::int64_t size = inputs[0].shape().back();
+    Tensor matrices(DType::Float64, inputs[0].shape());
+    cast_into(inputs[0], matrices);
+    for (std::int64_t first = 0; first < matrices.size(); first += size * size)
+      invert(matrices.data<double>() + first, size);
+    cast_into(matrices, outputs[0]);
+  }
+};
+
+const OpRegistration kRegistration = {{"Inverse", 1, 1, construct<Inverse>, 1, kMicrosoftDomain}};
+
+}  // namespace
+}  // namespace blocq
