@@ -26,6 +26,9 @@ INITIALIZERS = {
     "sums": np.int32([500, -900, 0, 77]),
     "floats": _rng.normal(size=4).astype(np.float32),
     "mask": np.array([True, False, False, True]),
+    "square": _rng.normal(size=(4, 4)).astype(np.float32),
+    "filters": _rng.normal(size=(4, 4, 2, 2)).astype(np.float32),
+    "pads": np.int64([1, 0, 0, 1]),
     "rows": np.int64([-1, 4]),
 }
 # Each reads x, of type float and shape [2, 4, 4, 4], or q, which is x quantized.
@@ -49,6 +52,25 @@ NODES = [
     ("float", "com.microsoft.FusedMatMul<transA = 1, alpha = 0.5>(x, x)"),
     ("float", "com.microsoft.FusedMatMul<transBatchA = 1, transBatchB = 1, transB = 1>(x, x)"),
     ("float", "com.microsoft.QuickGelu(x)"),
+    ("uint8", "com.microsoft.QLinearSoftmax<axis = 1, opset = 11>(q, s, z, step, z)"),
+    ("uint8", "com.microsoft.QLinearConv<channels_last = 1>(q, s, z, kernel, scales, z, t, z, sums)"),
+    (
+        "uint8",
+        "com.microsoft.QLinearAveragePool<kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1, "
+        "count_include_pad = 1>(q, t, z, s, z)",
+    ),
+    ("uint8", "com.microsoft.NhwcMaxPool<kernel_shape = [2, 3]>(q)"),
+    (
+        "float",
+        'com.microsoft.FusedGemm<activation = "Selu", activation_alpha = 1.5, activation_gamma = 0.5>(flat_x, square)',
+    ),
+    (
+        "float",
+        'com.microsoft.FusedConv<activation = "Clip", activation_params = [-1.0, 1.0]>(x, filters, floats)',
+    ),
+    ("float", "com.microsoft.FastGelu(x, floats)"),
+    ("float", "com.microsoft.CDist(flat_x, square)"),
+    ("float", "com.microsoft.ConvTransposeWithDynamicPads<strides = [2, 2]>(x, filters, pads)"),
 ]
 
 
@@ -57,6 +79,7 @@ def model_with(node, result_type="uint8"):
     graph = f"""model (float[2, 4, 4, 4] x) => ({result_type}[{shape}] y) {{
         q = QuantizeLinear(x, s, z)
         flat = Reshape(q, rows)
+        flat_x = Reshape(x, rows)
         y = {node}
     }}"""
     return parse_model(graph, **INITIALIZERS)
@@ -101,12 +124,101 @@ def test_the_arguments_of_tvms_frontend_apply(rng):
     assert_matches(run(relax.frontend.detach_params(mod)[0], x, w)[0], x @ w.T)
 
 
-def test_a_form_that_cannot_be_imported_is_refused_by_name():
-    model = onnx.load_from_string(
-        model_with("com.microsoft.QLinearSoftmax<axis = 1, opset = 11>(q, s, z, s, z)")
+@pytest.mark.parametrize(
+    ("opset", "nodes"),
+    [
+        (21, "y = com.microsoft.TransposeMatMul<transB = 1>(x, x)"),
+        (21, "y = com.microsoft.Trilu<upper = 0>(x)"),
+        (21, "y = com.microsoft.GatherND(x, pair)"),
+        (21, "y = com.microsoft.ExpandDims(x, one)"),
+        (21, "y = com.microsoft.Pad(x, pads)"),
+        (21, 'g = Slice(x, zero, two, three)  y = com.microsoft.GridSample<mode = "bilinear">(x, g)'),
+        (21, "r = com.microsoft.Range(start, end)  y = Add(x, r)"),
+        (21, "i = Cast<to = 5>(x)  p = com.microsoft.MatMulInteger16(i, i)  y = Cast<to = 1>(p)"),
+        (
+            21,
+            """y, lengths = com.microsoft.QEmbedLayerNormalization(
+                ids, "", matrix, matrix, "", zeros, zeros, "", s, t, "", s, t, z, z, "", z, z)""",
+        ),
+        (9, "a = Affine<alpha = 0.5, beta = 2.0>(x)  y = ScaledTanh<alpha = 2.0, beta = 0.5>(a)"),
+        (9, "a = Scale<scale = 3.0>(x)  y = ParametricSoftplus<alpha = 0.5, beta = 2.0>(a)"),
+        (9, "a = Crop<border = [1, 2, 0, 1]>(x)  y = ImageScaler<bias = [1.0, 2.0, 3.0, 4.0]>(a)"),
+        (9, "y = DynamicSlice(x, zero, two, three)"),
+    ],
+)
+def test_tvm_alone_runs_what_blocq_expands(opset, nodes, rng):
+    constants = {"pair": np.int64([[1, 2]]), "one": np.int32(1), "pads": np.int64([0, 0, 1, 2, 0, 0, 0, 1])}
+    constants |= {"zero": np.int64([0]), "two": np.int64([2]), "three": np.int64([3])}
+    constants |= {"start": np.float32(1), "end": np.float32(5), "ids": np.int32([[3, 0, 1]])}
+    data = parse_model(
+        f"m (float[2, 4, 4, 4] x) => (float[] y) {{ {nodes} }}", opset, **INITIALIZERS | constants
     )
-    with pytest.raises(blocq.Error, match=r"node 'y' \(QLinearSoftmax\): its opset"):
-        blocq.tvm.from_onnx(model)
+    x = rng.normal(0, 2, (2, 4, 4, 4)).astype(np.float32)
+    assert_matches(run(blocq.tvm.from_onnx(onnx.load_from_string(data)), x)[0], run_peer(data, {"x": x})[0])
+
+
+SIZES = {"table": (9, 8), "places": (7, 8), "gain": 8, "qkv": (8, 24), "bias": 24, "dense": (8, 8)}
+WEIGHTS = {name: _rng.normal(0, 0.5, shape).astype(np.float32) for name, shape in SIZES.items()}
+WEIGHTS |= {"codes": _rng.integers(0, 256, (8, 24), np.uint8), "s": np.float32(1 / 128), "z": np.uint8(128)}
+ENCODER_LAYERS = [
+    "a = com.microsoft.Attention<num_heads = 2>(x, qkv, bias, lengths)",
+    "a = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [8, 8, 8]>(x, qkv, bias, mask)",
+    """starts = Div(lengths, lengths)  ranges = Concat<axis = 0>(lengths, starts)
+    a = com.microsoft.Attention<num_heads = 2, scale = 0.3>(x, qkv, bias, ranges)""",
+    "q = QuantizeLinear(x, s, z)  a = com.microsoft.QAttention<num_heads = 2>(q, codes, bias, s, s, mask, z, z)",
+    "k = MatMul(x, dense)  a = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k, bias, mask)",
+]
+
+
+@pytest.mark.parametrize("sizes", ["2, 5", "batch, tokens"])
+@pytest.mark.parametrize("layer", ENCODER_LAYERS)
+def test_an_optimized_encoder_has_its_attention_fused(layer, sizes, rng):
+    data = parse_model(
+        f"""m (int32[{sizes}] ids, int32[{sizes}] mask) => (float[] y) {{
+            x, lengths = com.microsoft.EmbedLayerNormalization(ids, "", table, places, "", gain, gain, mask)
+            {layer}
+            n, mean, spread, sum = com.microsoft.SkipLayerNormalization(a, x, gain)
+            y = com.microsoft.SkipSimplifiedLayerNormalization(n, sum, gain) }}""",
+        **WEIGHTS,
+    )
+    feeds = {"ids": rng.integers(0, 9, (2, 5), np.int32), "mask": np.int32(np.arange(5) < [[5], [3]])}
+    compiled = codegen(partition(blocq.tvm.from_onnx(onnx.load_from_string(data))))
+    assert_matches(run(compiled, *feeds.values())[0], run_peer(data, feeds)[0])
+    reports = blocq.tvm.explain(compiled).values()
+    assert "FusedAttention" in [layer["op"] for report in reports for layer in report["layers"]]
+
+
+def test_attention_takes_and_gives_a_cache(rng):
+    data = parse_model(
+        """m (float[2, 3, 8] x, float[2, 2, 4, 4] past, int32[2] lengths) => (float[] y, float[] k, float[] v) {
+            y, k, v = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
+                x, x, x, bias, lengths, "", past, past) }""",
+        **WEIGHTS,
+    )
+    feeds = {
+        "x": rng.standard_normal((2, 3, 8), np.float32),
+        "past": rng.standard_normal((2, 2, 4, 4), np.float32),
+    }
+    feeds["lengths"] = np.int32([7, 5])
+    compiled = codegen(partition(blocq.tvm.from_onnx(onnx.load_from_string(data))))
+    for actual, expected in zip(run(compiled, *feeds.values()), run_peer(data, feeds), strict=True):
+        assert_matches(actual, expected)
+
+
+@pytest.mark.filterwarnings("ignore:Input unranked")
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("QuickGelu<beta = 1.0>(x)", "attribute 'beta'"),
+        ("FusedMatMul<transA = 1>(unranked, x)", "rank is unknown"),
+        ('GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(x, x, x, "", "", n, n)', "TVM has no form"),
+    ],
+)
+def test_a_form_that_cannot_be_imported_is_refused_by_name(node, cause):
+    inputs = "float[1, 2, 8] x, float[] unranked, int32[1] n"
+    data = parse_model(f"m ({inputs}) => (float[] y) {{ y = com.microsoft.{node} }}")
+    with pytest.raises(blocq.Error, match=rf"node 'y' \({re.split('<', node)[0]}\): .*{cause}"):
+        blocq.tvm.from_onnx(onnx.load_from_string(data))
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@
 
 #include "archive.h"
 #include "arguments.h"
+#include "blocq/expand.h"
 #include "blocq/session.h"
 #include "blocq/text.h"
 
@@ -127,11 +128,21 @@ ffi::Map<ffi::String, ffi::String> explain(const ffi::Module& module, const Size
   return reports;
 }
 
+ffi::Bytes expand_model(const ffi::Bytes& model) {
+  return reporting("from_onnx", [&] { return expand(std::as_bytes(std::span(model.data(), model.size()))); });
+}
+
+bool expands(const ffi::String& domain, const ffi::String& type) {
+  return is_composition(std::string(domain), std::string(type));
+}
+
 }  // namespace
 
 TVM_FFI_STATIC_INIT_BLOCK() {
   ffi::reflection::GlobalDef()
       .def("blocq.compile", compile)
+      .def("blocq.expand", expand_model)
+      .def("blocq.expands", expands)
       .def("blocq.explain", explain)
       .def("blocq.symbols", symbols)
       .def("ffi.Module.load_from_bytes.blocq", load);

@@ -3,17 +3,20 @@
 By then TVM has worked out the ranks of the node's inputs. Those that the model declares may be stale.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import onnx
 import tvm
 from numpy.typing import NDArray
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 from tvm import relax
 from tvm.relax.frontend.onnx import onnx_frontend
 
+from ._converters import CONVERTERS, READERS_OF_SHAPES, as_tensor
+from ._expansion import expand, is_expanded
 from ._lowering import is_lowered, lower
 
 _BYTES_OF_NIBBLES: dict[int, str] = {onnx.TensorProto.INT4: "int8", onnx.TensorProto.UINT4: "uint8"}
@@ -35,6 +38,10 @@ def _graphs_in(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
     return graphs
 
 
+def _is_replaced(node: onnx.NodeProto) -> bool:
+    return is_expanded(node) or is_lowered(node)
+
+
 def _with_nodes(graph: onnx.GraphProto, nodes: Iterable[onnx.NodeProto]) -> SimpleNamespace:
     """Stands in for the graph. TVM takes its nodes one by one, so they can come from a generator."""
     return SimpleNamespace(node=nodes, initializer=graph.initializer, input=graph.input, output=graph.output)
@@ -46,6 +53,8 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
     def __init__(self, model: onnx.ModelProto, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._taken_names: set[str] = set()
+        self._read_names: set[str] = set()
+        self._is_expanding = False
         self._stored: dict[str, onnx.TensorProto] = {}
         for graph in _graphs_in(model.graph):
             self._stored.update((item.name, item) for item in graph.initializer)
@@ -58,10 +67,22 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
             )
             self._taken_names.update(item.name for item in [*graph.input, *graph.initializer])
             self._taken_names.update(name for node in graph.node for name in node.output)
+            self._read_names.update(name for node in graph.node for name in node.input)
+            self._read_names.update(item.name for item in graph.output)
 
     def rank(self, name: str) -> int | None:
         kind = getattr(self._nodes.get(name), "ty", None)
         return int(kind.ndim) if isinstance(kind, relax.TensorType) and kind.ndim >= 0 else None
+
+    def declaration(self, name: str) -> onnx.ValueInfoProto:
+        kind, rank = self._nodes[name].ty, self.rank(name)
+        # What is no tensor to TVM is a shape, or one of its sizes.
+        dtype = np.dtype(str(kind.dtype) if isinstance(kind, relax.TensorType) else "int64")
+        shape = None if rank is None else [None] * rank
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+    def is_read(self, name: str) -> bool:
+        return name in self._read_names
 
     def stored(self, name: str) -> NDArray[Any] | None:
         return numpy_helper.to_array(_in_bytes(self._stored[name])) if name in self._stored else None
@@ -74,11 +95,36 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
         return name
 
     def _lowered(self, graph: onnx.GraphProto) -> SimpleNamespace:
-        return _with_nodes(graph, (new for node in graph.node for new in lower(node, self)))
+        steps = (self._expanded(node) if is_expanded(node) else lower(node, self) for node in graph.node)
+        return _with_nodes(graph, (new for step in steps for new in step))
+
+    def _expanded(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+        """TVM converts each node before it takes the next, so it reads each by that node's own opset."""
+        model_opset, self._is_expanding = self.opset, True
+        for part, self.opset in expand(node, self):
+            if part.op_type not in READERS_OF_SHAPES:
+                part.input[:] = [self._name_of_tensor(name) for name in part.input]
+            yield from lower(part, self)
+        self.opset, self._is_expanding = model_opset, False
+
+    def _name_of_tensor(self, name: str) -> str:
+        """TVM refuses a shape as the input of most operators."""
+        if not isinstance(self._nodes.get(name), relax.ShapeExpr):
+            return name
+        tensor = self.fresh_name(name)
+        self._nodes[tensor] = self.bb.normalize(as_tensor(self._nodes[name]))
+        return tensor
+
+    def _convert_operator(self, op_type: str, inputs: Any, attributes: dict[str, Any], opset: int) -> Any:
+        convert = CONVERTERS.get(op_type) if self._is_expanding else None
+        result = convert(inputs, attributes) if convert else None
+        if result is None:
+            return super()._convert_operator(op_type, inputs, attributes, opset)
+        return self.bb.normalize(result)
 
     def _check_for_unsupported_ops(self, graph: onnx.GraphProto) -> None:
         super()._check_for_unsupported_ops(
-            _with_nodes(graph, [node for node in graph.node if not is_lowered(node)])
+            _with_nodes(graph, [node for node in graph.node if not _is_replaced(node)])
         )
 
     def _construct_nodes(self, graph: onnx.GraphProto) -> None:
@@ -89,7 +135,7 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
 
 
 def needs_lowering(model: onnx.ModelProto) -> bool:
-    return any(is_lowered(node) for graph in _graphs_in(model.graph) for node in graph.node)
+    return any(_is_replaced(node) for graph in _graphs_in(model.graph) for node in graph.node)
 
 
 def import_lowered(

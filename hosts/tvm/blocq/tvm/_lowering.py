@@ -1,4 +1,4 @@
-"""Writes QOperator nodes and ONNX Runtime's fused nodes in the ONNX operators that TVM's frontend reads."""
+"""Writes the operators that Blocq has kernels for, and TVM's frontend lacks, in those that it reads."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,8 +13,6 @@ from blocq import Error
 
 from . import _block_weights
 
-_MICROSOFT = "com.microsoft"
-
 
 class Scope(Protocol):
     """What a lowering may ask about the graph around its node."""
@@ -26,6 +24,10 @@ class Scope(Protocol):
     def fresh_name(self, stem: str) -> str: ...
 
     def stored(self, name: str) -> NDArray[Any] | None: ...
+
+
+def refusal(node: onnx.NodeProto, cause: str) -> Error:
+    return Error(f"node {node.name or node.output[0]!r} ({node.op_type}): {cause}")
 
 
 class _Rewriter:
@@ -44,15 +46,12 @@ class _Rewriter:
         return str(self.node.input[index]) if index < len(self.node.input) else ""
 
     def refuse(self, cause: str) -> Error:
-        return Error(f"node {self.node.name or self.node.output[0]!r} ({self.node.op_type}): {cause}")
+        return refusal(self.node, cause)
 
     def emit(self, op: str, *inputs: str, **attributes: Any) -> str:
-        return self.emit_several(op, 1, *inputs, **attributes)[0]
-
-    def emit_several(self, op: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
-        outputs = [self.scope.fresh_name(self.node.output[0]) for _ in range(count)]
-        self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
-        return outputs
+        output = self.scope.fresh_name(self.node.output[0])
+        self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
+        return output
 
     def constant(self, data: Any, dtype: str) -> str:
         return self.emit("Constant", value=numpy_helper.from_array(np.asarray(data, dtype)))
@@ -94,12 +93,9 @@ class _Rewriter:
         x, scale, zero_point = (self.input(index + offset) for offset in range(3))
         return self.emit("DequantizeLinear", x, scale, zero_point, **attributes)
 
-    def quantize(self, x: str, index: int, like: int) -> str:
-        """With the scale and zero point at `index`. If there is no zero point, to input `like`'s type."""
-        zero_point = self.input(index + 1) or self.emit(
-            "CastLike", self.constant(0, "uint8"), self.input(like)
-        )
-        return self.emit("QuantizeLinear", x, self.input(index), zero_point)
+    def quantize(self, x: str, index: int) -> str:
+        """With the scale and zero point at `index`."""
+        return self.emit("QuantizeLinear", x, self.input(index), self.input(index + 1))
 
     def bias(self, index: int, scale_a: str, scale_b: str) -> str:
         """An int32 bias, whose scale is the product of the operands' scales."""
@@ -111,11 +107,7 @@ class _Rewriter:
 
 def _conv(r: _Rewriter) -> str:
     bias = [r.bias(8, r.input(1), r.input(4))] if r.input(8) else []
-    if r.attributes.pop("channels_last", 0):
-        raise r.refuse("channels_last is not supported")
-    return r.quantize(
-        r.emit("Conv", r.dequantize(0), r.dequantize(3, axis=0), *bias, **r.attributes), 6, like=0
-    )
+    return r.quantize(r.emit("Conv", r.dequantize(0), r.dequantize(3, axis=0), *bias, **r.attributes), 6)
 
 
 def _matmul(r: _Rewriter) -> str:
@@ -127,16 +119,7 @@ def _matmul(r: _Rewriter) -> str:
         return r.emit("Mul", r.emit("Sub", x, zero_point), r.input(index + 1))
 
     per_row = r.scope.rank(r.input(1)) == 1 and r.scope.rank(r.input(0)) not in (0, 1)
-    return r.quantize(r.emit("MatMul", operand(0, -2 if per_row else -1), operand(3, -1)), 6, like=0)
-
-
-def _gemm(r: _Rewriter) -> str:
-    operands = [r.dequantize(0), r.dequantize(3, axis=0 if r.attributes.get("transB") else 1)]
-    if r.input(6):
-        operands.append(r.bias(6, r.input(1), r.input(4)))
-    # The bias is added to the integer sums, so alpha scales it too.
-    result = r.emit("Gemm", *operands, beta=r.attributes.get("alpha", 1.0), **r.attributes)
-    return r.quantize(result, 7, like=0) if r.input(7) else result
+    return r.quantize(r.emit("MatMul", operand(0, -2 if per_row else -1), operand(3, -1)), 6)
 
 
 def _conv_integer(r: _Rewriter) -> str:
@@ -150,90 +133,6 @@ def _conv_integer(r: _Rewriter) -> str:
             "Reshape", weight_zero, r.constant([-1] + [1] * (r.rank(r.input(1)) - 1), "int64")
         )
     return r.emit("Conv", centred(r.input(0), r.input(2)), centred(r.input(1), weight_zero), **r.attributes)
-
-
-def _unary(r: _Rewriter) -> str:
-    return r.quantize(
-        r.emit(r.node.op_type.removeprefix("QLinear"), r.dequantize(0), **r.attributes), 3, like=0
-    )
-
-
-def _binary(r: _Rewriter) -> str:
-    return r.quantize(
-        r.emit(r.node.op_type.removeprefix("QLinear"), r.dequantize(0), r.dequantize(3)), 6, like=0
-    )
-
-
-def _pool(r: _Rewriter) -> str:
-    if not r.attributes.pop("channels_last", 0):
-        return _unary(r)
-    kernel = r.attributes.get("kernel_shape")
-    rank = len(kernel) + 2 if kernel else r.rank(r.input(0))
-    x = r.emit("Transpose", r.dequantize(0), perm=[0, rank - 1, *range(1, rank - 1)])
-    pooled = r.emit(r.node.op_type.removeprefix("QLinear"), x, **r.attributes)
-    return r.quantize(r.emit("Transpose", pooled, perm=[0, *range(2, rank), 1]), 3, like=0)
-
-
-def _softmax(r: _Rewriter) -> str:
-    axis = r.attributes.get("axis", -1)
-    # Softmax changed its meaning in opset 13, and TVM reads it by the model's opset.
-    if axis != -1 and (r.attributes.get("opset", r.scope.opset) < 13) != (r.scope.opset < 13):
-        raise r.refuse("its opset attribute and the model's opset give its axis different meanings")
-    return r.quantize(r.emit("Softmax", r.dequantize(0), axis=axis), 3, like=0)
-
-
-def _concat(r: _Rewriter) -> str:
-    parts = [r.dequantize(index) for index in range(2, len(r.node.input), 3)]
-    return r.quantize(r.emit("Concat", *parts, **r.attributes), 0, like=2)
-
-
-def _where(r: _Rewriter) -> str:
-    return r.quantize(r.emit("Where", r.input(0), r.dequantize(1), r.dequantize(4)), 7, like=1)
-
-
-def _scaled_matmul(r: _Rewriter, inputs: list[str]) -> str:
-    a, b, a_scale, b_scale, a_zero, b_zero, bias = inputs
-    sums = r.emit("Cast", r.emit("MatMulInteger", a, b, a_zero, b_zero), to=TensorProto.FLOAT)
-    return r.plus(r.emit("Mul", sums, r.emit("Mul", a_scale, b_scale)), bias)
-
-
-def _matmul_integer_to_float(r: _Rewriter) -> str:
-    return _scaled_matmul(r, [r.input(index) for index in range(7)])
-
-
-def _dynamic_matmul(r: _Rewriter) -> str:
-    a, a_scale, a_zero = r.emit_several("DynamicQuantizeLinear", 3, r.input(0))
-    return _scaled_matmul(r, [a, r.input(1), a_scale, r.input(2), a_zero, r.input(3), r.input(4)])
-
-
-def _fused_matmul(r: _Rewriter) -> str:
-    def operand(index: int, letter: str) -> str:
-        moves_batch, swaps = r.attributes.get(f"transBatch{letter}"), r.attributes.get(f"trans{letter}")
-        if not (moves_batch or swaps) or r.rank(r.input(index)) < 2:
-            return r.input(index)
-        rank = r.rank(r.input(index))
-        order = [*range(1, rank - 1), 0, rank - 1] if moves_batch else list(range(rank))
-        return r.emit("Transpose", r.input(index), perm=order[:-2] + order[-2:][:: -1 if swaps else 1])
-
-    product, alpha = r.emit("MatMul", operand(0, "A"), operand(1, "B")), r.attributes.get("alpha", 1.0)
-    return product if alpha == 1 else r.emit("Mul", product, r.constant(alpha, "float32"))
-
-
-def _quick_gelu(r: _Rewriter) -> str:
-    x, alpha = r.input(0), r.attributes.get("alpha", 1.702)
-    return r.emit(
-        "Mul", x, r.emit("Sigmoid", x if alpha == 1 else r.emit("Mul", x, r.constant(alpha, "float32")))
-    )
-
-
-def _skip_layer_norm(r: _Rewriter) -> str:
-    """TVM's own converter needs the optional inputs, and gives 0 for the sum."""
-    total = r.plus(r.emit("Add", r.input(0), r.input(1)), r.input(4))
-    if len(r.node.output) > 3 and r.node.output[3]:
-        r.nodes.append(helper.make_node("Identity", [total], [r.node.output[3]]))
-    return r.emit(
-        "LayerNormalization", total, r.input(2), r.input(3), epsilon=r.attributes.get("epsilon", 1e-12)
-    )
 
 
 def _simplified_layer_norm(r: _Rewriter) -> str:
@@ -266,35 +165,24 @@ def _dequantize_blocks(r: _Rewriter) -> str:
     return weight if axis == 1 else r.emit("Transpose", weight, perm=[1, 0])
 
 
-_LOWERINGS: dict[str, Callable[[_Rewriter], str]] = {
-    "ConvInteger": _conv_integer,
-    "DequantizeLinear": _dequantize_blocks,
-    "DynamicQuantizeMatMul": _dynamic_matmul,
-    "FusedMatMul": _fused_matmul,
-    "MatMulIntegerToFloat": _matmul_integer_to_float,
-    "MatMulNBits": _matmul_nbits,
-    "QGemm": _gemm,
-    "QLinearAdd": _binary,
-    "QLinearAveragePool": _pool,
-    "QLinearConcat": _concat,
-    "QLinearConv": _conv,
-    "QLinearGlobalAveragePool": _pool,
-    "QLinearLeakyRelu": _unary,
-    "QLinearMatMul": _matmul,
-    "QLinearMul": _binary,
-    "QLinearSigmoid": _unary,
-    "QLinearSoftmax": _softmax,
-    "QLinearWhere": _where,
-    "QuickGelu": _quick_gelu,
-    "SimplifiedLayerNormalization": _simplified_layer_norm,
-    "SkipLayerNormalization": _skip_layer_norm,
+_LOWERINGS: dict[tuple[str, str], Callable[[_Rewriter], str]] = {
+    ("", "ConvInteger"): _conv_integer,
+    ("", "DequantizeLinear"): _dequantize_blocks,
+    ("", "QLinearConv"): _conv,
+    ("", "QLinearMatMul"): _matmul,
+    ("", "SimplifiedLayerNormalization"): _simplified_layer_norm,
+    ("com.microsoft", "MatMulNBits"): _matmul_nbits,
 }
 
 
+def _operator(node: onnx.NodeProto) -> tuple[str, str]:
+    return "" if node.domain == "ai.onnx" else node.domain, node.op_type
+
+
 def is_lowered(node: onnx.NodeProto) -> bool:
-    if node.op_type == "DequantizeLinear":
+    if _operator(node) == ("", "DequantizeLinear"):
         return any(item.name == "block_size" and item.i > 0 for item in node.attribute)
-    return node.op_type in _LOWERINGS and node.domain in ("", "ai.onnx", _MICROSOFT)
+    return _operator(node) in _LOWERINGS
 
 
 def lower(node: onnx.NodeProto, scope: Scope) -> list[onnx.NodeProto]:
@@ -302,5 +190,5 @@ def lower(node: onnx.NodeProto, scope: Scope) -> list[onnx.NodeProto]:
     if not is_lowered(node):
         return [node]
     rewriter = _Rewriter(node, scope)
-    result = _LOWERINGS[node.op_type](rewriter)
+    result = _LOWERINGS[_operator(node)](rewriter)
     return [*rewriter.nodes, helper.make_node("Identity", [result], node.output[:1])]

@@ -21,6 +21,16 @@ def compile_models(models: Mapping[str, bytes], options: Mapping[str, Any]) -> A
     return tvm_ffi.get_global_func("blocq.compile")(dict(models), options)
 
 
+def expands(domain: str, op_type: str) -> bool:
+    """Whether Blocq defines the operator in terms of others."""
+    return bool(tvm_ffi.get_global_func("blocq.expands")(domain, op_type))
+
+
+def expand(model: bytes) -> bytes:
+    """The GraphProto of an ONNX model in which those operators are replaced by their definitions."""
+    return bytes(tvm_ffi.get_global_func("blocq.expand")(model))
+
+
 def _blocq_modules(modules: Iterable[Any]) -> Iterator[Any]:
     for module in modules:
         if module.kind == "blocq":
