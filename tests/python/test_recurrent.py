@@ -227,3 +227,53 @@ def test_bad_quantized_inputs(rng, position, value, message):
     inputs[position] = value
     with pytest.raises(blocq.Error, match=rf"\(DynamicQuantizeLSTM\).*{message}"):
         run("DynamicQuantizeLSTM", inputs, outputs, **attributes)
+
+
+def wide_model(rng, op, direction="bidirectional"):
+    sizes = {"steps": 5, "batch": 3, "size": 130}
+    inputs, outputs, attributes = (
+        layer(rng, op, direction, **sizes) if op in GATES else quantized_layer(rng, direction, **sizes)
+    )
+    return node_model(op, inputs, outputs, **attributes)
+
+
+EVERY_LAYER = pytest.mark.parametrize("op", [*GATES, "DynamicQuantizeLSTM"])
+
+
+@EVERY_LAYER
+def test_explain_gives_the_kernel_and_its_work(rng, op):
+    model, _ = wide_model(rng, op)
+    rows, columns = 5 * 3, 2 * GATES.get(op, 4) * 130
+    for offload in (True, False):
+        report = blocq.Session(model, offload=offload).explain()
+        products = [layer for layer in report["layers"] if layer["macs"]]
+        assert [layer["macs"] for layer in products] == [rows * 4 * columns, rows * 130 * columns]
+        assert {layer["arithmetic"] for layer in products} == {"float32" if op in GATES else "int8"}
+        assert products[1]["kernel"].startswith("blocq:recurrence") == offload
+        assert report["offloaded_mac_share"] == offload
+
+
+def test_explain_says_why_a_layer_has_no_kernel(rng):
+    inputs, outputs, attributes = layer(rng, "GRU")
+    model, _ = node_model("GRU", inputs, outputs, fed=(0, 2), **attributes)
+    (node,) = blocq.Session(model).explain()["nodes"]
+    assert node["placement"] == "fallback" and "not constants" in node["reason"]
+
+
+@pytest.mark.parametrize("direction", ["forward", "bidirectional"])
+def test_a_quantized_layer_has_the_same_bits_on_any_threads_and_kernels(rng, direction):
+    model, feeds = wide_model(rng, "DynamicQuantizeLSTM", direction)
+    expected = blocq.Session(model, threads=1).run(None, feeds)
+    for options in ({"threads": 2}, {"threads": 5}, {"int8_kernels": "dnnl"}):
+        np.testing.assert_equal(blocq.Session(model, **options).run(None, feeds), expected)
+
+
+@EVERY_LAYER
+def test_a_compiled_file_holds_the_layer(rng, op, tmp_path):
+    model, feeds = wide_model(rng, op)
+    session = blocq.Session(model)
+    session.save(tmp_path / "layer.blocq")
+    loaded = blocq.Session(tmp_path / "layer.blocq")
+    np.testing.assert_equal(loaded.run(None, feeds), session.run(None, feeds))
+    assert loaded.explain()["offloaded_mac_share"] == 1
+    assert session.compare(feeds)["within_contract"]

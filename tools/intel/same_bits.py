@@ -4,6 +4,7 @@ import importlib
 import shutil
 import sys
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
@@ -13,7 +14,7 @@ from tools.project import ROOT
 
 
 def write_same_bits_cases() -> None:
-    """One for each of the tests' small networks in each quantized form, and for their decoders."""
+    """One for each of the tests' small networks in each quantized form, their decoders and an LSTM."""
     sys.path.append(str(ROOT / "tests" / "python"))
     zoo, decoders = importlib.import_module("zoo"), importlib.import_module("decoders")
     cases = decoders.same_bits_cases() | {
@@ -21,6 +22,8 @@ def write_same_bits_cases() -> None:
         for name in zoo.NETWORKS
         for form in zoo.QUANTIZED_FORMS
     }
+    layers = importlib.import_module("test_recurrent")
+    cases["quantized_lstm"] = layers.wide_model(np.random.default_rng(0), "DynamicQuantizeLSTM")
     shutil.rmtree(SAME_BITS, ignore_errors=True)
     for name, (model, feeds) in cases.items():
         data_set = SAME_BITS / name / "test_data_set_0"

@@ -109,6 +109,35 @@ TEST(Program, AllocatesNothingInAWarmCall) {
   }
 }
 
+TEST(Program, AllocatesNothingInARecurrence) {
+#ifdef BLOCQ_SANITIZED
+  GTEST_SKIP() << "allocations are not counted under a sanitizer";
+#endif
+  std::mt19937 random(1);
+  Graph graph = with_random_weights(import_onnx_text(R"(
+      <ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>
+      layer (float[9, 2, 8] x, int8[2, 8, 256] w, int8[2, 64, 256] r) => (float[9, 2, 2, 64] y)
+      <float[2] s = {0.002, 0.001}, int8[2] z = {0, 3}> {
+        y = com.microsoft.DynamicQuantizeLSTM<direction = "bidirectional">(x, w, r, , , , , , s, z, s, z)
+      })"),
+                                    random);
+  Tensor x(DType::Float32, {9, 2, 8});
+  std::generate_n(x.data<float>(), x.size(), [&] { return static_cast<float>(random() % 64) / 8 - 4; });
+  simplify(graph);
+  partition(graph);
+
+  for (const int threads : {1, 2}) {
+    const Model model(graph, {.threads = threads, .require_offload = true},
+                      std::string(own::best_microkernel(cpu_features(Isa::Native)).name));
+    Tensor y(DType::Float32, {9, 2, 2, 64});
+    const auto into_y = [&](std::size_t, DType, const Shape&) -> void* { return y.data(); };
+    model.program->run({&x, 1}, into_y, nullptr);
+    const std::int64_t before = allocations;
+    model.program->run({&x, 1}, into_y, nullptr);
+    EXPECT_EQ(allocations - before, 0);
+  }
+}
+
 /// Returns how many it failed. Throws if the call after one goes wrong.
 std::int64_t fail_each_allocation_of_a_plan() {
   Graph graph = import_onnx_text(R"(<ir_version: 10, opset_import: ["" : 21]>
