@@ -76,7 +76,7 @@ TEST(Spans, AnLstmWithThreeOutputsIsComputedOnce) {
   }
   const Explanation explanation = session.explain();
   const auto is_lstm = [&](const StepProfile& step) {
-    return explanation.layers.at(step.layer).op == "LSTM";
+    return explanation.layers.at(step.layer).op == "Recurrence";
   };
   EXPECT_EQ(std::ranges::count_if(session.profile(feeds), is_lstm), 1);
 }

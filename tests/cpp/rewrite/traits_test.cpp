@@ -150,7 +150,8 @@ std::vector<Call> run_examples() {
     const Graph graph = import_onnx_text(
         str(R"(<ir_version: 10, opset_import: ["": 21]> g (float[] x) => (y))", kOperands, example, '}'));
     interpret(
-        graph, std::vector{x}, [&](const Node& node, Inputs inputs, const std::vector<Tensor>& outputs) {
+        graph, std::vector{x},
+        [&](const Graph& /*owner*/, const Node& node, Inputs inputs, const std::vector<Tensor>& outputs) {
           const std::string& name = graph.values[node.outputs[0]].name;
           if (name == "y" || shared.insert(name).second)
             calls.push_back({name == "y" ? example : name, node.op, {inputs.begin(), inputs.end()}, outputs});
