@@ -1,12 +1,72 @@
 #include "base/parallel.h"
 
 #include <algorithm>
+#include <atomic>
+#include <exception>
+#include <thread>
+#include <utility>
 
 #include "base/fork.h"
 #include "base/machine.h"
+#include "base/memory_budget.h"
 #include "base/thread_pool.h"
+#include "blocq/host_threads.h"
 
 namespace blocq {
+namespace {
+
+/// Those that this thread's calls use in place of the pool.
+constinit thread_local const HostThreads* host_threads = nullptr;
+constinit thread_local bool in_host_loop = false;
+
+/// Gives one of the host's threads what the pool's workers have while they do a task.
+class HostWorkerScope {
+ public:
+  explicit HostWorkerScope(MemoryBudget* budget) {
+    std::fegetenv(&previous_environment_);
+    std::fesetenv(FE_DFL_ENV);
+    MemoryBudget::share(budget);
+  }
+  HostWorkerScope(const HostWorkerScope&) = delete;
+  HostWorkerScope& operator=(const HostWorkerScope&) = delete;
+  ~HostWorkerScope() {
+    MemoryBudget::share(nullptr);
+    std::fesetenv(&previous_environment_);
+  }
+
+ private:
+  std::fenv_t previous_environment_;
+};
+
+void run_on_host(int parts, FunctionRef<void(int)> body) {
+  const int tasks = std::min(thread_count(), parts);
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+  const auto do_share = [&](int task) noexcept {
+    try {
+      const Range share = share_of(parts, task, tasks);
+      for (auto part = static_cast<int>(share.begin); part < share.end; ++part) body(part);
+    } catch (...) {
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  };
+  const auto do_task = [&, caller = std::this_thread::get_id(),
+                        budget = MemoryBudget::of_this_thread()](int task) noexcept {
+    if (std::this_thread::get_id() == caller) return do_share(task);
+    const HostWorkerScope scope(budget);
+    do_share(task);
+  };
+  in_host_loop = true;
+  host_threads->run(tasks, std::cref(do_task));
+  in_host_loop = false;
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace
+
+HostThreads::HostThreads() : outer_(std::exchange(host_threads, this)) {}
+
+HostThreads::~HostThreads() { host_threads = outer_; }
 
 ThreadScope::ThreadScope(int threads) : previous_threads_(Team::of_this_thread().threads()) {
   enter_call();
@@ -25,11 +85,12 @@ int default_thread_count() { return usable_cpus(0); }
 
 int thread_count() {
   const Team& team = Team::of_this_thread();
-  return team.running() ? 1 : std::max(team.threads(), 1);
+  return team.running() || in_host_loop ? 1 : std::max(team.threads(), 1);
 }
 
 void parallel_parts(int parts, FunctionRef<void(int)> body) {
-  if (parts > 1 && thread_count() > 1) return Team::of_this_thread().run(parts, body);
+  if (parts > 1 && thread_count() > 1)
+    return host_threads ? run_on_host(parts, body) : Team::of_this_thread().run(parts, body);
   for (int part = 0; part < parts; ++part) body(part);
 }
 
