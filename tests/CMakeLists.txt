@@ -31,6 +31,9 @@ foreach(folder IN LISTS test_folders)
   blocq_add_test_program(${folder})
 endforeach()
 
+# A survey takes a serialized model, which its test writes.
+target_link_libraries(import_test PRIVATE ONNX::onnx protobuf::libprotobuf)
+
 # The plain loops that the kernels are checked against would otherwise take most of the time.
 set_source_files_properties(cpp/integration/conv_problem.cpp cpp/integration/matrix_problems.cpp
   cpp/integration/contract.cpp cpp/integration/exact_bytes.cpp cpp/integration/problem.cpp

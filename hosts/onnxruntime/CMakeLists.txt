@@ -5,7 +5,7 @@ find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_ep_c_api.h REQUIRED
 set(package "${PROJECT_BINARY_DIR}/python/onnxruntime_ep_blocq")
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(onnxruntime_ep_blocq MODULE ${sources})
-target_include_directories(onnxruntime_ep_blocq SYSTEM PRIVATE "${ONNXRUNTIME_INCLUDE_DIR}")
+target_include_directories(onnxruntime_ep_blocq SYSTEM PRIVATE "${ONNXRUNTIME_INCLUDE_DIR}" "${XXHASH_INCLUDE_DIR}")
 target_compile_definitions(onnxruntime_ep_blocq PRIVATE ORT_API_MANUAL_INIT)
 target_compile_options(onnxruntime_ep_blocq PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(onnxruntime_ep_blocq PRIVATE blocq::blocq)

@@ -2,12 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "blocq/explanation.h"
 #include "blocq/options.h"
+#include "blocq/session.h"
 
 namespace blocq {
 
@@ -17,16 +20,47 @@ struct NodeSurvey {
   bool supported = true;
   Placement placement = Placement::Fallback;
   std::string reason;
-  /// Whether the node is, or is fused into, a conv, dense, matmul or recurrent layer.
+  /// Whether the node is, or is fused into, a conv, dense, matmul or recurrent layer. Control flow counts as
+  /// the layers in its bodies.
   bool heavy = false;
-  /// Whether that layer multiplies 8-bit values, which other engines may saturate.
+  /// Whether that layer multiplies 8-bit values, which other engines may saturate, or has block-quantized
+  /// weights.
   bool quantized = false;
   /// The elements of that layer's constant weight, counted at one of its nodes.
   std::int64_t weight_size = 0;
 };
 
-/// For hosts that hand Blocq parts of a model: one entry per node of the main graph of `onnx`, in its order.
-/// Nothing is packed or planned, and unsupported nodes are not an error.
+/// For hosts that hand Blocq parts of a model. It tells what a session would do with each node, and can then
+/// become that session without reading the model again. A part's inputs and outputs must be tensors, but
+/// sequences may pass between its nodes.
+class BLOCQ_API Survey {
+ public:
+  /// By name, the raw data of initializers that the model marks as external.
+  using Constants = std::map<std::string, std::span<const std::byte>>;
+
+  /// Nothing is packed or planned, and unsupported nodes are not an error. The memory of `onnx` and of the
+  /// constants must outlive the survey, but not the session.
+  Survey(std::span<const std::byte> onnx, Constants constants, const Options& options);
+  Survey(const Survey&) = delete;
+  Survey& operator=(const Survey&) = delete;
+  ~Survey();
+
+  /// One for each node of the main graph, in the model's order.
+  const std::vector<NodeSurvey>& nodes() const { return nodes_; }
+  /// Throws if a node is not supported.
+  Session load() &&;
+
+ private:
+  struct Source;
+
+  std::unique_ptr<Source> source_;
+  std::vector<NodeSurvey> nodes_;
+};
+
+/// Survey::nodes() of a model that holds its own constants.
 BLOCQ_API std::vector<NodeSurvey> survey(std::span<const std::byte> onnx, const Options& options = {});
+
+/// The latest version of the default domain that a model may use.
+BLOCQ_API int newest_supported_opset();
 
 }  // namespace blocq

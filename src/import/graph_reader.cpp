@@ -120,7 +120,7 @@ class GraphReader {
     ValueId result = kNoValue;
     try {
       result = read_node(context_, scope_, emit, node);
-      if (keep_unsupported_) refuse_containers(node);
+      if (keep_unsupported_) refuse_container_outputs(node);
     } catch (const Error& error) {
       if (!keep_unsupported_) fail(describe(node, position), ": ", error.what());
       emit.discard();
@@ -132,11 +132,13 @@ class GraphReader {
     emit.finish({graph_.sources[position].name, {position}}, result);
   }
 
-  // A host may cut its graph at any value, and hands over only tensors.
-  void refuse_containers(const onnx::NodeProto& node) const {
+  // So that add_output() does not fail the whole graph for one.
+  void refuse_container_outputs(const onnx::NodeProto& node) const {
     for (const std::string& name : node.output()) {
       const Container container = scope_.container(scope_.value_if_any(name));
-      if (!container.is_tensor()) fail("it yields ", describe(container), ", which stays with the host");
+      if (!container.is_tensor() &&
+          std::ranges::count(proto_.output(), name, &onnx::ValueInfoProto::name) > 0)
+        fail("it yields ", describe(container), ", which is not supported as a model's output");
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "blocq/survey.h"
 #include "import/graph_reader.h"
 #include "import/schemas.h"
 
@@ -60,6 +61,8 @@ Graph import_onnx(std::span<const std::byte> bytes, const ImportOptions& options
   onnx::ModelProto& model = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
   return import_model(model, parse_model(bytes, model), options, overridable);
 }
+
+int newest_supported_opset() { return newest_opset(); }
 
 Graph import_onnx_text(std::string_view text) {
   onnx::ModelProto model;

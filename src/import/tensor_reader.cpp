@@ -9,6 +9,7 @@
 #include "base/limits.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "import/lent_constants.h"
 #include "import/tensor_file.h"
 
 namespace blocq {
@@ -57,6 +58,15 @@ Tensor from_bytes(Bytes bytes, DType type, const Shape& shape) {
   Tensor tensor(type, shape);
   std::ranges::copy(bytes, tensor.data<std::byte>());
   return decode_in_place(std::move(tensor));
+}
+
+// Copies the elements unless there is an owner, and Blocq holds them just as they are stored.
+Tensor view_or_copy(Bytes bytes, DType type, const Shape& shape, const std::shared_ptr<const void>& owner) {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % element_size(type) == 0;
+  if (!owner || bytes.empty() || !aligned || is_4bit(type) || type == DType::Bool)
+    return from_bytes(bytes, type, shape);
+  check_stored(type, shape, bytes.size(), stored_size(type, shape), "bytes of data");
+  return Tensor::view(type, shape, bytes.data(), owner);
 }
 
 // Each entry of the list holds one stored element in its low bytes.
@@ -140,14 +150,12 @@ Tensor TensorReader::read(const onnx::TensorProto& proto) {
 
 Tensor TensorReader::take_from_file(Bytes bytes, DType type, const Shape& shape) {
   if (!owner_ || bytes.size() < kSmallestKeptInPlace) return from_bytes(bytes, type, shape);
-  const std::shared_ptr<const void> pages = own_pages(bytes, owner_);
-  const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % element_size(type) == 0;
-  if (!aligned || is_4bit(type) || type == DType::Bool) return from_bytes(bytes, type, shape);
-  check_stored(type, shape, bytes.size(), stored_size(type, shape), "bytes of data");
-  return Tensor::view(type, shape, bytes.data(), pages);
+  return view_or_copy(bytes, type, shape, own_pages(bytes, owner_));
 }
 
 Tensor TensorReader::read_external(const onnx::TensorProto& proto, DType type, const Shape& shape) {
+  if (const Bytes* lent = lent_ ? lent_->find(proto.name()) : nullptr)
+    return view_or_copy(*lent, type, shape, lent_->loan());
   const std::size_t size = stored_size(type, shape);
   std::string location;
   std::uint64_t offset = 0;

@@ -19,6 +19,7 @@ class TensorReader {
       : raw_(std::move(raw)),
         owner_(options.owner),
         external_(options.path),
+        lent_(options.lent),
         memory_limit_(options.memory_limit) {}
 
   /// A tensor whose raw_data was left in the file can be read only once.
@@ -32,6 +33,7 @@ class TensorReader {
   RawData raw_;
   std::shared_ptr<const void> owner_;
   ExternalData external_;
+  const LentConstants* lent_;
   std::uint64_t memory_limit_;
   std::uint64_t expanded_bytes_ = 0;
 };

@@ -1,26 +1,22 @@
 #pragma once
 
-#include <cstddef>
 #include <vector>
 
 #include "blocq/survey.h"
+#include "host_graph.h"
+#include "options.h"
 
 namespace blocq::ort {
 
-struct Candidate {
-  NodeSurvey survey;
-  /// The earlier nodes that feed this one.
-  std::vector<std::size_t> feeders;
-  /// Whether it reads something that is neither a constant nor another node's result.
-  bool reads_input = false;
-};
+/// A graph in which no node may needs no survey.
+bool may_start_group(const HostGraph::Node& node, const Settings& settings);
 
-/// The groups of nodes to take from the host, which come in an order in which they can run. No path between
-/// two nodes of a group leaves it.
+/// The groups of nodes to take from the host, given a survey of each node. They come in an order in which
+/// they can run, and no path between two nodes of a group leaves it.
 ///
 /// Light nodes are taken along with the layers around them, even if they would run on Blocq's fallback: each
-/// return to the host costs a change of layout, and sets the two thread pools against each other.
-std::vector<std::vector<std::size_t>> choose_groups(const std::vector<Candidate>& nodes,
-                                                    const Options& options);
+/// return to the host costs a change of layout, and ends what Blocq can fuse.
+std::vector<Group> choose_groups(const HostGraph& graph, const std::vector<NodeSurvey>& surveys,
+                                 const Settings& settings);
 
 }  // namespace blocq::ort

@@ -1,13 +1,52 @@
 #include "fused_node.h"
 
 #include <algorithm>
-#include <functional>
-#include <map>
+#include <optional>
+#include <unordered_map>
 
+#include "blocq/host_threads.h"
 #include "blocq/text.h"
 
 namespace blocq::ort {
 namespace {
+
+/// The session's intra-op pool.
+class KernelThreads final : public HostThreads {
+ public:
+  explicit KernelThreads(const OrtKernelContext* context) : context_(context) {}
+
+  void run(int count, const std::function<void(int)>& task) const noexcept override {
+    const std::function<void(int)>* argument = &task;
+    const auto call = [](void* given, std::size_t index) {
+      (**static_cast<const std::function<void(int)>**>(given))(static_cast<int>(index));
+    };
+    // It fails only if it is given no context or no function.
+    const Ort::Status status(
+        Ort::GetApi().KernelContext_ParallelFor(context_, call, count, 0, static_cast<void*>(&argument)));
+  }
+
+ private:
+  const OrtKernelContext* context_;
+};
+
+class Positions {
+ public:
+  explicit Positions(const Values& values) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (values[i]) by_name_.emplace(values[i].GetName(), i);
+    }
+  }
+
+  std::size_t of(const std::string& name) const {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end())
+      throw Error("ONNX Runtime does not give Blocq's node the value " + quote(name));
+    return found->second;
+  }
+
+ private:
+  std::unordered_map<std::string, std::size_t> by_name_;
+};
 
 Ort::ConstValue input_at(Ort::KernelContext context, std::size_t position) {
   const Ort::ConstValue value = context.GetInput(position);
@@ -20,51 +59,16 @@ bool fits(const ValueInfo& declared, const Tensor& given) {
   return !declared.shape || std::ranges::equal(*declared.shape, given.shape(), allows);
 }
 
-/// Returns whether it dropped any. The host lets a vector pass for an input that is declared as a scalar.
-bool drop_unchecked_shapes(std::vector<ValueInfo>& inputs, const std::set<std::string>& model_inputs) {
-  bool dropped = false;
-  for (ValueInfo& input : inputs) {
-    if (!input.shape || (model_inputs.contains(input.name) && !input.shape->empty())) continue;
-    input.shape.reset();
-    dropped = true;
-  }
-  return dropped;
-}
-
 }  // namespace
 
-FusedNode::Fingerprint FusedNode::Fingerprint::of(Ort::ConstValue value) {
-  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
-  return {info.GetElementType(), info.GetShape(), std::hash<std::string_view>()(bytes_of(value))};
-}
-
-FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const std::set<std::string>& model_inputs,
-                     Settings settings)
-    : OrtNodeComputeInfo{}, settings_(std::move(settings)), writer_(graph, node.GetOutputs()) {
-  const std::vector<Constant> constants = constants_of(graph);
-  std::map<std::string, Ort::ConstValue> by_name;
-  for (const auto& [name, value] : constants) by_name.emplace(name, value);
-  const Values given = node.GetInputs();
-  Values variables;
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    if (!given[i]) continue;
-    if (const auto found = by_name.find(given[i].GetName()); found == by_name.end()) {
-      variables.push_back(given[i]);
-      positions_.push_back(i);
-    } else if (!settings_.release_weights) {
-      constants_.push_back({found->first, i, Fingerprint::of(found->second)});
-    }
-  }
-
-  std::vector<ValueInfo> inputs = describe_inputs(variables, model_inputs);
-  // Without the host's constants there is no loading again, so nothing may be assumed.
-  if (settings_.release_weights) drop_unchecked_shapes(inputs, model_inputs);
-  try {
-    load(inputs, constants);
-  } catch (const Error&) {
-    if (!drop_unchecked_shapes(inputs, model_inputs)) throw;
-    load(inputs, constants);
-  }
+FusedNode::FusedNode(LoadedPart part, Ort::ConstNode node, bool can_reload, const bool& host_has_work)
+    : OrtNodeComputeInfo{}, can_reload_(can_reload), host_has_work_(host_has_work), part_(std::move(part)) {
+  const Positions inputs(node.GetInputs());
+  const Positions outputs(node.GetOutputs());
+  for (const ValueInfo& input : part_.session.inputs()) input_positions_.push_back(inputs.of(input.name));
+  for (const auto& [name, fingerprint] : part_.constants) constant_positions_.push_back(inputs.of(name));
+  for (const ValueInfo& output : part_.session.outputs())
+    output_positions_.push_back(outputs.of(output.name));
 
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext* /*context*/,
@@ -74,54 +78,48 @@ FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const std::set<
   };
   ReleaseState = [](OrtNodeComputeInfo* /*self*/, void* /*state*/) noexcept {};
   Compute = [](OrtNodeComputeInfo* self, void* /*state*/, OrtKernelContext* context) noexcept {
-    return status_of([&] { static_cast<FusedNode*>(self)->compute(Ort::KernelContext(context)); });
+    return status_of([&] { static_cast<FusedNode*>(self)->compute(context); });
   };
-}
-
-void FusedNode::load(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& constants) {
-  session_ = std::make_unique<const Session>(
-      Session::from_bytes(writer_.write(inputs, constants).bytes(), settings_.options));
 }
 
 Session FusedNode::session_for(Ort::KernelContext context, const std::vector<Tensor>& inputs) {
-  const auto is_unchanged = [&](const Loaded& constant) {
-    return Fingerprint::of(input_at(context, constant.position)) == constant.fingerprint;
+  const auto is_unchanged = [&](const auto& constant, std::size_t position) {
+    return LoadedPart::Fingerprint::of(input_at(context, position)) == constant.second;
   };
-  if (settings_.release_weights) return *session_;
+  if (!can_reload_) return part_.session;
   const std::scoped_lock lock(mutex_);
-  if (!std::ranges::equal(session_->inputs(), inputs, fits) ||
-      (!constants_checked_ && !std::ranges::all_of(constants_, is_unchanged))) {
+  if (!std::ranges::equal(part_.session.inputs(), inputs, fits) ||
+      (!constants_checked_ && !std::ranges::equal(part_.constants, constant_positions_, is_unchanged))) {
     // An input loses its shape for good, so shapes that keep changing do not cause a load each time.
-    std::vector<ValueInfo> declared = session_->inputs();
+    std::vector<ValueInfo> declared = part_.session.inputs();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!fits(declared[i], inputs[i])) declared[i].shape.reset();
     }
     std::vector<Constant> constants;
-    constants.reserve(constants_.size());
-    for (const Loaded& constant : constants_)
-      constants.push_back({constant.name, input_at(context, constant.position)});
-    load(declared, constants);
+    constants.reserve(part_.constants.size());
+    for (std::size_t i = 0; i < part_.constants.size(); ++i)
+      constants.push_back({part_.constants[i].first, input_at(context, constant_positions_[i])});
+    part_.reload(declared, constants);
   }
   constants_checked_ = true;
-  return *session_;
+  return part_.session;
 }
 
-void FusedNode::compute(Ort::KernelContext context) {
+void FusedNode::compute(OrtKernelContext* context) {
+  const Ort::KernelContext kernel(context);
   std::vector<Tensor> inputs;
-  inputs.reserve(positions_.size());
-  for (const std::size_t position : positions_) {
-    const Ort::ConstValue value = input_at(context, position);
+  inputs.reserve(input_positions_.size());
+  for (const std::size_t position : input_positions_) {
+    const Ort::ConstValue value = input_at(kernel, position);
     const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
     inputs.push_back(Tensor::view(dtype_from_onnx(info.GetElementType()).value_or(DType::Undefined),
                                   info.GetShape(), value.GetTensorRawData()));
   }
-  const Session session = session_for(context, inputs);
-  session.run_into(inputs, [&](std::size_t index, DType type, const Shape& shape) {
-    Ort::UnownedValue output = context.GetOutput(index, shape);
-    if (dtype_from_onnx(output.GetTensorTypeAndShapeInfo().GetElementType()) != type) {
-      throw Error("Blocq and ONNX Runtime disagree on the type of " + quote(session.outputs()[index].name));
-    }
-    return output.GetTensorMutableRawData();
+  // The host's workers spin for long after its own nodes, on the cores that Blocq's would need.
+  std::optional<KernelThreads> threads;
+  if (host_has_work_) threads.emplace(context);
+  session_for(kernel, inputs).run_into(inputs, [&](std::size_t index, DType /*type*/, const Shape& shape) {
+    return kernel.GetOutput(output_positions_[index], shape).GetTensorMutableRawData();
   });
 }
 

@@ -1,15 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
-#include <set>
-#include <string>
 #include <vector>
 
 #include "blocq/session.h"
 #include "host.h"
-#include "onnx_writer.h"
-#include "options.h"
+#include "part.h"
 
 namespace blocq::ort {
 
@@ -20,40 +16,22 @@ namespace blocq::ort {
 /// replaced through AddInitializer. The host shows a replacement to no plugin before the first run.
 class FusedNode final : public OrtNodeComputeInfo {
  public:
-  /// `model_inputs` is as for describe_inputs().
-  FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, const std::set<std::string>& model_inputs,
-            Settings settings);
+  /// `host_has_work` is read in each run, and so may still change while the session is created.
+  FusedNode(LoadedPart part, Ort::ConstNode node, bool can_reload, const bool& host_has_work);
 
  private:
-  /// Tells a constant from another without keeping a copy.
-  struct Fingerprint {
-    ONNXTensorElementDataType type;
-    Shape shape;
-    std::size_t hash;
-
-    static Fingerprint of(Ort::ConstValue value);
-    bool operator==(const Fingerprint&) const = default;
-  };
-  struct Loaded {
-    std::string name;
-    /// Among the node's inputs.
-    std::size_t position;
-    Fingerprint fingerprint;
-  };
-
-  void load(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& constants);
   Session session_for(Ort::KernelContext context, const std::vector<Tensor>& inputs);
-  void compute(Ort::KernelContext context);
+  void compute(OrtKernelContext* context);
 
-  Settings settings_;
-  OnnxWriter writer_;
-  /// Which of the node's inputs each of the session's is.
-  std::vector<std::size_t> positions_;
-  /// Empty if the host was told to release its own.
-  std::vector<Loaded> constants_;
+  /// Which of the node's inputs or outputs each of the part's is.
+  std::vector<std::size_t> input_positions_;
+  std::vector<std::size_t> constant_positions_;
+  std::vector<std::size_t> output_positions_;
+  bool can_reload_;
+  const bool& host_has_work_;
 
   std::mutex mutex_;
-  std::unique_ptr<const Session> session_;
+  LoadedPart part_;
   bool constants_checked_ = false;
 };
 

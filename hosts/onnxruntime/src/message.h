@@ -32,6 +32,10 @@ class Message {
     return *this;
   }
 
+  Message& add(int field, std::span<const std::byte> value) {
+    return add(field, std::string_view(reinterpret_cast<const char*>(value.data()), value.size()));
+  }
+
   Message& add(int field, const Message& value) { return add(field, value.bytes_); }
 
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span(bytes_)); }

@@ -35,39 +35,24 @@ enum AttributeField : std::uint8_t {
   kStrings = 9,
   kKind = 20
 };
-enum TensorField : std::uint8_t { kDims = 1, kDataType = 2, kTensorName = 8, kRawData = 9 };
+enum TensorField : std::uint8_t {
+  kDims = 1,
+  kDataType = 2,
+  kTensorName = 8,
+  kRawData = 9,
+  kDataLocation = 14
+};
 enum ValueField : std::uint8_t { kValueName = 1, kType = 2 };
 enum TypeField : std::uint8_t { kTensorType = 1 };
 enum TensorTypeField : std::uint8_t { kElementType = 1, kShape = 2 };
 enum ShapeField : std::uint8_t { kDim = 1 };
 enum DimField : std::uint8_t { kSize = 1, kSymbol = 2 };
 
-/// The host's subgraphs are offered to the plugin on their own, so Blocq is told not to take their owner.
+/// Blocq supports no node in this domain, and so goes on as if the host had computed its results.
 constexpr std::string_view kOpaqueDomain = "host";
-
-enum class Detail : std::uint8_t { Type, Rank, Sizes };
-
-/// Empty unless the value is known to be a tensor of a type that Blocq has.
-std::optional<DType> type_of(Ort::ConstValueInfo value) {
-  const OrtTypeInfo* known = nullptr;
-  if (!Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &known)).IsOK() || !known) return std::nullopt;
-  const Ort::ConstTypeInfo info(known);
-  if (info.GetONNXType() != ONNX_TYPE_TENSOR) return std::nullopt;
-  return dtype_from_onnx(info.GetTensorTypeAndShapeInfo().GetElementType());
-}
-
-ValueInfo describe(Ort::ConstValueInfo value, Detail detail) {
-  ValueInfo described{value.GetName(), type_of(value).value_or(DType::Undefined), std::nullopt};
-  if (described.type == DType::Undefined || detail == Detail::Type) return described;
-  const Ort::ConstTensorTypeAndShapeInfo info = value.TypeInfo().GetTensorTypeAndShapeInfo();
-  if (!info.HasShape()) return described;
-  const Shape sizes = info.GetShape();
-  const std::vector<const char*> symbols = info.GetSymbolicDimensions();
-  std::vector<Dim>& dims = described.shape.emplace(sizes.size());
-  for (std::size_t axis = 0; detail == Detail::Sizes && axis < sizes.size(); ++axis)
-    dims[axis] = {sizes[axis], symbols[axis] ? symbols[axis] : ""};
-  return described;
-}
+constexpr std::int64_t kExternal = 1;
+/// Smaller constants are written into the model: operators may keep those, as parameters.
+constexpr std::size_t kSmallestLent = 4096;
 
 Message write_value(const ValueInfo& value) {
   Message message;
@@ -84,12 +69,18 @@ Message write_value(const ValueInfo& value) {
   return message.add(kType, Message().add(kTensorType, tensor));
 }
 
-Message write_tensor(std::string_view name, Ort::ConstValue value) {
+Message write_tensor_header(std::string_view name, Ort::ConstValue value) {
   const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
   Message message;
   for (const std::int64_t size : info.GetShape()) message.add(kDims, size);
   message.add(kDataType, static_cast<std::int64_t>(info.GetElementType())).add(kTensorName, name);
-  if (dtype_from_onnx(info.GetElementType())) message.add(kRawData, bytes_of(value));
+  return message;
+}
+
+Message write_tensor(std::string_view name, Ort::ConstValue value) {
+  Message message = write_tensor_header(name, value);
+  if (dtype_from_onnx(value.GetTensorTypeAndShapeInfo().GetElementType()))
+    message.add(kRawData, bytes_of(value));
   return message;
 }
 
@@ -136,9 +127,8 @@ AttributeField write_attribute_value(Ort::ConstOpAttr attribute, Message& messag
   }
 }
 
-/// Empty if the node has a subgraph, or another attribute that cannot be read.
+/// Empty if one cannot be read.
 std::optional<std::vector<Message>> write_attributes(Ort::ConstNode node) {
-  if (!node.GetSubgraphs().empty()) return std::nullopt;
   std::vector<Message> messages;
   try {
     for (const Ort::ConstOpAttr& attribute : node.GetAttributes()) {
@@ -152,94 +142,84 @@ std::optional<std::vector<Message>> write_attributes(Ort::ConstNode node) {
   return messages;
 }
 
-Message write_node(Ort::ConstNode node) {
+Message write_node(const HostGraph::Node& linked) {
+  const Ort::ConstNode node = linked.node;
   Message message;
   for (const Ort::ConstValueInfo& input : all_inputs(node)) message.add(kInput, input ? input.GetName() : "");
   for (const Ort::ConstValueInfo& output : node.GetOutputs())
     message.add(kOutput, output ? output.GetName() : "");
-  message.add(kNodeName, node.GetName()).add(kOpType, node.GetOperatorType());
-  const std::optional<std::vector<Message>> attributes = write_attributes(node);
+  message.add(kNodeName, node.GetName()).add(kOpType, linked.type);
+  const std::optional<std::vector<Message>> attributes =
+      reason_to_keep(linked).empty() ? write_attributes(node) : std::nullopt;
   if (!attributes) return message.add(kDomain, kOpaqueDomain);
   for (const Message& attribute : *attributes) message.add(kAttribute, attribute);
+  // The host departs from the specification in these two, and Blocq follows it on request.
+  if (linked.type == "Resize" || linked.type == "MaxUnpool") {
+    const std::int64_t kind = kInt - 1;
+    message.add(kAttribute,
+                Message().add(kName, "as_onnxruntime").add(kInt, std::int64_t{1}).add(kKind, kind));
+  }
   return message.add(kDomain, node.GetDomain());
+}
+
+bool may_be_training(Ort::ConstNode dropout) {
+  const Values inputs = dropout.GetInputs();
+  if (inputs.size() < 3 || !inputs[2]) return false;
+  if (!inputs[2].IsConstantInitializer()) return true;
+  const Constant mode = Constant::of(inputs[2]);
+  return !mode.value ||
+         std::ranges::any_of(bytes_of(mode.value), [](std::byte b) { return b != std::byte{}; });
 }
 
 }  // namespace
 
-Values all_inputs(Ort::ConstNode node) {
-  Values inputs = node.GetInputs();
-  const Values implicit = node.GetImplicitInputs();
-  inputs.insert(inputs.end(), implicit.begin(), implicit.end());
-  return inputs;
-}
-
-bool can_hand_over(Ort::ConstNode node) {
-  // The host packs two 4-bit values into a byte and Blocq does not, so only constants may have such types.
-  const auto fits = [](const Ort::ConstValueInfo& value) {
-    if (!value) return true;
-    const std::optional<DType> type = type_of(value);
-    return type && (value.IsConstantInitializer() || (type != DType::Int4 && type != DType::UInt4));
-  };
-  return node.GetSubgraphs().empty() && std::ranges::all_of(node.GetInputs(), fits) &&
-         std::ranges::all_of(node.GetOutputs(), fits);
-}
-
-std::vector<ValueInfo> describe_inputs(const Values& values, const std::set<std::string>& model_inputs) {
-  std::vector<ValueInfo> inputs;
-  inputs.reserve(values.size());
-  for (const Ort::ConstValueInfo& value : values)
-    inputs.push_back(describe(value, model_inputs.contains(value.GetName()) ? Detail::Sizes : Detail::Rank));
-  return inputs;
-}
-
-std::vector<Constant> constants_of(Ort::ConstGraph graph) {
-  std::vector<Constant> constants;
-  std::set<std::string> listed;
-  // They are found through their readers, since a subgraph does not list those of outer graphs.
-  for (const Ort::ConstNode& node : graph.GetNodes()) {
-    for (const Ort::ConstValueInfo& input : all_inputs(node)) {
-      if (!input || !input.IsConstantInitializer() || !listed.insert(input.GetName()).second) continue;
-      Ort::ConstValue value(nullptr);
-      if (type_of(input)) Ort::ThrowOnError(input.GetInitializer(value));
-      constants.push_back({input.GetName(), value && value.IsTensor() ? value : Ort::ConstValue(nullptr)});
-    }
+std::string reason_to_keep(const HostGraph::Node& node) {
+  if (!node.node.GetSubgraphs().empty()) return "the host offers its subgraphs on their own";
+  if (!node.node.GetDomain().empty()) return "";
+  if (const int version = node.node.GetSinceVersion(); version > newest_supported_opset()) {
+    return "it is the " + node.type + " of opset " + std::to_string(version) +
+           ", and the newest that Blocq has is " + std::to_string(newest_supported_opset());
   }
-  return constants;
+  if (node.type == "Bernoulli" || (node.type == "Dropout" && may_be_training(node.node)))
+    return "Blocq would draw other random numbers";
+  return "";
 }
 
-std::string_view bytes_of(Ort::ConstValue value) {
-  if (value.GetTensorTypeAndShapeInfo().GetElementCount() == 0) return {};
-  return {static_cast<const char*>(value.GetTensorRawData()), value.GetTensorSizeInBytes()};
-}
-
-OnnxWriter::OnnxWriter(Ort::ConstGraph graph, const Values& outputs) {
-  header_.add(kIrVersion, graph.GetOnnxIRVersion());
-  for (const auto& [domain, version] : graph.GetOperatorSets())
-    header_.add(kOpsetImport, Message().add(kOpsetDomain, domain).add(kOpsetVersion, version));
+OnnxWriter::OnnxWriter(const HostGraph& graph, const Group& group, const Values& outputs) {
+  header_.add(kIrVersion, graph.graph().GetOnnxIRVersion());
+  for (const auto& [domain, version] : graph.graph().GetOperatorSets()) {
+    // An operator that a newer opset has not changed means the same in the newest that Blocq has.
+    const std::int64_t known =
+        domain.empty() ? std::min<std::int64_t>(version, newest_supported_opset()) : version;
+    header_.add(kOpsetImport, Message().add(kOpsetDomain, domain).add(kOpsetVersion, known));
+  }
   for (const Ort::ConstValueInfo& output : outputs)
     nodes_.add(kGraphOutput, write_value(describe(output, Detail::Type)));
-  for (const Ort::ConstNode& node : graph.GetNodes()) {
+  for (const std::size_t index : group) {
+    const HostGraph::Node& node = graph.nodes()[index];
     nodes_.add(kNode, write_node(node));
-    // For survey(), which cannot work out the types that follow a node that Blocq lacks.
-    for (const Ort::ConstValueInfo& output : node.GetOutputs()) {
-      if (output) nodes_.add(kValueInfo, write_value(describe(output, Detail::Type)));
-    }
+    // For the survey, which cannot work out the types that follow a node that Blocq lacks.
+    for (const HostGraph::Output& output : node.outputs)
+      nodes_.add(kValueInfo, write_value(describe(output.value, Detail::Type)));
   }
 }
 
-Message OnnxWriter::write(const std::vector<ValueInfo>& inputs,
-                          const std::vector<Constant>& constants) const {
+WrittenModel OnnxWriter::write(const std::vector<ValueInfo>& inputs,
+                               const std::vector<Constant>& constants) const {
+  WrittenModel model{header_, {}};
   Message graph = nodes_;
   for (const ValueInfo& input : inputs) graph.add(kGraphInput, write_value(input));
   for (const auto& [name, value] : constants) {
-    if (value) {
+    if (!value) {
+      graph.add(kGraphInput, Message().add(kValueName, name));
+    } else if (const std::span<const std::byte> bytes = bytes_of(value); bytes.size() < kSmallestLent) {
       graph.add(kInitializer, write_tensor(name, value));
     } else {
-      graph.add(kGraphInput, Message().add(kValueName, name));
+      graph.add(kInitializer, write_tensor_header(name, value).add(kDataLocation, kExternal));
+      model.constants.emplace(name, bytes);
     }
   }
-  Message model = header_;
-  model.add(kGraph, graph);
+  model.onnx.add(kGraph, graph);
   return model;
 }
 

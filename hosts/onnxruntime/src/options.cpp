@@ -49,12 +49,17 @@ void set_option(std::string_view key, const std::string& value, Settings& settin
     options.memory_limit = parse_number<std::uint64_t>(value, "count");
   } else if (key == "require_quantized") {
     options.require_quantized = parse_number<double>(value, "share");
+  } else if (key == "seed") {
+    options.seed = parse_number<std::uint32_t>(value, "32-bit seed");
+  } else if (key == "float_layers") {
+    settings.float_layers = parse_flag(value);
   } else if (key == "release_weights") {
     settings.release_weights = parse_flag(value);
   } else {
     throw Error(
         "there is no such option; there are threads, isa, int8_kernels, dense_layout, offload, "
-        "require_offload, require_quantized, memory_limit, precision and release_weights");
+        "require_offload, require_quantized, memory_limit, precision, seed, float_layers and "
+        "release_weights");
   }
 }
 

@@ -1,43 +1,21 @@
 #include "provider.h"
 
-#include <map>
+#include <algorithm>
 #include <memory>
 
 #include "blocq/text.h"
-#include "claims.h"
 #include "fused_node.h"
-#include "onnx_writer.h"
 
 namespace blocq::ort {
 namespace {
 
-/// Finds what feeds each node, and appends to `inputs` what the graph reads that is not constant.
-std::vector<Candidate> link_nodes(const std::vector<Ort::ConstNode>& nodes, Values& inputs) {
-  std::vector<Candidate> candidates(nodes.size());
-  std::map<std::string, std::size_t> producers;
-  std::set<std::string> listed;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const Ort::ConstValueInfo& input : all_inputs(nodes[i])) {
-      if (!input || input.IsConstantInitializer()) continue;
-      if (const auto found = producers.find(input.GetName()); found != producers.end()) {
-        candidates[i].feeders.push_back(found->second);
-        continue;
-      }
-      candidates[i].reads_input = true;
-      if (listed.insert(input.GetName()).second) inputs.push_back(input);
-    }
-    for (const Ort::ConstValueInfo& output : nodes[i].GetOutputs()) {
-      if (output) producers[output.GetName()] = i;
-    }
-  }
-  return candidates;
-}
-
-/// The host asks again after it has expanded functions, and still lists the nodes that are taken.
-bool is_free(Ort::ConstNode node) {
-  const char* owner = nullptr;
-  Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(node, &owner));
-  return !owner || *owner == '\0';
+bool leaves_work(const HostGraph& graph, const Answer& answer) {
+  const auto is_work = [](const HostGraph::Node& node) {
+    return is_free(node) && node.node.GetSubgraphs().empty();
+  };
+  auto left = static_cast<std::size_t>(std::ranges::count_if(graph.nodes(), is_work));
+  for (const Answer::Taken& taken : answer.taken) left -= taken.group.size();
+  return left > 0;
 }
 
 }  // namespace
@@ -49,9 +27,9 @@ Provider::Provider(Settings settings, const OrtLogger* logger)
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return status_of([&] { static_cast<Provider*>(self)->claim(Ort::ConstGraph(graph), support); });
   };
-  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** nodes, std::size_t count,
+  Compile = [](OrtEp* self, const OrtGraph** /*graphs*/, const OrtNode** nodes, std::size_t count,
                OrtNodeComputeInfo** results, OrtNode** /*context_nodes*/) noexcept {
-    return status_of([&] { static_cast<const Provider*>(self)->compile(graphs, nodes, {results, count}); });
+    return status_of([&] { static_cast<Provider*>(self)->compile(nodes, {results, count}); });
   };
   ReleaseNodeComputeInfos = [](OrtEp* /*self*/, OrtNodeComputeInfo** nodes, std::size_t count) noexcept {
     for (OrtNodeComputeInfo* node : std::span(nodes, count)) delete static_cast<FusedNode*>(node);
@@ -62,45 +40,73 @@ Provider::Provider(Settings settings, const OrtLogger* logger)
   };
 }
 
-void Provider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
-  const std::vector<Ort::ConstNode> nodes = graph.GetNodes();
-  if (nodes.empty()) return;
-  Values inputs;
-  std::vector<Candidate> candidates = link_nodes(nodes, inputs);
-  model_inputs_.clear();
-  for (const Ort::ConstValueInfo& input : graph.GetParentNode() ? Values{} : inputs)
-    model_inputs_.insert(input.GetName());
-
-  const OnnxWriter writer(graph, graph.GetOutputs());
-  std::vector<NodeSurvey> surveys = survey(
-      writer.write(describe_inputs(inputs, model_inputs_), constants_of(graph)).bytes(), settings_.options);
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    NodeSurvey& node = candidates[i].survey = std::move(surveys.at(i));
-    if (!node.supported)
-      log(ORT_LOGGING_LEVEL_INFO,
-          "Blocq leaves node " + quote(nodes[i].GetName()) + " to the host: " + node.reason);
-    node.supported = node.supported && can_hand_over(nodes[i]) && is_free(nodes[i]);
+void Provider::claim(Ort::ConstGraph offered, OrtEpGraphSupportInfo* support) {
+  parts_.clear();
+  const HostGraph graph(offered);
+  Answer answer;
+  try {
+    answer = answer_offer(graph, settings_);
+  } catch (const std::exception& error) {
+    answer.reason = answer.failures.emplace_back(error.what());
   }
-  for (const std::vector<std::size_t>& group : choose_groups(candidates, settings_.options)) {
-    std::vector<const OrtNode*> members;
-    members.reserve(group.size());
-    for (const std::size_t index : group) members.push_back(nodes[index]);
-    const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
-                                      .drop_constant_initializers = settings_.release_weights};
-    Ort::ThrowOnError(
-        Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &fusion));
-    log(ORT_LOGGING_LEVEL_INFO, "Blocq takes " + std::to_string(group.size()) + " of " +
-                                    std::to_string(nodes.size()) + " nodes as one");
+  if (settings_.checks_layers() && !answer.failures.empty()) {
+    // The host only logs an error that comes now, but fails on one that comes when it compiles.
+    violation_ = answer.failures.front();
+    const auto free = std::ranges::find_if(graph.nodes(), is_free);
+    return take(graph, {static_cast<std::size_t>(free - graph.nodes().begin())}, support);
+  }
+  report(graph, answer);
+  host_has_work_ |= leaves_work(graph, answer);
+  for (Answer::Taken& taken : answer.taken) {
+    take(graph, taken.group, support);
+    parts_.push_back(std::move(taken.part));
   }
 }
 
-void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes,
-                       std::span<OrtNodeComputeInfo*> results) const {
+void Provider::take(const HostGraph& graph, const Group& group, OrtEpGraphSupportInfo* support) const {
+  std::vector<const OrtNode*> members;
+  members.reserve(group.size());
+  for (const std::size_t index : group) members.push_back(graph.nodes().at(index).node);
+  const OrtNodeFusionOptions fusion{.ort_version_supported = ORT_API_VERSION,
+                                    .drop_constant_initializers = settings_.release_weights};
+  Ort::ThrowOnError(
+      Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &fusion));
+}
+
+void Provider::report(const HostGraph& graph, const Answer& answer) {
+  for (std::size_t i = 0; i < answer.refusals.size(); ++i) {
+    if (answer.refusals[i].empty() || !is_free(graph.nodes()[i])) continue;
+    log(ORT_LOGGING_LEVEL_INFO, "Blocq leaves node " + quote(graph.nodes()[i].node.GetName()) +
+                                    " to the host: " + answer.refusals[i]);
+  }
+  for (const Answer::Taken& taken : answer.taken) {
+    log(ORT_LOGGING_LEVEL_INFO, "Blocq takes " + std::to_string(taken.group.size()) + " of " +
+                                    std::to_string(graph.nodes().size()) + " nodes as one");
+    accounted_for_ = true;
+  }
+  // The host offers the main graph after its subgraphs.
+  if (!accounted_for_ && !graph.graph().GetParentNode()) {
+    accounted_for_ = true;
+    return log(ORT_LOGGING_LEVEL_WARNING, "Blocq takes nothing of this model: " + answer.reason);
+  }
+  for (const std::string& failure : answer.failures)
+    log(ORT_LOGGING_LEVEL_WARNING, "Blocq leaves a part of this model to the host: " + failure);
+}
+
+void Provider::compile(const OrtNode** nodes, std::span<OrtNodeComputeInfo*> results) {
+  if (!violation_.empty()) throw Error(violation_);
   std::vector<std::unique_ptr<FusedNode>> compiled;
   compiled.reserve(results.size());
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    compiled.push_back(std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]),
-                                                   model_inputs_, settings_));
+  for (const OrtNode* fused : std::span(nodes, results.size())) {
+    const Ort::ConstNode node(fused);
+    const std::string output = node.GetOutputs().at(0).GetName();
+    const auto part = std::ranges::find_if(parts_, [&](const LoadedPart& loaded) {
+      return std::ranges::count(loaded.session.outputs(), output, &ValueInfo::name) > 0;
+    });
+    if (part == parts_.end()) throw Error("Blocq has claimed no nodes that compute " + quote(output));
+    compiled.push_back(
+        std::make_unique<FusedNode>(std::move(*part), node, !settings_.release_weights, host_has_work_));
+    parts_.erase(part);
   }
   for (std::size_t i = 0; i < results.size(); ++i) results[i] = compiled[i].release();
 }

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "host.h"
+#include "offer.h"
 #include "options.h"
 
 namespace blocq::ort {
@@ -15,15 +16,22 @@ class Provider final : public OrtEp {
   Provider(Settings settings, const OrtLogger* logger);
 
  private:
-  void claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support);
-  void compile(const OrtGraph** graphs, const OrtNode** nodes, std::span<OrtNodeComputeInfo*> results) const;
+  void claim(Ort::ConstGraph offered, OrtEpGraphSupportInfo* support);
+  void take(const HostGraph& graph, const Group& group, OrtEpGraphSupportInfo* support) const;
+  void report(const HostGraph& graph, const Answer& answer);
+  void compile(const OrtNode** nodes, std::span<OrtNodeComputeInfo*> results);
   void log(OrtLoggingLevel level, const std::string& message) const;
 
   Settings settings_;
   const OrtLogger* logger_;
-  /// The inputs of the graph that was claimed last, if it is the whole model. The host compiles a graph's
-  /// groups before it offers the next.
-  std::set<std::string> model_inputs_;
+  /// Those of the graph that was claimed last. The host compiles a graph's groups before it offers the next.
+  std::vector<LoadedPart> parts_;
+  /// Why the model does not meet what the options require.
+  std::string violation_;
+  /// Whether the host is left any node but control flow.
+  bool host_has_work_ = false;
+  /// Whether Blocq has taken something, or has said why not.
+  bool accounted_for_ = false;
 };
 
 }  // namespace blocq::ort

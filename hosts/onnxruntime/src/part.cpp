@@ -1,0 +1,94 @@
+#include "part.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "blocq/text.h"
+
+namespace blocq::ort {
+namespace {
+
+/// The sizes that a model declares of its inner values are often stale, and the host lets a vector pass for a
+/// scalar.
+bool has_checked_shape(Ort::ConstGraph graph, Ort::ConstValueInfo input) {
+  if (graph.GetParentNode() || !(input.IsRequiredGraphInput() || input.IsOptionalGraphInput())) return false;
+  const ValueInfo info = describe(input, Detail::Rank);
+  return info.shape && !info.shape->empty();
+}
+
+void check_types(const std::vector<ValueInfo>& outputs, const Values& expected) {
+  const auto same_type = [](const ValueInfo& output, Ort::ConstValueInfo value) {
+    return output.type == type_of(value);
+  };
+  if (const auto differs = std::ranges::mismatch(outputs, expected, same_type).in2; differs != expected.end())
+    throw Error("Blocq and ONNX Runtime disagree on the type of " + quote(differs->GetName()));
+}
+
+}  // namespace
+
+LoadedPart::Fingerprint LoadedPart::Fingerprint::of(Ort::ConstValue value) {
+  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
+  const std::span<const std::byte> bytes = bytes_of(value);
+  return {info.GetElementType(), info.GetShape(), XXH3_64bits(bytes.data(), bytes.size())};
+}
+
+void LoadedPart::reload(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& given) {
+  const WrittenModel model = writer.write(inputs, given);
+  session = Survey(model.onnx.bytes(), model.constants, session.options()).load();
+}
+
+Part::Part(const HostGraph& graph, const Group& group, const Settings& settings)
+    : settings_(settings), boundary_(graph.boundary(group)), writer_(graph, group, boundary_.outputs) {
+  for (const Ort::ConstValueInfo& input : boundary_.inputs) {
+    checked_.push_back(has_checked_shape(graph.graph(), input));
+    inputs_.push_back(describe(input, checked_.back() ? Detail::Sizes : Detail::Rank));
+  }
+  for (const Ort::ConstValueInfo& constant : boundary_.constants)
+    constants_.push_back(Constant::of(constant));
+  // Without the host's constants there is no loading again, so nothing may be assumed.
+  if (settings.release_weights) drop_unchecked_shapes();
+  try {
+    survey();
+  } catch (const Error&) {
+    if (!drop_unchecked_shapes()) throw;
+    survey();
+  }
+}
+
+bool Part::drop_unchecked_shapes() {
+  bool dropped = false;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (checked_[i] || !inputs_[i].shape) continue;
+    inputs_[i].shape.reset();
+    dropped = true;
+  }
+  return dropped;
+}
+
+void Part::survey() {
+  survey_.reset();
+  model_ = writer_.write(inputs_, constants_);
+  survey_ = std::make_unique<Survey>(model_.onnx.bytes(), model_.constants, settings_.options);
+}
+
+LoadedPart Part::load() && {
+  const auto load_session = [&] {
+    try {
+      return std::move(*survey_).load();
+    } catch (const Error&) {
+      if (!drop_unchecked_shapes()) throw;
+      survey();
+      return std::move(*survey_).load();
+    }
+  };
+  LoadedPart loaded{load_session(), std::move(writer_), {}};
+  check_types(loaded.session.outputs(), boundary_.outputs);
+  if (settings_.release_weights) return loaded;
+  for (const auto& [name, value] : constants_)
+    loaded.constants.emplace_back(name, LoadedPart::Fingerprint::of(value));
+  return loaded;
+}
+
+}  // namespace blocq::ort

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "blocq/tensor.h"
+#include "host.h"
+
+// The host's values, in Blocq's terms.
+namespace blocq::ort {
+
+using Nodes = std::vector<Ort::ConstNode>;
+using Values = std::vector<Ort::ConstValueInfo>;
+
+/// Its inputs, and what its subgraphs use from outside. Those that were left out are null.
+Values all_inputs(Ort::ConstNode node);
+
+/// Empty unless the value is known to be a tensor of a type that Blocq has.
+std::optional<DType> type_of(Ort::ConstValueInfo value);
+
+/// Whether it is a tensor that both engines hold alike, so that one can hand it to the other in a run.
+bool can_pass(Ort::ConstValueInfo value);
+
+enum class Detail : std::uint8_t { Type, Rank, Sizes };
+
+ValueInfo describe(Ort::ConstValueInfo value, Detail detail);
+
+/// The elements of a tensor as the host stores them.
+std::span<const std::byte> bytes_of(Ort::ConstValue value);
+
+struct Constant {
+  std::string name;
+  /// The host's. Null if it is not a tensor of a type that Blocq has.
+  Ort::ConstValue value;
+
+  static Constant of(Ort::ConstValueInfo initializer);
+};
+
+}  // namespace blocq::ort
