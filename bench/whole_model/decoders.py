@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.whole_model import engines
 from bench.whole_model.engines import Call, Engine, Feeds
 from bench.whole_model.workloads import Workload
 from tools.models.catalog import DECODER, DECODER_TOKENS, decoder_file
@@ -76,12 +77,8 @@ def open_state(blocq: Any, model: Path, threads: int) -> Decode:
     return decode
 
 
-def open_onnxruntime(ort: Any, model: Path, threads: int, exact: bool = False) -> Decode:
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
-    return feeding_back(ort.InferenceSession(model, options))
+def open_onnxruntime(ort: Any, model: Path, threads: int, mode: str = "default") -> Decode:
+    return feeding_back(engines.open_onnxruntime(ort, model, threads, mode))
 
 
 def open_openvino(openvino: Any, model: Path, threads: int) -> Decode:
@@ -202,7 +199,7 @@ def load(open_decoder: Callable[..., Decode], package: Any, model: Path, feeds: 
     return call
 
 
-def engine(name: str, package: str, open_decoder: Callable[..., Decode], **options: bool) -> Engine:
+def engine(name: str, package: str, open_decoder: Callable[..., Decode], **options: bool | str) -> Engine:
     return Engine(
         name, package, partial(load, partial(open_decoder, **options)), must_be_right="Blocq" in name
     )
@@ -212,6 +209,7 @@ BLOCQ = engine("Blocq", "blocq", open_blocq)
 BLOCQ_FAST = engine("Blocq, fast", "blocq", open_blocq, fast=True)
 STATE = engine("Blocq's state", "blocq", open_state)
 ORT = engine("ONNX Runtime", "onnxruntime", open_onnxruntime)
+ORT_PLUGIN = engine(engines.ORT_PLUGIN.name, "onnxruntime", open_onnxruntime, mode="plugin")
 OPENVINO = engine("OpenVINO", "openvino", open_openvino)
 GENAI = engine("genai", "numpy", open_genai)
 GENAI_PLUGIN = engine("genai with Blocq", "numpy", open_genai, with_plugin=True)

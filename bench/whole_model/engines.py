@@ -64,27 +64,24 @@ def load_blocq(blocq: Any, model: Path, feeds: Feeds, threads: int, callers: int
     return timed_together([lambda: session.run(None, feeds)[0]] * callers)
 
 
-def add_plugin(ort: Any, options: Any, threads: int) -> None:
-    plugin = importlib.import_module("onnxruntime_ep_blocq")
-    name = plugin.get_ep_name()
-    ort.register_execution_provider_library(name, plugin.get_library_path())
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == name]
-    options.add_provider_for_devices(devices, {"threads": str(threads)})
-
-
-def load_onnxruntime(
-    ort: Any, model: Path, feeds: Feeds, threads: int, mode: str = "default", callers: int = 1
-) -> Call:
+def open_onnxruntime(ort: Any, model: Path, threads: int, mode: str = "default") -> Any:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
     if mode == "exact":
         options.add_session_config_entry("session.x64quantprecision", "1")
     if mode == "plugin":
-        add_plugin(ort, options, threads)
+        importlib.import_module("onnxruntime_ep_blocq").configure(options)
     session = ort.InferenceSession(model, options, enable_fallback=False)
     if mode == "plugin" and len(session.get_providers()) == 1:
         raise RuntimeError("the session does not use the plugin")
+    return session
+
+
+def load_onnxruntime(
+    ort: Any, model: Path, feeds: Feeds, threads: int, mode: str = "default", callers: int = 1
+) -> Call:
+    session = open_onnxruntime(ort, model, threads, mode)
     return timed_together([lambda: session.run(None, feeds)[0]] * callers)
 
 

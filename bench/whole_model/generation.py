@@ -37,7 +37,7 @@ PERPLEXITY_CONTEXT = 512
 
 def open_exact(model: Path) -> Decode:
     # Every worker imports this module, and must load no other engine than its own.
-    return decoders.open_onnxruntime(importlib.import_module(ORT.package), model, 0, exact=True)
+    return decoders.open_onnxruntime(importlib.import_module(ORT.package), model, 0, mode="exact")
 
 
 @functools.cache

@@ -17,6 +17,7 @@ from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
 from bench.whole_model.leads import leads_table
 from bench.whole_model.measure import Result, time_calls, time_loads
+from bench.whole_model.plugin import plugin
 from bench.whole_model.report import Row, means_table, results_table, table
 from bench.whole_model.settings import Columns, Settings, side_by_side
 from bench.whole_model.worker import Job
@@ -229,13 +230,6 @@ def load(settings: Settings) -> Iterator[str]:
     yield output_of(sys.executable, "-m", "bench.load_scaling").strip()
 
 
-def plugin(settings: Settings) -> Iterator[str]:
-    """ONNX Runtime with and without the plugin execution provider."""
-    rows = settings.compare(engines.ORT_PLUGIN, ORT)
-    yield results_table(rows)
-    yield means_table(rows, speed_over(engines.ORT_PLUGIN, ORT))
-
-
 def tvm(settings: Settings) -> Iterator[str]:
     """Blocq alone, as TVM's backend, and TVM without it and without tuning."""
     rows = settings.compare(BLOCQ, engines.TVM_BLOCQ, engines.TVM)
@@ -302,7 +296,7 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "memory": (memory, ["resnet50"]),
     "avx2": (avx2, RESNETS),
     "load": (load, ["resnet50"]),
-    "plugin": (plugin, ALL_MODELS),
+    "plugin": (plugin, [*ALL_MODELS, DECODER]),
     "tvm": (tvm, ["resnet50"]),
     "backend": (backend, ["resnet50", "minilm"]),
     "server": (serving, ["minilm"]),
