@@ -186,7 +186,19 @@ def test_fused_gemm(rng):
 
 @pytest.mark.parametrize(
     "activation",
-    "Celu Elu HardSigmoid ParametricSoftplus ScaledTanh Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu".split(),
+    [
+        "Celu",
+        "Elu",
+        "HardSigmoid",
+        "ParametricSoftplus",
+        "ScaledTanh",
+        "Selu",
+        "Sigmoid",
+        "Softplus",
+        "Softsign",
+        "Tanh",
+        "ThresholdedRelu",
+    ],
 )
 def test_fused_gemm_gives_its_activation_the_parameters_that_it_has(rng, activation):
     parameters = {"activation_alpha": 0.6, "activation_beta": 0.3, "activation_gamma": 1.4}

@@ -62,7 +62,8 @@ NODES = [
     ("uint8", "com.microsoft.NhwcMaxPool<kernel_shape = [2, 3]>(q)"),
     (
         "float",
-        'com.microsoft.FusedGemm<activation = "Selu", activation_alpha = 1.5, activation_gamma = 0.5>(flat_x, square)',
+        'com.microsoft.FusedGemm<activation = "Selu", activation_alpha = 1.5, activation_gamma = 0.5>'
+        "(flat_x, square)",
     ),
     (
         "float",
@@ -162,11 +163,14 @@ WEIGHTS = {name: _rng.normal(0, 0.5, shape).astype(np.float32) for name, shape i
 WEIGHTS |= {"codes": _rng.integers(0, 256, (8, 24), np.uint8), "s": np.float32(1 / 128), "z": np.uint8(128)}
 ENCODER_LAYERS = [
     "a = com.microsoft.Attention<num_heads = 2>(x, qkv, bias, lengths)",
-    "a = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [8, 8, 8]>(x, qkv, bias, mask)",
+    "a = com.microsoft.Attention<num_heads = 2, unidirectional = 1, qkv_hidden_sizes = [8, 8, 8]>"
+    "(x, qkv, bias, mask)",
     """starts = Div(lengths, lengths)  ranges = Concat<axis = 0>(lengths, starts)
     a = com.microsoft.Attention<num_heads = 2, scale = 0.3>(x, qkv, bias, ranges)""",
-    "q = QuantizeLinear(x, s, z)  a = com.microsoft.QAttention<num_heads = 2>(q, codes, bias, s, s, mask, z, z)",
-    "k = MatMul(x, dense)  a = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k, bias, mask)",
+    """q = QuantizeLinear(x, s, z)
+    a = com.microsoft.QAttention<num_heads = 2>(q, codes, bias, s, s, mask, z, z)""",
+    """k = MatMul(x, dense)
+    a = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(x, k, k, bias, mask)""",
 ]
 
 
@@ -190,7 +194,8 @@ def test_an_optimized_encoder_has_its_attention_fused(layer, sizes, rng):
 
 def test_attention_takes_and_gives_a_cache(rng):
     data = parse_model(
-        """m (float[2, 3, 8] x, float[2, 2, 4, 4] past, int32[2] lengths) => (float[] y, float[] k, float[] v) {
+        """m (float[2, 3, 8] x, float[2, 2, 4, 4] past, int32[2] lengths)
+            => (float[] y, float[] k, float[] v) {
             y, k, v = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
                 x, x, x, bias, lengths, "", past, past) }""",
         **WEIGHTS,

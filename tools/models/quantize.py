@@ -15,7 +15,7 @@ from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.onnx_model import OnnxModel
-from optimum import onnxruntime as optimum
+from optimum import onnxruntime as optimum  # type: ignore[import-not-found]
 
 from tools.models.detector import DECODER_PREFIX
 
