@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.whole_model.settings import Settings
 from bench.whole_model.suites import SUITES
-from tools.models.catalog import DECODER, NETWORKS
+from tools.models.catalog import NETWORKS
 from tools.project import MODELS, DevError, output_of, say
 
 
@@ -19,9 +19,8 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="a suite below, or all (default: main)")
-    parser.add_argument(
-        "--models", nargs="+", choices=[*NETWORKS, DECODER, "digits"], help="only these networks"
-    )
+    models = sorted({model for _, covered in SUITES.values() for model in covered})
+    parser.add_argument("--models", nargs="+", choices=models, help="only these networks")
     forms = sorted({form for network in NETWORKS.values() for form in network.forms})
     parser.add_argument(
         "--forms", nargs="+", choices=forms, default=forms, help="only these, in suites that time each file"

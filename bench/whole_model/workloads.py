@@ -59,13 +59,17 @@ def exact_output(model: Path, workload: Workload) -> NDArray[Any]:
     return output
 
 
+def model_file(path: Path, arguments: str) -> Path:
+    """Checks that `./dev models ARGUMENTS` has made it."""
+    if not path.exists():
+        raise DevError(f"models/{path.relative_to(MODELS)} is missing: run ./dev models {arguments}")
+    return path
+
+
 def real_model(name: str, form: str | None = None, batch: int = 1) -> Workload:
     """A model of `./dev models`, by default in its usual int8 form."""
     network = NETWORKS[name]
-    model = network.file(form or network.forms[0])
-    if not model.exists():
-        flag = " --all-forms" if form in RARE_FORMS else ""
-        raise DevError(f"models/{model.name} is missing: run ./dev models {name}{flag}")
+    model = model_file(network.file(form or network.forms[0]), name + " --all-forms" * (form in RARE_FORMS))
     return Workload(model, network.file("float"), MODELS / network.inputs, batch)
 
 

@@ -7,20 +7,13 @@ from helpers import real_model, slow_kernels
 from peer import exact_peer
 
 import blocq
-from tools.models.speech import speech_feeds
+from tools.models.speech import spectrogram, speech_feeds
 
 pytestmark = pytest.mark.full
 
 
 def distance(actual, expected):
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-
-
-def spectrogram(sound, frames=24, window=512):
-    """Log power in equal shares of the sound, since quantization changes its phases and its length."""
-    windows = np.lib.stride_tricks.sliding_window_view(sound.ravel(), window)[:: window // 4]
-    power = np.abs(np.fft.rfft(windows * np.hanning(window))) ** 2
-    return np.log([share.mean(0) + 1e-6 for share in np.array_split(power, frames)])
 
 
 @pytest.mark.parametrize("phonemes", [3, 25])

@@ -3,13 +3,14 @@
 import argparse
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from tools.models import decoder, photos, quantize
+from tools.models import decoder, photos, quantize, transcriber
 from tools.models.catalog import (
     CLASSIC_CLASSIFIERS,
     DECODER,
@@ -18,11 +19,12 @@ from tools.models.catalog import (
     OPTIMIZED,
     RARE_FORMS,
     SMALL_FORMS,
+    TRANSCRIBER,
     Network,
 )
-from tools.models.networks import TRANSFORMERS, write_float_model
+from tools.models.networks import TRANSFORMERS, download, write_float_model
 from tools.models.samples import MAKERS
-from tools.models.speech import SPEECH_MODELS, download_speech_model
+from tools.models.speech import SPEECH_MODELS, speech_file
 from tools.project import MODELS
 
 
@@ -56,14 +58,21 @@ def write_network(network: Network, all_forms: bool) -> None:
             )
 
 
-def write_decoder() -> None:
-    for path, write in decoder.WRITERS.items():
+def write_missing(writers: dict[Path, Callable[[Path], None]]) -> None:
+    for path, write in writers.items():
         if is_missing(path):
             write(path)
 
 
+def download_speech_model(name: str) -> None:
+    repository, files = SPEECH_MODELS[name]
+    for form, file in files.items():
+        if is_missing(path := speech_file(name, form)):
+            download(name, repository, file, path)
+
+
 def main() -> None:
-    names = [*NETWORKS, DECODER, *SPEECH_MODELS]
+    names = [*NETWORKS, DECODER, TRANSCRIBER.name, *SPEECH_MODELS]
     parser = argparse.ArgumentParser(prog="./dev models", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(names)} (default: all)")
     parser.add_argument("--all-forms", action="store_true", help="also write s8s8, u8u8 and QOperator")
@@ -79,7 +88,9 @@ def main() -> None:
     try:
         for name in arguments.names or names:
             if name == DECODER:
-                write_decoder()
+                write_missing(decoder.WRITERS)
+            elif name == TRANSCRIBER.name:
+                write_missing(transcriber.WRITERS)
             elif name in SPEECH_MODELS:
                 download_speech_model(name)
             else:

@@ -49,6 +49,9 @@ NETWORKS = {
     ]
 }
 
+# Whisper-tiny's decoder. Its inputs are those of one call on a whole text.
+TRANSCRIBER = Network("whisper_decoder", "transcript.npz", ("dynamic",), is_transformer=True)
+
 DECODER = "smollm2"
 DECODER_FORMS = ("genai", "nbits", "qdq", "dynamic")
 # A text of a few thousand tokens.

@@ -37,6 +37,12 @@ def record_source(name: str, source: str) -> None:
     path.write_text(json.dumps(sources | {name: source}, indent=2) + "\n")
 
 
+def download(name: str, repository: str, file: str, path: Path) -> None:
+    with written_whole(path) as scratch:
+        shutil.copyfile(hf_hub_download(repository, file), scratch)
+    record_source(name, repository)
+
+
 def with_random_weights(name: str, network: torch.nn.Module, samples: Samples) -> torch.nn.Module:
     """Batch norm takes its statistics from the photos, so that activations keep a realistic range."""
     record_source(name, "random weights")
@@ -88,6 +94,4 @@ def write_float_model(name: str, samples: Samples, path: Path) -> None:
         detector = Detector(samples[INPUT].shape[-1])
         export(with_random_weights(name, detector, samples), samples, path, "detections")
     else:
-        with written_whole(path) as scratch:
-            shutil.copyfile(hf_hub_download(MINILM, "onnx/model.onnx"), scratch)
-        record_source(name, MINILM)
+        download(name, MINILM, "onnx/model.onnx", path)

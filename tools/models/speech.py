@@ -1,6 +1,5 @@
-"""Two text-to-speech models, as their publishers exported them, and what to feed them."""
+"""Two text-to-speech models, as their publishers exported them, what to feed them and how to judge them."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +14,11 @@ SPEECH_MODELS = {
     "piper": ("rhasspy/piper-voices", {"float": "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"}),
     "kokoro": (KOKORO, {"float": "onnx/model.onnx", "dynamic": "onnx/model_quantized.onnx"}),
 }
+SAMPLE_RATES = {"piper": 22050, "kokoro": 24000}
 
 
 def speech_file(name: str, form: str) -> Path:
     return MODELS / f"{name}.{form}.onnx"
-
-
-def download_speech_model(name: str) -> None:
-    # Tests and benchmarks read this module too, and have neither the client nor the quantizers.
-    from huggingface_hub import hf_hub_download
-
-    from tools.models.networks import record_source
-    from tools.models.quantize import written_whole
-
-    repository, files = SPEECH_MODELS[name]
-    record_source(name, repository)
-    for form, file in files.items():
-        if not (path := speech_file(name, form)).exists():
-            with written_whole(path) as scratch:
-                shutil.copyfile(hf_hub_download(repository, file), scratch)
 
 
 def speech_feeds(name: str, phonemes: int, seed: int = 0) -> dict[str, NDArray[Any]]:
@@ -51,3 +36,10 @@ def speech_feeds(name: str, phonemes: int, seed: int = 0) -> dict[str, NDArray[A
         "input_lengths": np.array([len(ids)], np.int64),
         "scales": np.array([0, 1, 0], np.float32),
     }
+
+
+def spectrogram(sound: NDArray[Any], frames: int = 24, window: int = 512) -> NDArray[Any]:
+    """Log power in equal shares of the sound, since quantization changes its phases and its length."""
+    windows = np.lib.stride_tricks.sliding_window_view(sound.ravel(), window)[:: window // 4]
+    power = np.abs(np.fft.rfft(windows * np.hanning(window))) ** 2
+    return np.asarray(np.log([share.mean(0) + 1e-6 for share in np.array_split(power, frames)]))
