@@ -15,6 +15,7 @@ import blocq
 from bench.whole_model import attention, chart, engines, generation, report, server
 from bench.whole_model.busy_core import one_of_two_cores_taken
 from bench.whole_model.engines import BLOCQ, OPENVINO, ORT, ORT_EXACT, Engine
+from bench.whole_model.everyday import EVERYDAY_MODELS, everyday
 from bench.whole_model.leads import leads_table
 from bench.whole_model.measure import Result, time_calls, time_loads
 from bench.whole_model.plugin import plugin
@@ -283,6 +284,7 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "callers": (callers, ["resnet50", "distilbert"]),
     "peak": (peak, ALL_MODELS),
     "attention": (attention_alone, ["whisper_encoder"]),
+    "everyday": (everyday, EVERYDAY_MODELS),
     "prompt": (generation.prompt, [DECODER]),
     "tokens": (generation.tokens, [DECODER]),
     "footprint": (generation.footprint, [DECODER]),
@@ -296,7 +298,7 @@ SUITES: dict[str, tuple[Callable[[Settings], Iterator[str]], Sequence[str]]] = {
     "memory": (memory, ["resnet50"]),
     "avx2": (avx2, RESNETS),
     "load": (load, ["resnet50"]),
-    "plugin": (plugin, [*ALL_MODELS, DECODER]),
+    "plugin": (plugin, list(dict.fromkeys([*ALL_MODELS, *EVERYDAY_MODELS, DECODER]))),
     "tvm": (tvm, ["resnet50"]),
     "backend": (backend, ["resnet50", "minilm"]),
     "server": (serving, ["minilm"]),

@@ -1,13 +1,13 @@
-"""Times the speech models, or recurrent layers alone, in Blocq and ONNX Runtime, which take turns.
+"""Times recurrent layers alone in Blocq and ONNX Runtime, which take turns.
 
 ONNX Runtime's times are given as multiples of Blocq's.
 """
 
 import argparse
 import statistics
+import sys
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,19 +16,11 @@ from onnx import TensorProto, helper, numpy_helper
 
 import blocq
 from bench.whole_model.engines import Feeds
-from tools.models.speech import speech_feeds, speech_file
 
-# A name, a model, and the feeds of each turn.
-Case = tuple[str, Path | bytes, Sequence[Feeds]]
 SHORTEST_TURN = 0.005
-
-
-def speech_cases() -> Iterator[Case]:
-    """A sentence that is said again has a plan already. Each new one needs its own."""
-    for name, form, phonemes in [("piper", "float", 40), ("kokoro", "dynamic", 12)]:
-        yield f"{name}, again", speech_file(name, form), [speech_feeds(name, phonemes)] * 4
-        sentences = [speech_feeds(name, phonemes + more) for more in (0, -2, 1, -1, 2)]
-        yield f"{name}, new lengths", speech_file(name, form), sentences
+TURNS = 10
+# A rounding that tips in a quantized layer spreads to its later steps.
+TOLERANCE = 0.02
 
 
 def recurrent_model(op: str, size: int, directions: int) -> bytes:
@@ -63,7 +55,7 @@ def recurrent_model(op: str, size: int, directions: int) -> bytes:
     return bytes(helper.make_model(graph, ir_version=10, opset_imports=opsets).SerializeToString())
 
 
-def recurrent_cases() -> Iterator[Case]:
+def recurrent_cases() -> Iterator[tuple[str, bytes, Feeds]]:
     rng = np.random.default_rng(0)
     for op in ("LSTM", "GRU", "DynamicQuantizeLSTM"):
         for size, directions, steps, batch in [
@@ -75,7 +67,7 @@ def recurrent_cases() -> Iterator[Case]:
         ]:
             feeds = {"x": rng.standard_normal((steps, batch, size), np.float32)}
             name = f"{op}, {directions} x {size} units, {steps} steps, batch {batch}"
-            yield name, recurrent_model(op, size, directions), [feeds] * 10
+            yield name, recurrent_model(op, size, directions), feeds
 
 
 def seconds_of_call(session: Any, feeds: Feeds) -> float:
@@ -86,7 +78,7 @@ def seconds_of_call(session: Any, feeds: Feeds) -> float:
     return elapsed / calls
 
 
-def load_peer(model: Path | bytes, threads: int, exact: bool) -> Any:
+def load_peer(model: bytes, threads: int, exact: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -97,18 +89,18 @@ def load_peer(model: Path | bytes, threads: int, exact: bool) -> Any:
 
 
 def main() -> None:
-    cases = {"models": speech_cases, "recurrent": recurrent_cases}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=cases)
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     onnxruntime.disable_telemetry_events()
     print("| case | Blocq, ms | ONNX Runtime | its exact mode |\n|---|---|---|---|")
-    for name, model, turns in cases[arguments.what]():
+    for name, model, feeds in recurrent_cases():
         peers = [load_peer(model, arguments.threads, exact) for exact in (False, True)]
         sessions = [blocq.Session(model, arguments.threads), *peers]
-        # The first turn warms up.
-        times = [[seconds_of_call(session, feeds) for session in sessions] for feeds in turns][1:]
+        actual, _, expected = (session.run(None, feeds)[0] for session in sessions)
+        if not np.linalg.norm(actual - expected) <= TOLERANCE * np.linalg.norm(expected):
+            sys.exit(f"error: {name} is wrong")
+        times = [[seconds_of_call(session, feeds) for session in sessions] for _ in range(TURNS)]
         own, usual, exact = (statistics.geometric_mean(column) for column in zip(*times, strict=True))
         print(f"| {name} | {1000 * own:.3g} | {usual / own:.2f}x | {exact / own:.2f}x |", flush=True)
 
