@@ -35,8 +35,13 @@ struct NodeSurvey {
 /// sequences may pass between its nodes.
 class BLOCQ_API Survey {
  public:
-  /// By name, the raw data of initializers that the model marks as external.
-  using Constants = std::map<std::string, std::span<const std::byte>>;
+  /// The raw data of an initializer that the model marks as external.
+  struct Constant {
+    std::span<const std::byte> bytes;
+    /// Whether they are there in every call of the session, which then needs no copy.
+    bool lasting = false;
+  };
+  using Constants = std::map<std::string, Constant>;
 
   /// Nothing is packed or planned, and unsupported nodes are not an error. The memory of `onnx` and of the
   /// constants must outlive the survey, but not the session.

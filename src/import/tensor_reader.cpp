@@ -154,8 +154,8 @@ Tensor TensorReader::take_from_file(Bytes bytes, DType type, const Shape& shape)
 }
 
 Tensor TensorReader::read_external(const onnx::TensorProto& proto, DType type, const Shape& shape) {
-  if (const Bytes* lent = lent_ ? lent_->find(proto.name()) : nullptr)
-    return view_or_copy(*lent, type, shape, lent_->loan());
+  if (const auto loan = lent_ ? lent_->find(proto.name()) : std::nullopt)
+    return view_or_copy(loan->bytes, type, shape, loan->owner);
   const std::size_t size = stored_size(type, shape);
   std::string location;
   std::uint64_t offset = 0;

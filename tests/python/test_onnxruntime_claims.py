@@ -142,6 +142,17 @@ def test_a_layer_that_is_left_keeps_its_quantization_and_so_runs_on_bytes():
     assert_matches(z, BYTES)
 
 
+def test_a_layer_gets_the_dequantization_of_data_from_an_earlier_group():
+    graph = f"""g (uint8[3, 16] x) => (float[3, 3] y) {{
+        sums = MatMulInteger(x, w)  real = Cast <to = 1> (sums)  same = {HOST_COPY}(real)
+        q = QuantizeLinear(same, s, u)  t = Transpose(q)  b = DequantizeLinear(t, s, u)
+        a = DequantizeLinear(x, s, u)  y = MatMul(a, b) }}"""
+    model = parse_model(graph, **QUANTIZATION)
+    [y], steps = traced(model, {"x": BYTES}, require_quantized=1)
+    assert steps == ["Blocq", "Scaler", "Blocq"]
+    assert_matches(y, run_peer(model, {"x": BYTES})[0])
+
+
 def test_a_sequence_stays_on_one_side():
     body = "sums = MatMulInteger(x, w)  list = SequenceConstruct(sums, sums)  y = SequenceAt(list, last)"
     constants = {"w": WEIGHT, "last": np.int64(1)}

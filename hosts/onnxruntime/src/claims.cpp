@@ -107,6 +107,18 @@ std::vector<int> find_levels(const HostGraph& graph, const std::vector<bool>& wa
   return levels;
 }
 
+/// A layer is quantized only if it has the dequantization of its data, which may come from an earlier group.
+void place_dequantizations(const HostGraph& graph, std::vector<int>& levels) {
+  for (std::size_t i = 0; i < levels.size(); ++i) {
+    const HostGraph::Node& node = graph.nodes()[i];
+    if (levels[i] < 0 || node.type != "DequantizeLinear" || node.outputs.empty()) continue;
+    const std::vector<std::size_t>& readers = node.outputs[0].readers;
+    const auto first =
+        std::ranges::min_element(readers, {}, [&](std::size_t reader) { return levels[reader]; });
+    if (first != readers.end()) levels[i] = std::max(levels[i], levels[*first]);
+  }
+}
+
 /// A weight must be dequantized in the group that reads it, or Blocq would not see that it is constant.
 void place_constants(const HostGraph& graph, const std::vector<bool>& constant, std::vector<int>& levels) {
   for (std::size_t i = levels.size(); i-- > 0;) {
@@ -140,6 +152,7 @@ std::vector<Group> choose_groups(const HostGraph& graph, const Surveys& surveys,
   const std::vector<bool> wanted = without_host_quantization(graph, find_wanted(graph, surveys, settings));
   const std::vector<bool> constant = find_constants(graph, surveys);
   std::vector<int> levels = find_levels(graph, wanted, constant);
+  place_dequantizations(graph, levels);
   place_constants(graph, constant, levels);
 
   std::map<int, Group> by_level;

@@ -66,7 +66,8 @@ FusedNode::FusedNode(LoadedPart part, Ort::ConstNode node, bool can_reload, cons
   const Positions inputs(node.GetInputs());
   const Positions outputs(node.GetOutputs());
   for (const ValueInfo& input : part_.session.inputs()) input_positions_.push_back(inputs.of(input.name));
-  for (const auto& [name, fingerprint] : part_.constants) constant_positions_.push_back(inputs.of(name));
+  for (const Fingerprint& constant : part_.constants)
+    constant_positions_.push_back(inputs.of(constant.name()));
   for (const ValueInfo& output : part_.session.outputs())
     output_positions_.push_back(outputs.of(output.name));
 
@@ -83,8 +84,8 @@ FusedNode::FusedNode(LoadedPart part, Ort::ConstNode node, bool can_reload, cons
 }
 
 Session FusedNode::session_for(Ort::KernelContext context, const std::vector<Tensor>& inputs) {
-  const auto is_unchanged = [&](const auto& constant, std::size_t position) {
-    return LoadedPart::Fingerprint::of(input_at(context, position)) == constant.second;
+  const auto is_unchanged = [&](const Fingerprint& constant, std::size_t position) {
+    return constant.matches(input_at(context, position));
   };
   if (!can_reload_) return part_.session;
   const std::scoped_lock lock(mutex_);
@@ -98,7 +99,7 @@ Session FusedNode::session_for(Ort::KernelContext context, const std::vector<Ten
     std::vector<Constant> constants;
     constants.reserve(part_.constants.size());
     for (std::size_t i = 0; i < part_.constants.size(); ++i)
-      constants.push_back({part_.constants[i].first, input_at(context, constant_positions_[i])});
+      constants.push_back({part_.constants[i].name(), input_at(context, constant_positions_[i])});
     part_.reload(declared, constants);
   }
   constants_checked_ = true;

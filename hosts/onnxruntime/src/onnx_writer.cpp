@@ -51,8 +51,6 @@ enum DimField : std::uint8_t { kSize = 1, kSymbol = 2 };
 /// Blocq supports no node in this domain, and so goes on as if the host had computed its results.
 constexpr std::string_view kOpaqueDomain = "host";
 constexpr std::int64_t kExternal = 1;
-/// Smaller constants are written into the model: operators may keep those, as parameters.
-constexpr std::size_t kSmallestLent = 4096;
 
 Message write_value(const ValueInfo& value) {
   Message message;
@@ -209,14 +207,14 @@ WrittenModel OnnxWriter::write(const std::vector<ValueInfo>& inputs,
   WrittenModel model{header_, {}};
   Message graph = nodes_;
   for (const ValueInfo& input : inputs) graph.add(kGraphInput, write_value(input));
-  for (const auto& [name, value] : constants) {
+  for (const auto& [name, value, lasting] : constants) {
     if (!value) {
       graph.add(kGraphInput, Message().add(kValueName, name));
     } else if (const std::span<const std::byte> bytes = bytes_of(value); bytes.size() < kSmallestLent) {
       graph.add(kInitializer, write_tensor(name, value));
     } else {
       graph.add(kInitializer, write_tensor_header(name, value).add(kDataLocation, kExternal));
-      model.constants.emplace(name, bytes);
+      model.constants.emplace(name, Survey::Constant{bytes, lasting});
     }
   }
   model.onnx.add(kGraph, graph);

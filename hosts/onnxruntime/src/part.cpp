@@ -18,6 +18,14 @@ bool has_checked_shape(Ort::ConstGraph graph, Ort::ConstValueInfo input) {
   return info.shape && !info.shape->empty();
 }
 
+/// The host makes small constants and external data anew for each offer, and again for the session.
+bool stays_in_place(Ort::ConstValueInfo initializer, Ort::ConstValue value) {
+  if (!value || bytes_of(value).size() < kSmallestLent) return false;
+  Ort::ExternalInitializerInfo external(nullptr);
+  Ort::ThrowOnError(initializer.GetExternalInitializerInfo(external));
+  return !external;
+}
+
 void check_types(const std::vector<ValueInfo>& outputs, const Values& expected) {
   const auto same_type = [](const ValueInfo& output, Ort::ConstValueInfo value) {
     return output.type == type_of(value);
@@ -28,10 +36,16 @@ void check_types(const std::vector<ValueInfo>& outputs, const Values& expected) 
 
 }  // namespace
 
-LoadedPart::Fingerprint LoadedPart::Fingerprint::of(Ort::ConstValue value) {
-  const Ort::TensorTypeAndShapeInfo info = value.GetTensorTypeAndShapeInfo();
-  const std::span<const std::byte> bytes = bytes_of(value);
-  return {info.GetElementType(), info.GetShape(), XXH3_64bits(bytes.data(), bytes.size())};
+Fingerprint::Fingerprint(const Constant& constant)
+    : name_(constant.name),
+      type_(constant.value.GetTensorTypeAndShapeInfo().GetElementType()),
+      shape_(constant.value.GetTensorTypeAndShapeInfo().GetShape()) {
+  const std::span<const std::byte> bytes = bytes_of(constant.value);
+  if (constant.lasting) {
+    address_ = bytes.data();
+  } else {
+    hash_ = XXH3_64bits(bytes.data(), bytes.size());
+  }
 }
 
 void LoadedPart::reload(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& given) {
@@ -45,8 +59,10 @@ Part::Part(const HostGraph& graph, const Group& group, const Settings& settings)
     checked_.push_back(has_checked_shape(graph.graph(), input));
     inputs_.push_back(describe(input, checked_.back() ? Detail::Sizes : Detail::Rank));
   }
-  for (const Ort::ConstValueInfo& constant : boundary_.constants)
-    constants_.push_back(Constant::of(constant));
+  for (const Ort::ConstValueInfo& initializer : boundary_.constants) {
+    Constant& constant = constants_.emplace_back(Constant::of(initializer));
+    constant.lasting = !settings.release_weights && stays_in_place(initializer, constant.value);
+  }
   // Without the host's constants there is no loading again, so nothing may be assumed.
   if (settings.release_weights) drop_unchecked_shapes();
   try {
@@ -86,8 +102,7 @@ LoadedPart Part::load() && {
   LoadedPart loaded{load_session(), std::move(writer_), {}};
   check_types(loaded.session.outputs(), boundary_.outputs);
   if (settings_.release_weights) return loaded;
-  for (const auto& [name, value] : constants_)
-    loaded.constants.emplace_back(name, LoadedPart::Fingerprint::of(value));
+  for (const Constant& constant : constants_) loaded.constants.emplace_back(constant);
   return loaded;
 }
 

@@ -11,25 +11,35 @@
 
 namespace blocq::ort {
 
+/// Tells a constant from its replacement without keeping a copy.
+class Fingerprint {
+ public:
+  explicit Fingerprint(const Constant& constant);
+
+  const std::string& name() const { return name_; }
+  /// A lasting constant must also be at the same address, since Blocq may go on reading it there.
+  bool matches(Ort::ConstValue value) const {
+    return *this == Fingerprint({name_, value, address_ != nullptr});
+  }
+  bool operator==(const Fingerprint&) const = default;
+
+ private:
+  std::string name_;
+  ONNXTensorElementDataType type_;
+  Shape shape_;
+  const void* address_ = nullptr;
+  std::uint64_t hash_ = 0;
+};
+
 /// A group that Blocq has loaded. It outlives the host's graph.
 struct LoadedPart {
-  /// Tells a constant from another without keeping a copy.
-  struct Fingerprint {
-    ONNXTensorElementDataType type;
-    Shape shape;
-    std::uint64_t hash;
-
-    static Fingerprint of(Ort::ConstValue value);
-    bool operator==(const Fingerprint&) const = default;
-  };
-
   /// Loads it anew, for other shapes or constants.
   void reload(const std::vector<ValueInfo>& inputs, const std::vector<Constant>& given);
 
   Session session;
   OnnxWriter writer;
-  /// By name. Empty if the host is told to release its own.
-  std::vector<std::pair<std::string, Fingerprint>> constants;
+  /// Empty if the host is told to release its own.
+  std::vector<Fingerprint> constants;
 };
 
 /// A group of the host's nodes as a model of its own, which Blocq has surveyed. It is valid as long as the

@@ -35,8 +35,13 @@ struct Constant {
   std::string name;
   /// The host's. Null if it is not a tensor of a type that Blocq has.
   Ort::ConstValue value;
+  /// Whether the host is expected to bring this very memory to each run.
+  bool lasting = false;
 
   static Constant of(Ort::ConstValueInfo initializer);
 };
+
+/// Smaller constants are copied for Blocq, since operators may keep those as parameters.
+inline constexpr std::size_t kSmallestLent = 4096;
 
 }  // namespace blocq::ort

@@ -28,7 +28,7 @@ class LentWeight {
     onnx_ = model.SerializeAsString();
   }
 
-  Survey survey() const { return {std::as_bytes(std::span(onnx_)), {{"w", weight_}}, {}}; }
+  Survey survey() const { return {std::as_bytes(std::span(onnx_)), {{"w", {weight_}}}, {}}; }
   void spoil() { std::ranges::fill(weight_, std::byte{0}); }
 
  private:
