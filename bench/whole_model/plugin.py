@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from bench.whole_model import decoders, generation
+from bench.whole_model import decoders, everyday, generation
 from bench.whole_model.engines import ORT, ORT_PLUGIN, open_onnxruntime
 from bench.whole_model.report import Row, means_table, milliseconds, table
 from bench.whole_model.settings import Settings, side_by_side
@@ -31,6 +31,7 @@ def time_one_load(model: Path, threads: int, mode: str) -> float:
     return seconds
 
 
+@functools.cache
 def time_loads(model: Path, threads: int) -> tuple[float, float]:
     """The median time of creating a session with the plugin and without, each time in a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as process:
@@ -47,6 +48,11 @@ def network_rows(settings: Settings, name: str) -> Iterator[tuple[Path, list[Row
         yield workload.model, settings.measure({f"{name}.{form}": side_by_side(workload, ORT_PLUGIN, ORT)})
 
 
+def everyday_rows(settings: Settings, name: str) -> Iterator[tuple[Path, list[Row]]]:
+    for case in everyday.cases_of(name):
+        yield case.workload.model, settings.measure({case.name: case.columns(ORT_PLUGIN, ORT)})
+
+
 def decoder_rows(settings: Settings) -> Iterator[tuple[Path, list[Row]]]:
     for form in DECODER_FORMS:
         prompt = decoders.passage(form, step=generation.PROMPT, end=generation.PROMPT)
@@ -61,6 +67,15 @@ def decoder_rows(settings: Settings) -> Iterator[tuple[Path, list[Row]]]:
         yield decoder_file(form), rows
 
 
+def rows_by_file(settings: Settings) -> Iterator[tuple[Path, list[Row]]]:
+    for name in settings.models:
+        if name in NETWORKS:
+            yield from network_rows(settings, name)
+        if name == DECODER:
+            yield from decoder_rows(settings)
+        yield from everyday_rows(settings, name)
+
+
 def speed(row: Row) -> float:
     return row.ratio(ORT.name, ORT_PLUGIN.name)
 
@@ -69,11 +84,9 @@ def plugin(settings: Settings) -> Iterator[str]:
     """ONNX Runtime with the plugin and without, on every file: the time of a run, and of a load."""
     rows: list[Row] = []
     loads: dict[tuple[str, int], tuple[float, float]] = {}
-    for name in settings.models:
-        for model, measured in decoder_rows(settings) if name == DECODER else network_rows(settings, name):
-            by_threads = {threads: time_loads(model, threads) for threads in settings.threads}
-            loads |= {(row.model, row.threads): by_threads[row.threads] for row in measured}
-            rows += measured
+    for model, measured in rows_by_file(settings):
+        loads |= {(row.model, row.threads): time_loads(model, row.threads) for row in measured}
+        rows += measured
 
     def load_ratio(row: Row) -> float:
         with_plugin, alone = loads[row.model, row.threads]

@@ -246,3 +246,16 @@ def test_layers_inside_control_flow_are_taken(flag):
 
 def test_there_is_no_warning_if_only_branches_are_taken(capfd):
     assert warnings_of(capfd, BRANCHES) == []
+
+
+@pytest.mark.parametrize(
+    ("body", "warnings"),
+    [("q, s, z = DynamicQuantizeLinear(a)  t = Transpose(q)  b = MatMulInteger(q, t)", 0), ("b = Neg(a)", 1)],
+    ids=["quantized", "float"],
+)
+def test_layers_in_the_models_own_functions_count_for_the_warning(capfd, body, warnings):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21, "local": 1]>
+        g (float[3, 16] x) => (float[3, ?] y) {{ inner = local.F(x)  y = Cast <to = 1> (inner) }}
+        <domain: "local", opset_import: ["": 21]> F (a) => (b) {{ {body} }}""")
+    load(model.SerializeToString(), log_level=2).run(None, {"x": BYTES.astype(np.float32)})
+    assert capfd.readouterr().err.count("Blocq takes nothing") == warnings

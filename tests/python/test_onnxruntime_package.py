@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from hosted import BYTES, DENSE, NAME, WEIGHT, traced
 from peer import run_peer
 
 import onnxruntime_ep_blocq as plugin
-from tools.environment import MODEL_TOOLS
+from tools.environment import MODEL_TOOLS, fetch_packages
 
 MANUAL = (ROOT / "docs" / "onnxruntime.md").read_text()
 PASSES = "WeightBiasQuantization;DoubleQDQPairsRemover"
@@ -114,6 +115,21 @@ def test_the_example_in_the_manual_runs_and_the_library_unloads():
     provider, accuracy = re.match(r"(\w+): ([\d.]+)%", run_python(example + unload, cwd=ROOT).stdout).groups()
     assert provider == NAME
     assert float(accuracy) > 95
+
+
+@pytest.mark.full
+def test_the_oldest_host_that_the_package_accepts_passes_these_tests():
+    paths = [str(fetch_packages("oldest_host")), os.environ.get("PYTHONPATH", "")]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    version = run_python("import onnxruntime; print(onnxruntime.__version__)", env=variables).stdout.strip()
+    assert version == ".".join(map(str, plugin._OLDEST_HOST))
+    assert f"{version} or later" in MANUAL
+    assert f'"onnxruntime>={version}"' in (ROOT / "pyproject.toml").read_text()
+    files = Path(__file__).parent.glob("test_onnxruntime_*.py")
+    # It cannot load an opset that is newer than Blocq's.
+    run_program(
+        sys.executable, "-m", "pytest", "-k", "not opset", *files, env=variables, cwd=ROOT, timeout=600
+    )
 
 
 REPORT = """

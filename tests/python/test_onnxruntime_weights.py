@@ -111,10 +111,10 @@ def test_an_initializer_that_is_also_an_input_can_be_fed_or_replaced():
     assert_matches(replaced.run(None, {"x": BYTES})[0], data @ GIVEN["w"])
 
 
-@pytest.mark.parametrize("replaced", [False, True])
+@pytest.mark.parametrize(("replaced", "released"), [(False, False), (False, True), (True, False)])
 @pytest.mark.parametrize("external", [False, True])
-def test_large_constants_outlive_the_hosts_copy_or_follow_a_replacement(tmp_path, external, replaced):
-    """Blocq reads them in place at load. It packs the weight, and must copy the table."""
+def test_large_constants_are_the_hosts(tmp_path, external, replaced, released):
+    """Blocq reads them in place at load. It packs the weight, and copies the table unless the host keeps it."""
     graph = (
         """g (int64[3] ids) => (int32[3, 512] y) { rows = Gather(table, ids)  y = MatMulInteger(rows, w) }"""
     )
@@ -124,7 +124,7 @@ def test_large_constants_outlive_the_hosts_copy_or_follow_a_replacement(tmp_path
     onnx.save(model, path, save_as_external_data=external)
     options, _values = replacing(**{"table": other} if replaced else {})
     ids = np.int64([0, 500, 1023])
-    [y], steps = traced(path, {"ids": ids}, options, release_weights=not replaced)
+    [y], steps = traced(path, {"ids": ids}, options, release_weights=released)
     assert steps == ["Blocq"]
     assert_matches(y, (other if replaced else table)[ids].astype(np.int32) @ weight)
 

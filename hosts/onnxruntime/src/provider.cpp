@@ -18,6 +18,14 @@ bool leaves_work(const HostGraph& graph, const Answer& answer) {
   return left > 0;
 }
 
+/// The host offers a graph once before it expands the model's own functions, and does not say so.
+bool may_call_functions(const HostGraph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const HostGraph::Node& node) {
+    const std::string domain = node.node.GetDomain();
+    return !domain.empty() && !domain.starts_with("ai.onnx") && !domain.starts_with("com.microsoft");
+  });
+}
+
 }  // namespace
 
 Provider::Provider(Settings settings, const OrtLogger* logger)
@@ -33,6 +41,9 @@ Provider::Provider(Settings settings, const OrtLogger* logger)
   };
   ReleaseNodeComputeInfos = [](OrtEp* /*self*/, OrtNodeComputeInfo** nodes, std::size_t count) noexcept {
     for (OrtNodeComputeInfo* node : std::span(nodes, count)) delete static_cast<FusedNode*>(node);
+  };
+  OnRunStart = [](OrtEp* self, const OrtRunOptions* /*options*/) noexcept {
+    return status_of([&] { static_cast<Provider*>(self)->warn_if_idle(); });
   };
   IsConcurrentRunSupported = [](OrtEp* /*self*/, bool* supported) noexcept -> OrtStatus* {
     *supported = true;
@@ -86,11 +97,17 @@ void Provider::report(const HostGraph& graph, const Answer& answer) {
   }
   // The host offers the main graph after its subgraphs.
   if (!accounted_for_ && !graph.graph().GetParentNode()) {
-    accounted_for_ = true;
-    return log(ORT_LOGGING_LEVEL_WARNING, "Blocq takes nothing of this model: " + answer.reason);
+    why_idle_ = answer.reason;
+    if (!may_call_functions(graph)) warn_if_idle();
+    return;
   }
   for (const std::string& failure : answer.failures)
     log(ORT_LOGGING_LEVEL_WARNING, "Blocq leaves a part of this model to the host: " + failure);
+}
+
+void Provider::warn_if_idle() {
+  if (!why_idle_.empty() && !accounted_for_.exchange(true))
+    log(ORT_LOGGING_LEVEL_WARNING, "Blocq takes nothing of this model: " + why_idle_);
 }
 
 void Provider::compile(const OrtNode** nodes, std::span<OrtNodeComputeInfo*> results) {

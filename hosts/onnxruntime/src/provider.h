@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ class Provider final : public OrtEp {
   void claim(Ort::ConstGraph offered, OrtEpGraphSupportInfo* support);
   void take(const HostGraph& graph, const Group& group, OrtEpGraphSupportInfo* support) const;
   void report(const HostGraph& graph, const Answer& answer);
+  /// Warns once, if Blocq has taken nothing.
+  void warn_if_idle();
   void compile(const OrtNode** nodes, std::span<OrtNodeComputeInfo*> results);
   void log(OrtLoggingLevel level, const std::string& message) const;
 
@@ -31,7 +34,8 @@ class Provider final : public OrtEp {
   /// Whether the host is left any node but control flow.
   bool host_has_work_ = false;
   /// Whether Blocq has taken something, or has said why not.
-  bool accounted_for_ = false;
+  std::atomic<bool> accounted_for_ = false;
+  std::string why_idle_;
 };
 
 }  // namespace blocq::ort
