@@ -16,7 +16,7 @@ namespace {
 
 // The family that Blocq leaves out on purpose, if the operator is in one.
 std::string_view excluded_family(std::string_view domain, std::string_view type) {
-  if (domain == "ai.onnx.ml") return "ai.onnx.ml operators";
+  if (domain == "ai.onnx.ml" && !find_composition(type, domain)) return "most ai.onnx.ml operators";
   if (domain.ends_with(".training")) return "training operators";
   if (!domain.empty()) return {};
   if (type.starts_with("String") || type == "RegexFullMatch" || type == "TfIdfVectorizer") return "strings";

@@ -68,14 +68,14 @@ def test_all_unsupported_operators_are_listed_at_once():
         <ir_version: 10, opset_import: ["": 21, "my": 1, "ai.onnx.ml": 1]>
         g (float[2] x, bool c) => (float[2] y) {
             [first] a = my.Sparkle(x) b = my.Sparkle(a) d = RegexFullMatch(b)
-            e = ai.onnx.ml.Scaler(d) f = my.Wrap(e)
+            e = ai.onnx.ml.ZipMap(d) f = my.Wrap(e)
             y = If(c) <then_branch = t () => (float[2] r) { r = StringSplit(x) },
                        else_branch = e () => (float[2] f) {}> }
         <domain: "my", opset_import: ["": 21]> Wrap (x) => (y) { y = StringConcat(x, x) }
         <domain: "my", opset_import: ["": 21]> Unused (x) => (y) { y = Nonsense(x) }""")
     )
     assert "'my.Sparkle' (node 'first' and 1 more)" in message
-    for name in ["RegexFullMatch", "ai.onnx.ml.Scaler", "StringSplit", "StringConcat"]:
+    for name in ["RegexFullMatch", "ai.onnx.ml.ZipMap", "StringSplit", "StringConcat"]:
         assert name in message
     assert message.count("out of scope") == 4
     assert "Nonsense" not in message
