@@ -15,6 +15,11 @@ bool names_contraction(std::string_view type) {
          type.ends_with("Gemm") || type.ends_with("Attention");
 }
 
+/// Whether a node of this name is the source, or one of several that it became.
+bool is_part_of(const std::string& name, const SourceNode& source) {
+  return name == source.name || name.starts_with(str(source.name, "_PART_"));
+}
+
 /// The part of a report that all graphs of a model add to.
 struct Totals {
   Explanation report;
@@ -81,6 +86,12 @@ class Reporter {
   NodeReport& entry(int source) { return report_.nodes[entries_[source]]; }
   int region_number(int region) const { return region == kNoRegion ? kNoRegion : first_region_ + region; }
 
+  /// A node with bodies also spans what it captured, which now runs in a body or, if none reads it, nowhere.
+  bool reports(const Node& node, int source) const {
+    return bodies_of(*node.op).empty() ? ranks_[source] != kMovedIntoBody
+                                       : is_part_of(node.span.name, graph_.sources[source]);
+  }
+
   std::vector<int> producers_of(const std::vector<ValueId>& values) const {
     std::vector<int> layers;
     for (const ValueId value : values) {
@@ -101,7 +112,8 @@ class Reporter {
     for (const int source : node.span.sources) {
       const SourceNode& outer = graph_.sources[source];
       const auto moved = std::ranges::find_if(graph.sources, [&](const SourceNode& each) {
-        return each.name == outer.name && each.op_type == outer.op_type && each.op_type.ends_with("Linear");
+        return is_part_of(each.name, outer) && each.op_type == outer.op_type &&
+               each.op_type.ends_with("Linear");
       });
       if (moved == graph.sources.end()) continue;
       inner.entries_[moved - graph.sources.begin()] = entries_[source];
@@ -115,7 +127,7 @@ class Reporter {
     LayerReport layer{node.span.name, node.op->spec().type, facts.kernel,
                       region_number(region_of(node, facts)), facts.macs};
     for (const int source : node.span.sources) {
-      if (ranks_[source] != kMovedIntoBody) layer.sources.push_back(entries_[source]);
+      if (reports(node, source)) layer.sources.push_back(entries_[source]);
     }
     std::ranges::sort(feeders);
     std::ranges::unique_copy(feeders, std::back_inserter(layer.inputs));
@@ -137,8 +149,7 @@ class Reporter {
   std::string reason_for(const Node& node, const SourceNode& source) const {
     if (node.region == kNoRegion) return node.reason.empty() ? "offloading is turned off" : node.reason;
     const std::string& name = node.span.name;
-    if (name != source.name && !name.starts_with(str(source.name, "_PART_")))
-      return str("fused into ", quote(name));
+    if (!is_part_of(name, source)) return str("fused into ", quote(name));
     if (!node.reason.empty()) return node.reason;
     return str("runs as ", node.op->spec().type, " in region ", region_number(node.region));
   }
@@ -149,7 +160,7 @@ class Reporter {
     const bool offloaded = region_of(node, facts) != kNoRegion;
     const int rank = facts.folded ? 0 : node.op->is_contraction() ? 3 : offloaded ? 1 : 2;
     for (const int source : node.span.sources) {
-      if (rank < ranks_[source]) continue;
+      if (rank < ranks_[source] || !reports(node, source)) continue;
       ranks_[source] = rank;
       NodeReport& report = entry(source);
       if (facts.folded) {

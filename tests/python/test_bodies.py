@@ -184,3 +184,20 @@ def test_an_output_after_a_shape_from_data_is_not_copied(nodes):
     outputs = session.run(None, {"x": np.float32([3]), "shape": [size], "small": [1], "yes": True})
     assert_matches(outputs[0], np.full(size, 3, np.float32))
     assert len(outputs) == 1 + bool(second)
+
+
+@pytest.mark.parametrize("layer", ["MatMul(x, w)", "RandomNormalLike(x)", "Concat<axis = 1>(x, x)", "Neg(w)"])
+def test_an_empty_scan_output_that_declares_no_shape_has_that_of_a_turn(layer):
+    model = parse_model(
+        f"""g (int64 trips, float[2, 3] x) => (float[] y) {{
+        y = Loop(trips, "") <body = b (int64 i, bool go) => (bool on, float[] part) {{
+            on = Identity(go)  part = {layer} }}> }}""",
+        w=floats(3, 5),
+    )
+    check_against_peer(model, {"trips": np.array(0), "x": floats(2, 3)})
+
+
+def test_a_scan_of_nothing_has_the_shape_of_a_turn():
+    body = """y = Scan(x) <num_scan_inputs = 1, scan_output_axes = [-1],
+                           body = b (float[] h) => (float[] m) { m = MatMul(h, w) }>"""
+    Checked(body, {"x": floats(0, 2, 3)}, expected=[floats(2, 5, 0)], w=floats(3, 5))

@@ -1,33 +1,14 @@
 // Plans a routine from shapes alone, before any call.
 #include <algorithm>
-#include <ranges>
 
 #include "ir/bodies.h"
 #include "ops/control/control_flow.h"
+#include "ops/interpreter.h"
 #include "runtime/fallback/portable_step.h"
 #include "runtime/plan/run/routine.h"
 
 namespace blocq {
 namespace {
-
-bool has_elements(const Tensor& tensor) { return tensor.data() != nullptr || tensor.size() == 0; }
-
-/// The results of a node of the preamble: computed if they follow from shapes, and otherwise placeholders.
-/// Empty if not even their shapes are known.
-std::vector<Tensor> foresee_results(const Graph& graph, const Node& node, const std::vector<Tensor>& inputs) {
-  bool computable = true;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (node.inputs[i] != kNoValue && !inputs[i].defined()) return {};
-    if (has_elements(inputs[i]) || node.op->reads_only_shapes()) continue;
-    if (node.op->has_dynamic_shapes() || node.op->shapes_depend_on(i)) return {};
-    computable = false;
-  }
-  if (computable) return node.op->evaluate(inputs);
-  std::vector<Tensor> results;
-  for (const Shape& shape : node.op->result_shapes(inputs) | std::views::take(node.outputs.size()))
-    results.push_back(placeholder(graph.type_of(node.outputs[results.size()]), shape));
-  return results;
-}
 
 bool can_plan(const Segment& segment, std::span<const Tensor> inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {

@@ -5,6 +5,7 @@
 #include "base/checkpoint.h"
 #include "base/rethrow.h"
 #include "ops/control/captures.h"
+#include "ops/interpreter.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 
@@ -41,14 +42,30 @@ std::vector<Tensor> Body::run(std::vector<Tensor> arguments, Inputs node_inputs,
   }
 }
 
-Tensor Body::stack(std::size_t output, const std::vector<Tensor>& iterations, std::int64_t axis) const {
-  if (!iterations.empty()) return blocq::stack(iterations, axis);
-  const ValueInfo& declared = graph_->declared_outputs[output];
-  if (!declared.shape) return {declared.type, {0}};
-  Shape shape;
-  for (const Dim& dim : *declared.shape) shape.push_back(dim.known() ? dim.size : 0);
-  shape.insert(shape.begin() + normalize_axis(axis, std::ssize(shape) + 1), 0);
-  return {declared.type, shape};
+std::optional<Shape> Body::unseen_shape(std::size_t output, std::vector<Tensor> inputs) const {
+  if (const auto& declared = graph_->declared_outputs[output].shape) {
+    Shape shape;
+    for (const Dim& dim : *declared) shape.push_back(dim.known() ? dim.size : 0);
+    return shape;
+  }
+  for (Tensor& input : inputs) input = placeholder(input.type(), input.shape());
+  try {
+    const Tensor result = foresee_outputs(*graph_, inputs)[output];
+    return result.defined() ? std::optional(result.shape()) : std::nullopt;
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error&) {
+    // A body that does not run need not suit its inputs.
+    return std::nullopt;
+  }
+}
+
+Tensor Body::empty_stack(std::size_t output, std::int64_t axis, std::vector<Tensor> inputs) const {
+  const DType type = graph_->type_of(graph_->outputs[output]);
+  std::optional<Shape> shape = unseen_shape(output, std::move(inputs));
+  if (!shape) return {type, {0}};
+  shape->insert(shape->begin() + normalize_axis(axis, std::ssize(*shape) + 1), 0);
+  return {type, *shape};
 }
 
 void ScanOutputs::append(std::span<Tensor> results) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,11 +27,13 @@ class Body {
   std::vector<Tensor> with_captures(std::vector<Tensor> arguments, Inputs node_inputs) const;
   std::vector<Tensor> run(std::vector<Tensor> arguments, Inputs node_inputs, BodyRunner runner) const;
 
-  /// Joins the values that `output` had in each iteration along a new axis. If there was none, the other axes
-  /// are as the body declares them.
-  Tensor stack(std::size_t output, const std::vector<Tensor>& iterations, std::int64_t axis) const;
+  /// The scan output `output` after no iteration, along a new `axis`. The other axes are as the body declares
+  /// them, or else as they follow from the shapes of the `inputs` that it would have got.
+  Tensor empty_stack(std::size_t output, std::int64_t axis, std::vector<Tensor> inputs) const;
 
  private:
+  std::optional<Shape> unseen_shape(std::size_t output, std::vector<Tensor> inputs) const;
+
   std::string name_;
   Subgraph graph_;
   std::size_t captures_;

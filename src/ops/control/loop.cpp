@@ -52,8 +52,10 @@ class Loop final : public ControlFlow {
     }
 
     std::vector<Tensor> outputs(state.begin() + kFirstCarried, state.end());
-    for (std::size_t i = 0; i < scans.iterations.size(); ++i)
-      outputs.push_back(body_.stack(1 + carried + i, scans.iterations[i], 0));
+    for (const std::vector<Tensor>& slices : scans.iterations) {
+      outputs.push_back(slices.empty() ? body_.empty_stack(1 + outputs.size(), 0, first_body_inputs(inputs))
+                                       : stack(slices, 0));
+    }
     outputs.resize(spec().output_count);
     return outputs;
   }

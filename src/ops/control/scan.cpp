@@ -101,7 +101,9 @@ class Scan final : public ControlFlow {
       std::vector<Tensor>& slices = scans.iterations[i];
       if (output_reversed_[i] != 0) std::ranges::reverse(slices);
       if (length > 0) slices.resize(padded_length, Tensor::zeros(slices[0].type(), slices[0].shape()));
-      outputs.push_back(body_.stack(states_ + i, slices, output_axes_[i]));
+      outputs.push_back(slices.empty()
+                            ? body_.empty_stack(states_ + i, output_axes_[i], first_body_inputs(inputs))
+                            : stack(slices, output_axes_[i]));
     }
     return outputs;
   }
