@@ -10,6 +10,7 @@
 #include "ops/support/cast.h"
 #include "ops/support/copy.h"
 #include "runtime/compare/twins.h"
+#include "runtime/session/overrides.h"
 
 namespace blocq {
 namespace {
@@ -166,12 +167,13 @@ std::vector<QuantizedLayer> quantized_layers(const Graph& model) {
 
 std::vector<QuantizationError> rank_quantization_errors(const Session& session, const Session& float_model,
                                                         const Feeds& feeds) {
-  const Graph quantized_graph = session.model().portable_with_weights();
-  const Graph float_graph = float_model.model().portable_with_weights();
+  const Graph quantized_graph = model_for(session.model(), feeds)->portable_with_weights();
+  const std::shared_ptr<const Model> original = model_for(float_model.model(), feeds);
+  const Graph float_graph = original->portable_with_weights();
   std::vector<QuantizedLayer> unpaired = quantized_layers(quantized_graph);
   if (unpaired.empty()) fail("the model has no quantized conv or dense with constant weights to rank");
   std::vector<QuantizationError> errors;
-  run_twins(float_model.model(), float_graph, feeds,
+  run_twins(*original, float_graph, feeds,
             [&](const Graph& graph, const Node& node, Inputs inputs, const std::vector<Tensor>& /*results*/) {
               if (inputs[kData].type() != DType::Float32) return;
               for (const Layer& exact : layers_of(graph, node)) {

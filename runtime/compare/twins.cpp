@@ -9,6 +9,7 @@
 #include "runtime/compare/difference.h"
 #include "runtime/compare/saturation.h"
 #include "runtime/session/feeds.h"
+#include "runtime/session/overrides.h"
 
 namespace blocq {
 namespace {
@@ -88,7 +89,7 @@ std::vector<LayerComparison> compare_layers(const Model& model, const Feeds& fee
 }
 
 std::vector<LayerComparison> compare_layers(const Session& session, const Feeds& feeds) {
-  return compare_layers(session.model(), feeds);
+  return compare_layers(*model_for(session.model(), feeds), feeds);
 }
 
 }  // namespace blocq

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 
@@ -37,6 +38,11 @@ std::shared_ptr<const Model> Overrides::promote(const Names& fed, std::shared_pt
     return nullptr;
   }
   return variants_.front().second;
+}
+
+std::shared_ptr<const Model> model_for(const Model& loaded, const Feeds& feeds) {
+  std::shared_ptr<const Model> variant = loaded.overrides ? loaded.overrides->model_for(feeds) : nullptr;
+  return variant ? variant : std::shared_ptr<const Model>(std::shared_ptr<const Model>(), &loaded);
 }
 
 }  // namespace blocq

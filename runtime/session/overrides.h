@@ -39,4 +39,7 @@ class Overrides {
   mutable std::vector<std::pair<Names, std::shared_ptr<const Model>>> variants_;
 };
 
+/// `loaded`, which must outlive the result, or its variant if `feeds` override initializers.
+std::shared_ptr<const Model> model_for(const Model& loaded, const Feeds& feeds);
+
 }  // namespace blocq

@@ -27,9 +27,8 @@ void check_names_for_compiled_file(const Model& model, const Feeds& feeds) {
 std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds,
                                    std::vector<StepProfile>* profile) {
   if (loaded.from_compiled_file) check_names_for_compiled_file(loaded, feeds);
-  const std::shared_ptr<const Model> variant =
-      loaded.overrides ? loaded.overrides->model_for(feeds) : nullptr;
-  const Model& model = variant ? *variant : loaded;
+  const std::shared_ptr<const Model> chosen = model_for(loaded, feeds);
+  const Model& model = *chosen;
   std::vector<Tensor> outputs(model.portable.outputs.size());
   const auto allocate = [&](std::size_t index, DType type, const Shape& shape) {
     outputs[index] = model.new_output(type, shape);

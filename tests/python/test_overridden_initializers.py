@@ -90,3 +90,16 @@ def test_the_program_feeds_one_by_name(path):
     np.save(path.with_name("b.npy"), b)
     run_blocq("run", path, "-i", "x.npy", "-i", "b=b.npy", "-o", "out", cwd=path.parent)
     assert_matches(np.load(path.parent / "out" / "y.npy"), (X @ DEFAULTS["w"] + b) * 2)
+
+
+def test_compare_takes_the_feeds_that_run_takes():
+    inputs = "float[2, 4] x, float[4, 3] w, float[3] bias"
+    model = parse_model(
+        f"g ({inputs}) => (float[] y) {{ y = Gemm(x, w, bias) }}",
+        w=np.eye(4, 3, dtype=np.float32),
+        bias=np.zeros(3, np.float32),
+    )
+    comparison = blocq.Session(model).compare(
+        {"x": np.ones((2, 4), np.float32), "bias": np.float32([1, 2, 3])}
+    )
+    assert comparison["within_contract"] and comparison["layers"][0]["op"] == "FusedDense"
