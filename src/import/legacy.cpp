@@ -38,9 +38,11 @@ void upgrade_legacy_node(Emitter& emit, OpSpec& spec, ValueIds& inputs) {
                                                               "Or",  "Xor", "Equal", "Greater", "Less"};
   const bool broadcasts = std::ranges::find(kBroadcasting, spec.type) != kBroadcasting.end();
   const Attributes old = std::exchange(spec.attributes, {});
+  const Ints* shape = spec.type == "Reshape" && spec.opset < 5 ? old.find<Ints>("shape") : nullptr;
+  if (shape) inputs.push_back(emit.integers(*shape));
   for (const auto& [name, value] : old.entries()) {
     const bool dropped = name == "consumed_inputs" || name == "is_test" || name == "output_sequence" ||
-                         name == "broadcast" || (broadcasts && name == "axis");
+                         name == "broadcast" || (broadcasts && name == "axis") || (shape && name == "shape");
     if (!dropped) spec.attributes.set(name, value);
   }
   spec.opset = kFirstModernOpset;

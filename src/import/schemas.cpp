@@ -90,7 +90,12 @@ onnx::FunctionProto build_causal_conv(const onnx::OpSchema& schema, const onnx::
 
 }  // namespace
 
-int newest_opset() { return onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second; }
+int newest_opset() {
+  // The kernels and compositions have what this one changed, whether or not the library knows it.
+  constexpr int kNewestChecked = 28;
+  return std::max(kNewestChecked,
+                  onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);
+}
 
 bool has_function_body(const std::string& domain, const std::string& type) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(type, domain);

@@ -11,6 +11,7 @@
 #include "ops/support/cast.h"
 #include "ops/support/copy.h"
 #include "simplify/constants.h"
+#include "simplify/contraction_builder.h"
 #include "simplify/permutation.h"
 #include "simplify/rules.h"
 
@@ -242,9 +243,8 @@ class BlockWeights {
         return patch.constant("bias", multiply->evaluate(std::vector{*known, make_scalar(factor)})[0]);
       return patch.add(node, multiply, {value, patch.constant("factor", make_scalar(factor))});
     };
-    ValueId data = node.inputs[0];
-    if (integer_attribute(node, "transA", 0) != 0)
-      data = patch.add(node, make_op("Transpose", {{"perm", Ints{1, 0}}}), {data});
+    const ValueId data =
+        node.op->is("Gemm") ? rows_of_gemm(graph, patch, node, node.inputs[0]) : node.inputs[0];
     const std::string& name = graph.name_of(dequantize ? dequantize->inputs[0] : weight);
     ValueId result = times(add_dense(graph, patch, node, name, source, false, data, kNoValue), "alpha");
     if (node.input(2) != kNoValue && float_attribute(node, "beta", 1) != 0)

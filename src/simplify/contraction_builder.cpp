@@ -129,7 +129,8 @@ class Builder {
         (graph_.facts(form_.output.scale).size != 1 || graph_.facts(form_.output.zero_point).size != 1)) {
       return refuse("its output may have more than one scale or zero point");
     }
-    inputs_[kData] = gemm_flag("transA") ? swap_axes(form_.data.value) : form_.data.value;
+    inputs_[kData] =
+        form_.kind == Kind::Gemm ? rows_of_gemm(graph_, patch_, node_, form_.data.value) : form_.data.value;
     inputs_[kDataScale] = form_.data.scale;
     inputs_[kDataZeroPoint] = form_.data.zero_point;
     const Tensor* zero_points = graph_.constant(form_.data.zero_point);
@@ -333,6 +334,14 @@ class Builder {
 };
 
 }  // namespace
+
+ValueId rows_of_gemm(const GraphView& graph, Patch& patch, const Node& gemm, ValueId data) {
+  // Gemm takes a vector for one row, where a dense layer would yield a vector.
+  if (const ShapeFacts facts = graph.facts(data); facts.min_rank < 2)
+    data = patch.add(gemm, make_op("Flatten", {{"axis", -1}}), {data});
+  if (integer_attribute(gemm, "transA", 0) == 0) return data;
+  return patch.add(gemm, make_op("Transpose", {{"perm", Ints{1, 0}}}), {data});
+}
 
 Outcome build_contraction(const GraphView& graph, const Node& node, const ContractionForm& form) {
   return Builder(graph, node, form).build();

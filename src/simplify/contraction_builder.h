@@ -38,4 +38,7 @@ struct ContractionForm {
 /// Replaces `node` with a FusedConv, FusedDense or FusedMatMul, or says why that would not be exact.
 Outcome build_contraction(const GraphView& graph, const Node& node, const ContractionForm& form);
 
+/// A Gemm's first operand, or the codes of it, as a matrix with a row for each row of the result.
+ValueId rows_of_gemm(const GraphView& graph, Patch& patch, const Node& gemm, ValueId data);
+
 }  // namespace blocq

@@ -37,12 +37,7 @@ class Binary final : public Op {
     return {compares ? DType::Bool : type};
   }
 
-  std::vector<Shape> result_shapes(Inputs inputs) const override {
-    if (function_ == PRelu && !broadcasts_to(inputs[1].shape(), inputs[0].shape())) {
-      fail("a slope of shape ", inputs[1].shape(), " does not broadcast to ", inputs[0].shape());
-    }
-    return {broadcast_all(inputs)};
-  }
+  std::vector<Shape> result_shapes(Inputs inputs) const override { return {broadcast_all(inputs)}; }
 
   void run(Inputs inputs, Outputs outputs) const override {
     map_pairs(inputs[0], inputs[1], outputs[0], binary_kernel(function_, inputs[0].type(), inputs[1].type()));

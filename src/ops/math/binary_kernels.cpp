@@ -42,6 +42,9 @@ struct FlooredRemainder {
   template <class T>
   T operator()(T a, T b) const {
     const T rest = TruncatedRemainder()(a, b);
+    if constexpr (std::is_floating_point_v<T>) {
+      if (rest == 0) return std::copysign(rest, b);
+    }
     return rest != 0 && std::signbit(rest) != std::signbit(b) ? rest + b : rest;
   }
 };
@@ -75,6 +78,7 @@ struct ShiftedLeft {
 };
 struct ShiftedRight {
   std::uint64_t operator()(std::uint64_t a, std::uint64_t b) const { return b < 64 ? a >> b : 0; }
+  std::int64_t operator()(std::int64_t a, std::int64_t b) const { return a >> (b >= 0 && b < 64 ? b : 63); }
 };
 
 template <class Function, class T>
@@ -207,7 +211,8 @@ BinaryKernel binary_kernel(BinaryFunction function, DType a, DType b) {
     case ShiftLeft:
       return kernel_for<ShiftedLeft, std::uint64_t>();
     case ShiftRight:
-      return kernel_for<ShiftedRight, std::uint64_t>();
+      return a == DType::UInt64 ? kernel_for<ShiftedRight, std::uint64_t>()
+                                : kernel_for<ShiftedRight, std::int64_t>();
   }
   fail("unknown binary function");
 }

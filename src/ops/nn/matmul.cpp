@@ -1,5 +1,7 @@
 // MatMul and Gemm.
 
+#include <array>
+
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/nn/batched_product.h"
@@ -79,18 +81,20 @@ class Gemm final : public MatrixOp {
 
  private:
   Product product_of(const Tensor& a, const Tensor& b) const {
-    require_rank(a, 2, "A");
+    if (a.rank() != 1) require_rank(a, 2, "A");
     require_rank(b, 2, "B");
-    const std::int64_t depth = a.shape()[transpose_a_ ? 0 : 1];
+    // ONNX Runtime takes a vector for one row.
+    const std::array<std::int64_t, 2> sizes = {a.rank() == 1 ? 1 : a.shape()[0], a.shape().back()};
+    const std::int64_t depth = sizes[transpose_a_ ? 0 : 1];
     if (depth != b.shape()[transpose_b_ ? 1 : 0]) {
       fail("cannot multiply A ", a.shape(), transpose_a_ ? " transposed" : "", " by B ", b.shape(),
            transpose_b_ ? " transposed" : "");
     }
-    return {a.shape()[transpose_a_ ? 1 : 0], b.shape()[transpose_b_ ? 0 : 1], depth};
+    return {sizes[transpose_a_ ? 1 : 0], b.shape()[transpose_b_ ? 0 : 1], depth};
   }
 
   static Matrix factor(const Tensor& values, bool rows_run_along_depth) {
-    const Offsets rows{values.shape()[1]};
+    const Offsets rows{values.shape().back()};
     return rows_run_along_depth ? Matrix{values, 0, rows, {1}} : Matrix{values, 0, {1}, rows};
   }
 

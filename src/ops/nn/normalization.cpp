@@ -194,12 +194,18 @@ class GroupNormalization final : public FloatOp<GroupNormalization> {
   bool scales_groups_ = false;
 };
 
+/// ONNX Runtime takes 0, which names no type, for the default.
+DType read_stash_type(OpReader& reader) {
+  const std::int64_t number = reader.integer("stash_type", 0);
+  return number == 0 ? DType::Float32 : dtype_attribute(number, "stash_type");
+}
+
 class LayerNormalization final : public FloatOp<LayerNormalization> {
  public:
   explicit LayerNormalization(OpReader& reader)
       : axis_(reader.integer("axis", -1)),
         epsilon_(reader.number("epsilon", kDefaultEpsilon)),
-        stash_type_(dtype_attribute(reader.integer("stash_type", 1), "stash_type")) {
+        stash_type_(read_stash_type(reader)) {
     require_floating(stash_type_, "attribute 'stash_type'");
   }
 

@@ -14,7 +14,6 @@
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 #include "ops/support/permuted_axes.h"
-#include "simd/elementwise.h"
 
 namespace blocq {
 namespace {
@@ -100,6 +99,16 @@ void interpolate_axis(const Sampling& sampling, const ResizeAxis& axis, const Ax
   });
 }
 
+/// For a cast, which truncates. ONNX Runtime does so after plain linear interpolation, and otherwise rounds.
+template <class T>
+void prepare_integers(const Sampling& sampling, Tensor& values) {
+  // The error of a sum must not cost a whole number one step.
+  constexpr T kMargin = 1 + 8 * std::numeric_limits<T>::epsilon();
+  const bool truncates = sampling.mode == Sampling::Mode::Linear && !sampling.antialias;
+  for (T& value : std::span(values.data<T>(), values.size()))
+    value = truncates ? value * kMargin : std::nearbyint(value);
+}
+
 /// Interpolation is separable: one pass per axis that changes.
 void resize_by_interpolation(const Sampling& sampling, const Axes& axes, const Tensor& input,
                              Tensor& output) {
@@ -125,10 +134,8 @@ void resize_by_interpolation(const Sampling& sampling, const Axes& axes, const T
     current = next;
   }
   if (type == output.type()) return;
-  if (!is_floating(output.type()) && type == DType::Float32) {
-    simd::unary(simd::Unary::Round, current.data<float>(), current.data<float>(), current.size());
-  } else if (!is_floating(output.type())) {
-    for (double& value : std::span(current.data<double>(), current.size())) value = std::nearbyint(value);
+  if (!is_floating(output.type())) {
+    (type == DType::Float32 ? prepare_integers<float> : prepare_integers<double>)(sampling, current);
   }
   cast_into(current, output);
 }

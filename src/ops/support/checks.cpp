@@ -9,7 +9,7 @@ namespace blocq {
 namespace {
 
 std::string unsupported_type_name(std::int64_t number) {
-  constexpr std::array<std::pair<int, std::string_view>, 11> kNames = {{{8, "string"},
+  constexpr std::array<std::pair<int, std::string_view>, 13> kNames = {{{8, "string"},
                                                                         {14, "complex64"},
                                                                         {15, "complex128"},
                                                                         {17, "float8e4m3fn"},
@@ -19,7 +19,9 @@ std::string unsupported_type_name(std::int64_t number) {
                                                                         {23, "float4e2m1"},
                                                                         {24, "float8e8m0"},
                                                                         {25, "uint2"},
-                                                                        {26, "int2"}}};
+                                                                        {26, "int2"},
+                                                                        {27, "float6e2m3"},
+                                                                        {28, "float6e3m2"}}};
   for (const auto& [known, name] : kNames) {
     if (known == number) return std::string(name);
   }

@@ -35,15 +35,15 @@ class TfIdfVectorizer final : public Op {
 
   std::vector<Shape> result_shapes(Inputs inputs) const override {
     Shape shape = inputs[0].shape();
-    if (shape.size() != 1 && shape.size() != 2)
-      fail("the input must have rank 1 or 2, but has shape ", shape);
+    if (shape.size() > 2) fail("the input must have rank 2 or less, but has shape ", shape);
+    if (shape.empty()) shape = {1};
     shape.back() = checked_add(*std::ranges::max_element(columns_), 1);
     return {shape};
   }
 
   void run(Inputs inputs, Outputs outputs) const override {
     const Tensor tokens = cast(inputs[0], DType::Int64);
-    const std::int64_t length = tokens.shape().back();
+    const std::int64_t length = tokens.rank() == 0 ? 1 : tokens.shape().back();
     const std::int64_t width = outputs[0].shape().back();
     std::fill_n(outputs[0].data<float>(), outputs[0].size(), 0.0F);
     for (std::int64_t row = 0; row < outputs[0].size() / width; ++row) {

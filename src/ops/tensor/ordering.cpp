@@ -60,6 +60,7 @@ class ArgExtreme final : public Op {
 
   std::vector<Shape> result_shapes(Inputs inputs) const override {
     Shape shape = inputs[0].shape();
+    if (shape.empty()) return {shape};
     const auto axis = shape.begin() + normalize_axis(axis_, inputs[0].rank());
     if (*axis == 0) fail("axis ", axis_, " of shape ", shape, " is empty");
     *axis = 1;
@@ -69,7 +70,7 @@ class ArgExtreme final : public Op {
 
   void run(Inputs inputs, Outputs outputs) const override {
     const Tensor wide = cast(inputs[0], widened_type(inputs[0].type()));
-    const AxisView view = view_around(wide.shape(), axis_);
+    const AxisView view = wide.rank() == 0 ? AxisView{1, 1, 1} : view_around(wide.shape(), axis_);
     with_widened_type(wide.type(), [&]<class T>(T) {
       parallel_for(outputs[0].size(), divide_up(kElementGrain, view.size),
                    [&](std::int64_t begin, std::int64_t end) {

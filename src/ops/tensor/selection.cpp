@@ -51,8 +51,10 @@ class Compress final : public DynamicOp {
 
   std::vector<Tensor> evaluate(Inputs inputs) const override {
     require_rank(inputs[1], 1, "the condition");
-    const Ints positions = nonzero_positions(inputs[1]);
+    Ints positions = nonzero_positions(inputs[1]);
     const Tensor data = axis_ ? inputs[0] : inputs[0].reshaped({inputs[0].size()});
+    const std::int64_t size = data.shape()[normalize_axis(axis_.value_or(0), data.rank())];
+    std::erase_if(positions, [&](std::int64_t position) { return position >= size; });
     return {gathered(data, make_tensor({std::ssize(positions)}, positions), axis_.value_or(0))};
   }
 

@@ -1,5 +1,6 @@
 // Operators that cut tensors apart and join them.
 #include <algorithm>
+#include <limits>
 
 #include "base/dtype.h"
 #include "base/memory.h"
@@ -24,12 +25,19 @@ class Concat final : public Op {
 
   std::vector<Shape> result_shapes(Inputs inputs) const override {
     const std::int64_t axis = normalize_axis(axis_, inputs[0].rank());
-    Shape shape = inputs[0].shape();
+    // As in ONNX Runtime, an input that adds nothing along the axis may have any other sizes.
+    const auto adds = [&](const Tensor& input) {
+      return input.rank() != inputs[0].rank() || input.shape()[axis] > 0;
+    };
+    const auto found = std::ranges::find_if(inputs, adds);
+    const Tensor& first = found == inputs.end() || found->rank() != inputs[0].rank() ? inputs[0] : *found;
+    Shape shape = first.shape();
     std::int64_t total = 0;
     for (const Tensor& input : inputs) {
-      if (input.rank() == inputs[0].rank()) shape[axis] = input.shape()[axis];
+      if (!adds(input)) continue;
+      if (input.rank() == first.rank()) shape[axis] = input.shape()[axis];
       if (input.shape() != shape) {
-        fail("shapes ", inputs[0].shape(), " and ", input.shape(), " cannot be joined along axis ", axis_);
+        fail("shapes ", first.shape(), " and ", input.shape(), " cannot be joined along axis ", axis_);
       }
       total += shape[axis];
     }
@@ -153,6 +161,10 @@ struct Progression {
 Progression slice_axis(std::int64_t size, std::int64_t start, std::int64_t end, std::int64_t step) {
   if (step == 0) fail("a step must not be 0");
   if (size == 0) return {0, 1, 0};
+  // ONNX Runtime takes either of these for "to the end" in both directions.
+  if (step < 0 &&
+      (end == std::numeric_limits<std::int32_t>::max() || end == std::numeric_limits<std::int64_t>::max()))
+    end = -size - 1;
   if (start < 0) start += size;
   if (end < 0) end += size;
   step = std::clamp(step, -size, size);

@@ -57,7 +57,8 @@ class Dropout final : public View {
 
   void run(Inputs inputs, Outputs outputs) const override {
     View::run(inputs, outputs);
-    if (outputs.size() > 1) fill(outputs[1], cast(make_scalar(1.0F), outputs[1].type()).data());
+    // Before opset 12 the mask of an inference is unspecified, and ONNX Runtime's is zero.
+    if (outputs.size() > 1) fill(outputs[1], cast(make_scalar(spec().opset >= 12), outputs[1].type()).data());
   }
 
   Traits traits() const override { return is_view() ? View::traits() : Traits{}; }
