@@ -6,6 +6,7 @@ import io
 import sys
 from pathlib import Path
 
+import control_seeds
 import decoder_seeds
 import numpy as np
 import onnx
@@ -41,6 +42,7 @@ def models():
     for path in (TESTS / "cases").glob("*/*.onnx"):
         yield path.read_bytes()
     yield from decoder_seeds.models()
+    yield from control_seeds.models()
 
 
 def tensors():
