@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from graphs import Checked, build, floats, integers, scales
-from helpers import assert_matches, parse_model, slow_kernels
+from helpers import assert_matches, parse_model, run_blocq, slow_kernels
 from peer import check_against_peer, run_peer
 
 import blocq
@@ -201,3 +201,9 @@ def test_a_scan_of_nothing_has_the_shape_of_a_turn():
     body = """y = Scan(x) <num_scan_inputs = 1, scan_output_axes = [-1],
                            body = b (float[] h) => (float[] m) { m = MatMul(h, w) }>"""
     Checked(body, {"x": floats(0, 2, 3)}, expected=[floats(2, 5, 0)], w=floats(3, 5))
+
+
+def test_a_drawing_does_not_take_a_loops_result_for_a_scalar(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(build(LOOP, REPEATED["loop"][1], "uint8 y", **WEIGHTS))
+    drawing = run_blocq("explain", tmp_path / "m.onnx", "--dot").stdout
+    assert r"portable:Loop\nuint8 (shape known when run)" in drawing

@@ -124,8 +124,10 @@ bool is_folded(const Explanation& explanation, const LayerReport& layer) {
 }
 
 std::string output_of(const LayerReport& layer) {
-  // Without a kernel the layer was not planned, and an empty shape does not mean a scalar.
-  const bool known = !layer.kernel.empty() || !layer.output_shape.empty();
+  // Without a kernel the layer was not planned, and an empty shape does not mean a scalar. Nor does it
+  // where a body decides the shape.
+  const bool has_bodies = layer.op == "If" || layer.op == "Loop" || layer.op == "Scan";
+  const bool known = (!layer.kernel.empty() && !has_bodies) || !layer.output_shape.empty();
   return concat(to_string(layer.output_type), ' ',
                 known ? to_string(layer.output_shape) : "(shape known when run)");
 }
