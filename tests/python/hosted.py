@@ -17,7 +17,7 @@ BYTES = RNG.integers(0, 256, (3, 16), np.uint8)
 QUANTIZATION = {"w": WEIGHT, "s": np.float32(1 / 64), "u": np.uint8(128), "i": np.int8(0)}
 DENSE = parse_model("g (uint8[n, c] x) => (int32[n, 16] y) { [dense] y = MatMulInteger(x, w) }", w=WEIGHT)
 # Copies a float tensor, and only the host has it.
-HOST_COPY = "ai.onnx.ml.Scaler <offset = [0.0], scale = [1.0]>"
+HOST_COPY = "com.microsoft.SampleOp"
 
 
 def host_options(options=None, log_level=4):

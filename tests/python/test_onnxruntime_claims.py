@@ -10,12 +10,13 @@ import zoo
 from helpers import VALID_CASES, assert_matches, parse_model, read_case
 from hosted import BYTES, HOST_COPY, QUANTIZATION, RNG, WEIGHT, load, traced
 from peer import run_peer
+from registry import SCHEMAS
 
 import blocq
 
 PRODUCT = BYTES.astype(np.int32) @ WEIGHT
-# Past every opset that Blocq has, but one that the host loads.
-NEWER_OPSET = 28
+# Past every opset that Blocq has.
+NEWER_OPSET = 29
 
 
 def multiplies(folder):
@@ -56,7 +57,7 @@ def test_the_host_runs_what_blocq_lacks_between_two_groups():
     model = parse_model(graph, **QUANTIZATION)
     x = (BYTES.astype(np.float32) - 128) / 64
     [y], steps = traced(model, {"x": x})
-    assert steps == ["Blocq", "Scaler", "Blocq"]
+    assert steps == ["Blocq", "SampleOp", "Blocq"]
     first = x @ WEIGHT / 64
     assert_matches(y, first + np.clip(np.rint(first * 64), -128, 127) @ WEIGHT / 64**2)
 
@@ -137,7 +138,7 @@ def test_a_layer_that_is_left_keeps_its_quantization_and_so_runs_on_bytes():
         y = MatMulInteger(x, w)
         real = DequantizeLinear(x, s, u)  same = {HOST_COPY}(real)  z = QuantizeLinear(same, s, u) }}"""
     [y, z], steps = traced(parse_model(graph, **QUANTIZATION), {"x": BYTES})
-    assert sorted(steps) == ["Blocq", "DequantizeLinear", "QuantizeLinear", "Scaler"]
+    assert sorted(steps) == ["Blocq", "DequantizeLinear", "QuantizeLinear", "SampleOp"]
     assert_matches(y, PRODUCT)
     assert_matches(z, BYTES)
 
@@ -149,7 +150,7 @@ def test_a_layer_gets_the_dequantization_of_data_from_an_earlier_group():
         a = DequantizeLinear(x, s, u)  y = MatMul(a, b) }}"""
     model = parse_model(graph, **QUANTIZATION)
     [y], steps = traced(model, {"x": BYTES}, require_quantized=1)
-    assert steps == ["Blocq", "Scaler", "Blocq"]
+    assert steps == ["Blocq", "SampleOp", "Blocq"]
     assert_matches(y, run_peer(model, {"x": BYTES})[0])
 
 
@@ -190,6 +191,7 @@ def test_nodes_that_would_draw_other_numbers_are_left_to_the_host(node, taken):
         assert_matches(actual, expected)
 
 
+@pytest.mark.skipif(SCHEMAS[-1].since_version < NEWER_OPSET, reason="the host has no opset that Blocq lacks")
 def test_a_newer_opset_is_taken_where_its_operators_are_unchanged():
     model = parse_model(
         "g (uint8[3, 16] x) => (int32[3, 16] y) { y = MatMulInteger(x, w) }", NEWER_OPSET, w=WEIGHT
@@ -199,6 +201,12 @@ def test_a_newer_opset_is_taken_where_its_operators_are_unchanged():
     [y], steps = traced(model, {"x": BYTES})
     assert steps == ["Blocq"]
     assert_matches(y, PRODUCT)
+
+
+def test_the_operators_of_opset_28_are_taken():
+    [y], steps = traced(parse_model(QDQ, 28, **QUANTIZATION), {"x": BYTES})
+    assert steps == ["Blocq"]
+    assert_matches(y, (BYTES.astype(np.float32) - 128) @ WEIGHT / 64**2)
 
 
 def warnings_of(capfd, model, **options):
@@ -217,11 +225,10 @@ RANK_40 = parse_model(f"g (uint8[{'1, ' * 39}16] x) => (int32[] y) {{ y = MatMul
     [
         (float_dense(256)[0], {}, "no quantized layer.*float_layers"),
         (float_dense(4)[0], {"float_layers": True}, "no large float one"),
-        (parse_model(QDQ, NEWER_OPSET, **QUANTIZATION), {}, "DequantizeLinear of opset 28"),
         (RANK_40, {}, "rank 40"),
         (parse_model(QDQ, **QUANTIZATION), {"memory_limit": 1}, "memory_limit is 1"),
     ],
-    ids=["float", "small", "opset", "rank", "failure"],
+    ids=["float", "small", "rank", "failure"],
 )
 def test_a_warning_says_why_nothing_is_taken(capfd, model, options, reason):
     [warning] = warnings_of(capfd, model, **options)
