@@ -54,6 +54,12 @@ bool promises_same_bits(const Graph& model) {
   return quantized && !has_float_layer;
 }
 
+/// Such a model is planned again in most calls, and oneDNN takes longer to generate a product than to run it.
+bool has_shapes_from_data(const Graph& model) {
+  return any_node(
+      model, [](const Node& node) { return node.op->has_dynamic_shapes() && bodies_of(*node.op).empty(); });
+}
+
 const Candidate& cheapest(const std::vector<const Candidate*>& list, const StepRequest& request) {
   const Candidate* best = nullptr;
   double fewest = std::numeric_limits<double>::infinity();
@@ -80,7 +86,9 @@ Candidates::Candidates(const Target& target, const Options& options, const Graph
     : target_(target), required_(options.require_offload) {
   const auto allowed = [&](const Candidate& candidate) {
     if (!forced.empty()) return candidate.name() == forced || candidate.family() == forced;
-    if (candidate.name() == own::kFloatProduct) return promises_same_bits(model);
+    if (candidate.name() == own::kFloatProduct)
+      return promises_same_bits(model) ||
+             (options.precision == Precision::Strict && has_shapes_from_data(model));
     if (candidate.name() == own::kFloatBlockwise || candidate.name() == own::kFloatConv1d)
       return options.int8_kernels == Int8Kernels::Auto;
     if (candidate.name() == onednn::kBfloat16)
