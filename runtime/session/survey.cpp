@@ -58,6 +58,13 @@ void for_each_layer(const Graph& graph, FunctionRef<void(const Node&, const Laye
   }
 }
 
+/// A partition fuses a dequantization out of sight even if the layer that follows stays in float.
+void mark_quantized(const Graph& graph, std::vector<NodeSurvey>& nodes) {
+  for_each_layer(graph, [&](const Node& node, const Layer& layer) {
+    for (const int source : node.span.sources) nodes[source].quantized |= layer.quantized;
+  });
+}
+
 void mark_placements(const Graph& graph, std::vector<NodeSurvey>& nodes) {
   Explanation explanation = explain_graph(graph, std::vector<NodeFacts>(graph.nodes.size()));
   for (std::size_t i = 0; i < nodes.size(); ++i) {
@@ -92,6 +99,7 @@ struct Survey::Source {
     // Before the passes, which drop a node that no output needs.
     mark_unsupported(graph, nodes);
     simplify(graph, memory_limit);
+    mark_quantized(graph, nodes);
     if (options.offload) partition(graph);
     mark_placements(graph, nodes);
     mark_layers(graph, nodes);

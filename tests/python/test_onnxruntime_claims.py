@@ -154,6 +154,16 @@ def test_a_layer_gets_the_dequantization_of_data_from_an_earlier_group():
     assert_matches(y, run_peer(model, {"x": BYTES})[0])
 
 
+def test_a_quantized_layer_is_taken_even_if_it_must_run_in_float():
+    """Its scales lie along the summed axis, and the host would take them for those of the columns."""
+    graph = """g (uint8[3, 16] x) => (float[3, 16] y) {
+        a = DequantizeLinear(x, s, u)  b = DequantizeLinear <axis = 0> (w, scales)  y = MatMul(a, b) }"""
+    model = parse_model(graph, scales=RNG.uniform(size=16).astype(np.float32), **QUANTIZATION)
+    [y], steps = traced(model, {"x": BYTES})
+    assert steps == ["Blocq"]
+    assert_matches(y, run_peer(model, {"x": BYTES})[0])
+
+
 def test_a_sequence_stays_on_one_side():
     body = "sums = MatMulInteger(x, w)  list = SequenceConstruct(sums, sums)  y = SequenceAt(list, last)"
     constants = {"w": WEIGHT, "last": np.int64(1)}

@@ -161,7 +161,11 @@ std::int32_t burst_energy(const std::int8_t* first, std::int64_t step_stride) {
     }
   }
   std::int32_t largest = 0;
-  for (std::int64_t i = 0; i < kLanes; ++i) largest = std::max({largest, positive[i], all[i] - positive[i]});
+  for (std::int64_t i = 0; i < kLanes; ++i) {
+    // Two plain maxima are vectorized, and one of a list is not.
+    const std::int32_t lane = std::max(positive[i], all[i] - positive[i]);
+    largest = std::max(largest, lane);
+  }
   return largest;
 }
 
@@ -182,9 +186,14 @@ DirectWeights bound_bursts(const Layer& layer, DirectWeights weights) {
   if (!weights.centred) return weights;
 
   Tensor shifted(DType::UInt8, weights.panels.shape());
-  std::ranges::transform(std::span(weights.panels.data<std::int8_t>(), weights.panels.size()),
-                         shifted.data<std::uint8_t>(),
-                         [](std::int8_t weight) { return static_cast<std::uint8_t>(weight + 128); });
+  for_each_step(
+      layer, weights, [&](std::int64_t /*panel*/, std::int64_t /*step*/, const std::int8_t* step_weights) {
+        std::array<std::uint8_t, kPanelStepBytes> step;
+        std::memcpy(step.data(), step_weights, sizeof step);
+        for (std::uint8_t& weight : step) weight += 128;
+        std::memcpy(shifted.data<std::uint8_t>() + (step_weights - weights.panels.data<std::int8_t>()),
+                    step.data(), sizeof step);
+      });
   weights.panels = std::move(shifted);
   return weights;
 }
