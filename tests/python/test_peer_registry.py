@@ -6,10 +6,10 @@ Where the two differ on purpose, docs/operators.md says so.
 import numpy as np
 import onnxruntime
 import pytest
-from graphs import build
-from helpers import assert_matches
+from graphs import build, floats, integers
+from helpers import assert_matches, parse_model
 from onnxruntime.capi import _pybind_state as state
-from peer import run_peer
+from peer import check_against_peer, run_peer
 from registry import KERNELS, models
 from registry_cases import CASES
 
@@ -142,3 +142,11 @@ def test_a_linear_resize_of_integers_keeps_an_even_image(dtype):
         'y = Resize<mode = "linear">(x, , , sizes)', feeds, f"{dtype} y", sizes=np.int64([256, 7, 11])
     )
     assert_matches(blocq.Session(model).run(None, feeds)[0], np.tile(feeds["x"][:, :1, :1], (1, 7, 11)))
+
+
+@pytest.mark.parametrize("weight", ["Identity(f)", "DequantizeLinear(codes, step)"])
+def test_a_fused_gemm_of_unknown_rank_takes_a_vector_for_a_row(weight):
+    constants = {"f": floats(16, 4), "codes": integers(np.int8, 16, 4), "step": np.float32(1 / 64)}
+    model = parse_model(f"g (float[] x) => (float[] y) {{ w = {weight}  y = Gemm(x, w) }}", **constants)
+    check_against_peer(model, {"x": floats(16)})
+    assert blocq.Session(model).explain({"x": [16]})["offloaded_mac_share"] == 1
