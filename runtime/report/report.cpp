@@ -88,8 +88,7 @@ class Reporter {
 
   /// A node with bodies also spans what it captured, which now runs in a body or, if none reads it, nowhere.
   bool reports(const Node& node, int source) const {
-    return bodies_of(*node.op).empty() ? ranks_[source] != kMovedIntoBody
-                                       : is_part_of(node.span.name, graph_.sources[source]);
+    return bodies_of(*node.op).empty() || is_part_of(node.span.name, graph_.sources[source]);
   }
 
   std::vector<int> producers_of(const std::vector<ValueId>& values) const {
