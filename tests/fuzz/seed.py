@@ -36,7 +36,8 @@ def with_parameters(folder):
 
 def models():
     node_tests = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-    for folder in [*node_tests.iterdir(), *(TESTS / "cases" / "valid").iterdir()]:
+    suites = [node_tests, node_tests.parent / "simple", TESTS / "cases/valid", TESTS / "cases/tolerated"]
+    for folder in (folder for suite in suites for folder in suite.iterdir()):
         if folder.is_dir() and "expanded" not in folder.name:
             yield with_parameters(folder)
     for path in (TESTS / "cases").glob("*/*.onnx"):
