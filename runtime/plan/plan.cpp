@@ -6,6 +6,7 @@
 
 #include "base/checkpoint.h"
 #include "base/dtype.h"
+#include "ir/bodies.h"
 #include "ops/attention/cached.h"
 
 namespace blocq {
@@ -28,7 +29,12 @@ void CallContext::time(int node, std::string kernel, std::int64_t macs, Function
     const Span& span = graph.nodes[node].span;
     step.name = span.name;
     step.layer = layers[node];
-    for (const int source : span.sources) step.sources.push_back(graph.sources[source].name);
+    // A node with bodies also spans what has moved into them.
+    const bool has_own_work = bodies_of(*graph.nodes[node].op).empty();
+    for (const int index : span.sources) {
+      const SourceNode& source = graph.sources[index];
+      if (has_own_work || is_part_of(span.name, source)) step.sources.push_back(source.name);
+    }
   }
   profiler->time(std::move(step), repeats, action);
 }

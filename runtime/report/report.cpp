@@ -15,11 +15,6 @@ bool names_contraction(std::string_view type) {
          type.ends_with("Gemm") || type.ends_with("Attention");
 }
 
-/// Whether a node of this name is the source, or one of several that it became.
-bool is_part_of(const std::string& name, const SourceNode& source) {
-  return name == source.name || name.starts_with(str(source.name, "_PART_"));
-}
-
 /// The part of a report that all graphs of a model add to.
 struct Totals {
   Explanation report;

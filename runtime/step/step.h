@@ -41,7 +41,7 @@ inline std::vector<Tensor> outlines_of(const std::vector<Operand>& operands) {
 ///
 /// The data, result and epilogue operands of a conv or pool are channels-last in memory; all else is
 /// row-major. A contraction has at least kFirstEpilogueOperand inputs, its reduction is not empty, and its
-/// epilogue operands have the result's shape or pass is_column_constant().
+/// epilogue operands have the result's shape or pass varies_only_by_column().
 struct StepRequest {
   OpPtr op;
   std::vector<Operand> inputs;

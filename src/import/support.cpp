@@ -115,6 +115,7 @@ std::vector<OperatorName> expanded_operators() {
     return find_op(name.domain, name.type) != nullptr || !excluded_family(name.domain, name.type).empty();
   });
   std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
   return names;
 }
 

@@ -23,8 +23,6 @@ inline constexpr int kNoRegion = -1;
 struct Value : ValueInfo {
   /// Defined for constants.
   Tensor constant;
-  /// If the value is a sequence, the type of its tensors. Only the importer sets and reads it.
-  DType sequence_of = DType::Undefined;
 };
 
 struct Node {

@@ -12,12 +12,15 @@ struct SourceNode {
   std::string op_type;
 };
 
+/// Whether a node of this name is the source, or one of several that it became.
+bool is_part_of(const std::string& name, const SourceNode& source);
+
 /// Where an IR node came from. Spans only describe: no pass may decide anything by them.
 struct Span {
   /// When one node becomes several, the one that yields its result keeps the name and the others get
   /// NAME_PART_0, NAME_PART_1 and so on. A fused node has the name of its main source.
   std::string name;
-  /// Indices into Graph::sources, ascending. Empty inside subgraphs.
+  /// Indices into the sources of the node's own graph, ascending.
   std::vector<int> sources;
 
   /// The span of the `index`th extra node that this one becomes.

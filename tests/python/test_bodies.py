@@ -68,6 +68,7 @@ def test_a_repeated_layer_is_offloaded_and_profiled_as_one_step(kind):
     (step,) = (step for step in steps if step["kernel"] == layer["kernel"])
     assert step["macs"] == runs * LAYER_MACS and "layer" in step["sources"]
     assert all(checked.layers[s["layer"]]["name"] == s["name"] for s in steps if s["name"] != "outputs")
+    assert by_name(steps)["repeat"]["sources"] == ["repeat"]
     assert min(step["seconds"] for step in steps) >= 0
     comparison = session.compare(feeds)
     assert comparison["within_contract"] and [row["name"] for row in comparison["layers"]] == ["layer"]

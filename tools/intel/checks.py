@@ -69,7 +69,7 @@ def emulator_checks(cpu: Cpu) -> Iterator[Check]:
 
 
 def usual_checks(cpu: Cpu) -> Iterator[Check]:
-    cases = [BLOCQ, "check", "cases/valid", "cases/onednn"]
+    cases = [BLOCQ, "check", "cases/valid", "cases/onednn", "cases/tolerated"]
     yield Check("cases", Command(cases), count_passed)
     yield Check("cases in oneDNN only", Command(cases + DNNL), count_passed)
     yield Check("cases on the fallback", Command([*cases, "--no-offload"]), count_passed)
