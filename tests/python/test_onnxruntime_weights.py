@@ -114,7 +114,7 @@ def test_an_initializer_that_is_also_an_input_can_be_fed_or_replaced():
 @pytest.mark.parametrize(("replaced", "released"), [(False, False), (False, True), (True, False)])
 @pytest.mark.parametrize("external", [False, True])
 def test_large_constants_are_the_hosts(tmp_path, external, replaced, released):
-    """Blocq reads them in place at load. It packs the weight, and copies the table unless the host keeps it."""
+    """Blocq packs the weight from the host's memory, and copies the table unless the host keeps it."""
     graph = (
         """g (int64[3] ids) => (int32[3, 512] y) { rows = Gather(table, ids)  y = MatMulInteger(rows, w) }"""
     )

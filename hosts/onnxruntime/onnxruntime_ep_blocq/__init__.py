@@ -41,7 +41,7 @@ def register() -> str:
 
 
 def configure(session_options: Any, **provider_options: str | float | bool | None) -> None:
-    """Adds Blocq to an `onnxruntime.SessionOptions`, and turns off the host's passes that would spoil results.
+    """Adds Blocq to an `onnxruntime.SessionOptions`, and turns off the passes that would spoil results.
 
     Keywords are the provider's options. `threads` and the host's `intra_op_num_threads` follow each other if
     only one of them is set.
