@@ -3,7 +3,7 @@
 import argparse
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +58,7 @@ def write_network(network: Network, all_forms: bool) -> None:
             )
 
 
-def write_missing(writers: dict[Path, Callable[[Path], None]]) -> None:
+def write_missing(writers: Mapping[Path, Callable[[Path], None]]) -> None:
     for path, write in writers.items():
         if is_missing(path):
             write(path)
