@@ -30,6 +30,8 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node);
 Outcome hoist_quantization(const GraphView& graph, const Node& node);
 /// Moves a constant's per-axis DequantizeLinear below a Transpose or view that keeps the axis whole.
 Outcome sink_weight_dequantization(const GraphView& graph, const Node& node);
+/// Gathers from a table with a scale for each row before it dequantizes, so that the table stays in 8 bits.
+Outcome dequantize_gathered_rows(const GraphView& graph, const Node& node);
 
 Outcome recognize_activation(const GraphView& graph, const Node& node);
 Outcome recognize_layer_norm(const GraphView& graph, const Node& node);

@@ -30,6 +30,7 @@ void simplify(Graph& graph, const Rule& fold) {
                     {"cancel requantization", cancel_requantization},
                     {"sink dequantization", sink_dequantization},
                     {"sink weight dequantization", sink_weight_dequantization},
+                    {"dequantize gathered rows", dequantize_gathered_rows},
                     {"hoist quantization", hoist_quantization},
                     merge_duplicates()}});
   // Before scales are folded, which would take the first Mul of a GELU for a layer's own.
