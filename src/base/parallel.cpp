@@ -1,14 +1,13 @@
 #include "base/parallel.h"
 
 #include <algorithm>
-#include <atomic>
-#include <exception>
 #include <thread>
 #include <utility>
 
 #include "base/fork.h"
 #include "base/machine.h"
 #include "base/memory_budget.h"
+#include "base/shared_loop.h"
 #include "base/thread_pool.h"
 #include "blocq/host_threads.h"
 
@@ -40,26 +39,17 @@ class HostWorkerScope {
 
 void run_on_host(int parts, FunctionRef<void(int)> body) {
   const int tasks = std::min(thread_count(), parts);
-  std::atomic<bool> failed = false;
-  std::exception_ptr error;
-  const auto do_share = [&](int task) noexcept {
-    try {
-      const Range share = share_of(parts, task, tasks);
-      for (auto part = static_cast<int>(share.begin); part < share.end; ++part) body(part);
-    } catch (...) {
-      if (!failed.exchange(true)) error = std::current_exception();
-    }
-  };
+  SharedLoop loop(parts, tasks, body);
   const auto do_task = [&, caller = std::this_thread::get_id(),
                         budget = MemoryBudget::of_this_thread()](int task) noexcept {
-    if (std::this_thread::get_id() == caller) return do_share(task);
+    if (std::this_thread::get_id() == caller) return loop.do_share(task);
     const HostWorkerScope scope(budget);
-    do_share(task);
+    loop.do_share(task);
   };
   in_host_loop = true;
   host_threads->run(tasks, std::cref(do_task));
   in_host_loop = false;
-  if (error) std::rethrow_exception(error);
+  loop.rethrow_error();
 }
 
 }  // namespace

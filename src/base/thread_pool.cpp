@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
 #include <memory>
 #include <mutex>
 
 #include "base/machine.h"
 #include "base/memory_budget.h"
 #include "base/parallel.h"
+#include "base/shared_loop.h"
 #include "base/worker.h"
 
 namespace blocq {
@@ -96,19 +96,10 @@ void Team::run(int parts, FunctionRef<void(int)> body) {
   resize(std::min(fair_share(threads_) - 1, std::max(workers_, parts - 1)));
   const int members = std::min(workers_ + 1, parts);
 
-  std::atomic<bool> failed = false;
-  std::exception_ptr error;
-  const auto do_share = [&](int member) noexcept {
-    try {
-      const Range share = share_of(parts, member, members);
-      for (auto part = static_cast<int>(share.begin); part < share.end; ++part) body(part);
-    } catch (...) {
-      if (!failed.exchange(true)) error = std::current_exception();
-    }
-  };
+  SharedLoop loop(parts, members, body);
   const auto do_share_on_worker = [&, budget = MemoryBudget::of_this_thread()](int member) noexcept {
     MemoryBudget::share(budget);
-    do_share(member);
+    loop.do_share(member);
     MemoryBudget::share(nullptr);
   };
   const Worker::Task task = do_share_on_worker;
@@ -119,13 +110,13 @@ void Team::run(int parts, FunctionRef<void(int)> body) {
 
   running_ = true;
   for_each_worker([&](Worker& worker, int member) { worker.offer(task, member); });
-  do_share(0);
+  loop.do_share(0);
   for_each_worker([&](Worker& worker, int member) {
-    if (worker.withdraw()) do_share(member);
+    if (worker.withdraw()) loop.do_share(member);
   });
   for_each_worker([](Worker& worker, int /*member*/) { worker.wait(); });
   running_ = false;
-  if (error) std::rethrow_exception(error);
+  loop.rethrow_error();
 }
 
 }  // namespace blocq

@@ -1,4 +1,4 @@
-"""Small models with a decoder's operators and ONNX Runtime's own, most of which ONNX's own test data lacks."""
+"""Small models with a decoder's operators and ONNX Runtime's own, most of which ONNX's test data lacks."""
 
 import ml_dtypes
 import numpy as np

@@ -26,7 +26,7 @@ def is_expanded(node: onnx.NodeProto) -> bool:
 
 
 def _model_of(node: onnx.NodeProto, outputs: list[str], scope: Scope) -> onnx.ModelProto:
-    """Weights are inputs of it, so they are not copied and stay what they are to TVM. Sizes and pads are constants."""
+    """Weights are its inputs, so they are not copied and stay TVM's own. Sizes and pads are constants."""
     graph = onnx.GraphProto(
         node=[node], output=[helper.make_empty_tensor_value_info(name) for name in outputs]
     )

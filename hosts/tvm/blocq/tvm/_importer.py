@@ -101,7 +101,8 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
     def _expanded(self, node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
         """TVM converts each node before it takes the next, so it reads each by that node's own opset."""
         model_opset, self._is_expanding = self.opset, True
-        for part, self.opset in expand(node, self):
+        for part, opset in expand(node, self):
+            self.opset = opset
             if part.op_type not in READERS_OF_SHAPES:
                 part.input[:] = [self._name_of_tensor(name) for name in part.input]
             yield from lower(part, self)

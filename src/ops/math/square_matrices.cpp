@@ -11,6 +11,30 @@
 namespace blocq {
 namespace {
 
+/// By Gaussian elimination with partial pivoting, which overwrites the matrix.
+double determinant(double* matrix, std::int64_t size) {
+  double product = 1;
+  for (std::int64_t k = 0; k < size; ++k) {
+    double* top = matrix + k * size;
+    double* const end = matrix + size * size;
+    double* pivot = top;
+    for (double* row = top; row != end; row += size) {
+      if (std::abs(row[k]) > std::abs(pivot[k])) pivot = row;
+    }
+    if (pivot[k] == 0) return 0;
+    if (pivot != top) {
+      std::swap_ranges(top, top + size, pivot);
+      product = -product;
+    }
+    product *= top[k];
+    for (double* row = top + size; row != end; row += size) {
+      const double factor = row[k] / top[k];
+      for (std::int64_t column = k + 1; column < size; ++column) row[column] -= factor * top[column];
+    }
+  }
+  return product;
+}
+
 /// In place, by Gauss-Jordan elimination with partial pivoting. A singular matrix gives infinities or NaN.
 void invert(double* matrix, std::int64_t size) {
   const auto row = [&](std::int64_t index) { return std::span(matrix + index * size, size); };
@@ -37,7 +61,7 @@ void invert(double* matrix, std::int64_t size) {
   }
 }
 
-class Inverse final : public Op {
+class OnSquareMatrices : public Op {
  public:
   std::vector<DType> result_types(InputTypes inputs) const override {
     require_floating(inputs[0]);
@@ -47,10 +71,13 @@ class Inverse final : public Op {
   std::vector<Shape> result_shapes(Inputs inputs) const override {
     require_min_rank(inputs[0], 2);
     const Shape& shape = inputs[0].shape();
-    if (shape.back() != shape.end()[-2]) fail("the matrices of shape ", shape, " are not square");
+    if (shape.back() != shape[shape.size() - 2]) fail("the matrices of shape ", shape, " are not square");
     return {shape};
   }
+};
 
+class Inverse final : public OnSquareMatrices {
+ public:
   void run(Inputs inputs, Outputs outputs) const override {
     const std::int64_t size = inputs[0].shape().back();
     Tensor matrices(DType::Float64, inputs[0].shape());
@@ -61,7 +88,27 @@ class Inverse final : public Op {
   }
 };
 
-const OpRegistration kRegistration = {{"Inverse", 1, 1, construct<Inverse>, 1, kMicrosoftDomain}};
+class Det final : public OnSquareMatrices {
+ public:
+  std::vector<Shape> result_shapes(Inputs inputs) const override {
+    const Shape shape = OnSquareMatrices::result_shapes(inputs)[0];
+    return {Shape(shape.begin(), shape.end() - 2)};
+  }
+
+  void run(Inputs inputs, Outputs outputs) const override {
+    const std::int64_t size = inputs[0].shape().back();
+    Tensor matrices(DType::Float64, inputs[0].shape());
+    cast_into(inputs[0], matrices);
+    Tensor results(DType::Float64, outputs[0].shape());
+    for (std::int64_t i = 0; i < results.size(); ++i) {
+      results.data<double>()[i] = determinant(matrices.data<double>() + i * size * size, size);
+    }
+    cast_into(results, outputs[0]);
+  }
+};
+
+const OpRegistration kRegistration = {{"Det", 1, 1, construct<Det>},
+                                      {"Inverse", 1, 1, construct<Inverse>, 1, kMicrosoftDomain}};
 
 }  // namespace
 }  // namespace blocq
