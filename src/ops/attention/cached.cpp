@@ -8,10 +8,10 @@
 #include "ir/traits.h"
 #include "ops/attention/cached_call.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/image.h"
 #include "ops/support/cast.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
+#include "ops/support/image.h"
 
 namespace blocq {
 namespace {

@@ -6,10 +6,10 @@
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/image.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
+#include "ops/support/image.h"
 #include "ops/tensor/indices.h"
 #include "simd/rotate.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "ir/registry.h"
-#include "ops/nn/channels.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 

@@ -8,9 +8,9 @@
 #include "ops/blockwise/rounding.h"
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/image.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
+#include "ops/support/image.h"
 #include "simd/rows.h"
 
 namespace blocq {

@@ -5,8 +5,8 @@
 #include "base/dtype.h"
 #include "ir/traits.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/image.h"
 #include "ops/support/cast.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 #include "ops/tensor/indices.h"
 

@@ -4,8 +4,8 @@
 
 #include "base/dtype.h"
 #include "ir/traits.h"
-#include "ops/nn/channels.h"
 #include "ops/support/cast.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/checkpoint.h"
 #include "base/parallel.h"
-#include "ops/nn/image.h"
 #include "ops/support/cast.h"
+#include "ops/support/image.h"
 
 namespace blocq {
 namespace {

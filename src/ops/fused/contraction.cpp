@@ -2,7 +2,7 @@
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/depth.h"
-#include "ops/nn/channels.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 
 namespace blocq {

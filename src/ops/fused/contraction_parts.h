@@ -2,7 +2,7 @@
 
 #include "base/function_ref.h"
 #include "ops/fused/contraction.h"
-#include "ops/nn/product.h"
+#include "ops/matmul/tiled_product.h"
 
 // What FusedConv, FusedDense and FusedMatMul share.
 namespace blocq {

@@ -1,7 +1,7 @@
 #include "ir/traits.h"
+#include "ops/conv/kernel.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/convolution.h"
 
 namespace blocq {
 namespace {

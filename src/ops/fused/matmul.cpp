@@ -2,7 +2,7 @@
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/batched_product.h"
+#include "ops/matmul/batched_product.h"
 #include "ops/support/cast.h"
 
 namespace blocq {

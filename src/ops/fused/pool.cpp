@@ -3,7 +3,7 @@
 #include "ir/traits.h"
 #include "ops/fused/apply_epilogue.h"
 #include "ops/fused/spec.h"
-#include "ops/nn/pooling.h"
+#include "ops/pool/kernels.h"
 #include "ops/support/checks.h"
 
 namespace blocq {

@@ -1,4 +1,4 @@
-#include "ops/nn/pooling.h"
+#include "ops/pool/kernels.h"
 
 #include <algorithm>
 #include <cmath>

@@ -4,10 +4,10 @@
 
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/batched_product.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/product.h"
+#include "ops/matmul/batched_product.h"
+#include "ops/matmul/tiled_product.h"
 #include "ops/support/cast.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 

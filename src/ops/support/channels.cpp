@@ -1,10 +1,10 @@
-#include "ops/nn/channels.h"
+#include "ops/support/channels.h"
 
 #include <algorithm>
 #include <limits>
 
 #include "base/dtype.h"
-#include "ops/nn/image.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

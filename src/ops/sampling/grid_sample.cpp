@@ -1,9 +1,9 @@
 #include <array>
 
 #include "ir/registry.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
-#include "ops/nn/stencil.h"
+#include "ops/sampling/stencil.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

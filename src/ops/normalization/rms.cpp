@@ -4,9 +4,9 @@
 
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/image.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

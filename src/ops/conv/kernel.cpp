@@ -1,8 +1,8 @@
-#include "ops/nn/convolution.h"
+#include "ops/conv/kernel.h"
 
 #include <array>
 
-#include "ops/nn/channels.h"
+#include "ops/support/channels.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

@@ -1,4 +1,4 @@
-#include "ops/nn/resize_axis.h"
+#include "ops/sampling/resize_axis.h"
 
 #include <algorithm>
 #include <cmath>

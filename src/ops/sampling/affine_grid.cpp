@@ -1,8 +1,8 @@
 // ONNX's function body for this operator fails on sizes of 1.
 #include "base/dtype.h"
 #include "ir/registry.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 
 namespace blocq {
 namespace {

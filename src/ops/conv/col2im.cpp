@@ -1,10 +1,10 @@
 #include "base/dtype.h"
 #include "base/memory_budget.h"
 #include "ir/registry.h"
-#include "ops/nn/image.h"
-#include "ops/nn/product.h"
+#include "ops/matmul/tiled_product.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 #include "ops/window.h"
 

@@ -5,8 +5,8 @@
 
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

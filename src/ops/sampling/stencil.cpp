@@ -1,8 +1,8 @@
-#include "ops/nn/stencil.h"
+#include "ops/sampling/stencil.h"
 
 #include <cmath>
 
-#include "ops/nn/image.h"
+#include "ops/support/image.h"
 
 namespace blocq {
 namespace {

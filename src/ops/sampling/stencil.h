@@ -4,7 +4,7 @@
 #include <limits>
 #include <vector>
 
-#include "ops/nn/resize_axis.h"
+#include "ops/sampling/resize_axis.h"
 
 namespace blocq {
 

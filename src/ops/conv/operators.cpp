@@ -2,9 +2,9 @@
 
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/convolution.h"
+#include "ops/conv/kernel.h"
 #include "ops/support/cast.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 

@@ -5,10 +5,10 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
-#include "ops/nn/batched_product.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/product.h"
+#include "ops/matmul/batched_product.h"
+#include "ops/matmul/tiled_product.h"
 #include "ops/support/cast.h"
+#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 

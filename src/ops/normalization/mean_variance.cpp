@@ -4,9 +4,9 @@
 
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
 #include "ops/support/copy.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 #include "simd/rows.h"
 
 namespace blocq {

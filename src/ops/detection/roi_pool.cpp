@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "ir/registry.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 #include "ops/support/numbers.h"
 
 namespace blocq {

@@ -6,7 +6,7 @@
 #include "base/dtype.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
-#include "ops/nn/pooling.h"
+#include "ops/pool/kernels.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"

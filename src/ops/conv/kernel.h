@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/nn/image.h"
-#include "ops/nn/product.h"
+#include "ops/matmul/tiled_product.h"
+#include "ops/support/image.h"
 #include "ops/window.h"
 
 // The shape rule and kernel of every convolution, in any number of spatial axes. Weight shapes here are

@@ -2,9 +2,9 @@
 
 #include "base/dtype.h"
 #include "ir/registry.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
-#include "ops/nn/stencil.h"
+#include "ops/sampling/stencil.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 
 namespace blocq {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/nn/product.h"
+#include "ops/matmul/tiled_product.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,11 +1,11 @@
 #include <utility>
 
 #include "ir/registry.h"
-#include "ops/nn/channels.h"
-#include "ops/nn/convolution.h"
-#include "ops/nn/float_op.h"
-#include "ops/nn/image.h"
-#include "ops/nn/stencil.h"
+#include "ops/conv/kernel.h"
+#include "ops/sampling/stencil.h"
+#include "ops/support/channels.h"
+#include "ops/support/float_op.h"
+#include "ops/support/image.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/nn/image.h"
+#include "ops/support/image.h"
 #include "ops/window.h"
 
 // The kernels of every pool, for float32 and float64 in any number of spatial axes.
