@@ -3,7 +3,7 @@
 #include "base/dtype.h"
 #include "ops/attention/heads_first.h"
 #include "ops/attention/mask_index.h"
-#include "ops/tensor/matrix_transpose.h"
+#include "ops/tensor/any_rank_transpose.h"
 #include "simplify/rules.h"
 
 namespace blocq {

@@ -5,7 +5,7 @@
 #include "import/compositions/call.h"
 #include "import/compositions/parts.h"
 #include "ops/support/checks.h"
-#include "ops/tensor/matrix_transpose.h"
+#include "ops/tensor/any_rank_transpose.h"
 
 namespace blocq {
 namespace {

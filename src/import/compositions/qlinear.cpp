@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "import/compositions/call.h"
-#include "ops/tensor/matrix_transpose.h"
+#include "ops/tensor/any_rank_transpose.h"
 #include "ops/window.h"
 
 namespace blocq {

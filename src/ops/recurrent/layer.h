@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/recurrent/plain.h"
+#include "ops/recurrent/portable.h"
 
 namespace blocq {
 

@@ -5,7 +5,7 @@
 #include "ir/traits.h"
 #include "ops/fused/depth.h"
 #include "ops/fused/spec.h"
-#include "ops/recurrent/plain.h"
+#include "ops/recurrent/portable.h"
 #include "ops/support/checks.h"
 
 namespace blocq {

@@ -12,7 +12,7 @@
 #include "ir/registry.h"
 #include "ops/interpreter.h"
 #include "ops/support/copy.h"
-#include "ops/tensor/matrix_transpose.h"
+#include "ops/tensor/any_rank_transpose.h"
 
 namespace blocq {
 namespace {

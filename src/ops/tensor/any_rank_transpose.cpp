@@ -1,4 +1,4 @@
-#include "ops/tensor/matrix_transpose.h"
+#include "ops/tensor/any_rank_transpose.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "ops/recurrent/plain.h"
+#include "ops/recurrent/portable.h"
 
 #include <algorithm>
 
