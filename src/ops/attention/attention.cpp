@@ -6,7 +6,6 @@
 #include "ir/traits.h"
 #include "ops/attention/shape.h"
 #include "ops/fused/spec.h"
-#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 
 // An attribute that is left out means what the defaults of AttentionParams say. The first compiled files have

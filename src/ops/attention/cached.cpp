@@ -5,13 +5,13 @@
 
 #include "base/dtype.h"
 #include "base/limits.h"
+#include "base/parallel.h"
 #include "ir/traits.h"
 #include "ops/attention/cached_call.h"
 #include "ops/fused/spec.h"
 #include "ops/support/cast.h"
-#include "ops/support/channels.h"
 #include "ops/support/checks.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 
 namespace blocq {
 namespace {

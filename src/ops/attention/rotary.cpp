@@ -9,7 +9,7 @@
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/tensor/indices.h"
 #include "simd/rotate.h"
 

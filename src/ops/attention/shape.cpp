@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "ir/registry.h"
-#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 

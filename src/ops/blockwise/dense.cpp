@@ -10,7 +10,7 @@
 #include "ops/fused/spec.h"
 #include "ops/support/channels.h"
 #include "ops/support/checks.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "simd/rows.h"
 
 namespace blocq {

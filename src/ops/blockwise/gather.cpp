@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/dtype.h"
+#include "base/parallel.h"
 #include "ir/traits.h"
 #include "ops/fused/spec.h"
 #include "ops/support/cast.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 #include "ops/tensor/indices.h"
 

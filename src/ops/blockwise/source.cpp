@@ -8,7 +8,7 @@
 #include "base/checkpoint.h"
 #include "base/parallel.h"
 #include "ops/support/cast.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 
 namespace blocq {
 namespace {

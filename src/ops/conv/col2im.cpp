@@ -4,6 +4,7 @@
 #include "ops/matmul/tiled_product.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
+#include "ops/support/grain.h"
 #include "ops/support/image.h"
 #include "ops/support/shapes.h"
 #include "ops/window.h"

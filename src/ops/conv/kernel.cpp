@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "ops/support/channels.h"
+#include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

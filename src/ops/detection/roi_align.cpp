@@ -6,6 +6,7 @@
 #include "ir/registry.h"
 #include "ops/sampling/stencil.h"
 #include "ops/support/float_op.h"
+#include "ops/support/grain.h"
 #include "ops/support/image.h"
 
 namespace blocq {

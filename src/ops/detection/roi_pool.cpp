@@ -4,6 +4,7 @@
 
 #include "ir/registry.h"
 #include "ops/support/float_op.h"
+#include "ops/support/grain.h"
 #include "ops/support/image.h"
 #include "ops/support/numbers.h"
 

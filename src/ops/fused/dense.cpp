@@ -3,7 +3,6 @@
 #include "ir/traits.h"
 #include "ops/fused/contraction_parts.h"
 #include "ops/fused/spec.h"
-#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 

@@ -1,7 +1,7 @@
 #include "ops/matmul/batched_product.h"
 
 #include "ops/matmul/tiled_product.h"
-#include "ops/support/channels.h"
+#include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

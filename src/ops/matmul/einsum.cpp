@@ -8,7 +8,6 @@
 #include "ops/matmul/batched_product.h"
 #include "ops/matmul/tiled_product.h"
 #include "ops/support/cast.h"
-#include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 

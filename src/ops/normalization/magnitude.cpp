@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/support/float_op.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

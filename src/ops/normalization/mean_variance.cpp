@@ -2,11 +2,12 @@
 
 #include <cmath>
 
+#include "base/parallel.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/support/copy.h"
 #include "ops/support/float_op.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "simd/rows.h"
 
 namespace blocq {

@@ -2,11 +2,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {

@@ -4,10 +4,11 @@
 #include <cmath>
 
 #include "base/memory.h"
+#include "base/parallel.h"
 #include "ir/registry.h"
 #include "ir/traits.h"
 #include "ops/support/float_op.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 #include "simd/elementwise.h"
 #include "simd/rows.h"

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/memory_budget.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 #include "ops/support/walk.h"
 #include "simd/rows.h"

@@ -11,6 +11,7 @@
 #include "ops/support/channels.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
+#include "ops/support/grain.h"
 
 namespace blocq {
 namespace {

@@ -1,8 +1,9 @@
 // ONNX's function body for this operator fails on sizes of 1.
 #include "base/dtype.h"
+#include "base/parallel.h"
 #include "ir/registry.h"
 #include "ops/support/float_op.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 
 namespace blocq {
 namespace {

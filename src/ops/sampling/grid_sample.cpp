@@ -3,6 +3,7 @@
 #include "ir/registry.h"
 #include "ops/sampling/stencil.h"
 #include "ops/support/float_op.h"
+#include "ops/support/grain.h"
 #include "ops/support/image.h"
 #include "ops/support/shapes.h"
 

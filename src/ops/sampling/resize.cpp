@@ -7,12 +7,13 @@
 
 #include "base/dtype.h"
 #include "base/memory_budget.h"
+#include "base/parallel.h"
 #include "ir/traits.h"
 #include "ops/sampling/resize_axis.h"
 #include "ops/support/cast.h"
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
-#include "ops/support/image.h"
+#include "ops/support/grain.h"
 #include "ops/support/permuted_axes.h"
 
 namespace blocq {

@@ -1,10 +1,10 @@
 #include "ops/support/channels.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/dtype.h"
-#include "ops/support/image.h"
+#include "base/parallel.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {
@@ -60,11 +60,6 @@ void require_bias(const Tensor& bias, std::int64_t channels) {
     fail("the bias must have one element for each of ", channels, " output channels, but its shape is ",
          bias.shape());
   }
-}
-
-std::int64_t saturating_multiply(std::int64_t a, std::int64_t b) {
-  std::int64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<std::int64_t>::max() : product;
 }
 
 void scale_channels(const Tensor& sums, std::int64_t axis, const Tensor& data_scale,

@@ -10,9 +10,6 @@ void require_per_channel(const Tensor& tensor, std::int64_t channels, std::strin
 /// Checks a bias, if it is there, for having one element per channel.
 void require_bias(const Tensor& bias, std::int64_t channels);
 
-/// A product of counts that stays at the largest int64 instead of overflowing.
-std::int64_t saturating_multiply(std::int64_t a, std::int64_t b);
-
 /// reals = sums * (data_scale * weight_scale) + bias, where the last two vary along `axis`. `sums` is int32
 /// or has the type of `reals`, float32 or float64, and may then be `reals` itself. The others may be left
 /// out.

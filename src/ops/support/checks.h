@@ -43,5 +43,7 @@ inline std::int64_t normalize_index(std::int64_t index, std::int64_t size) {
 /// For sizes that come from a model. They fail on overflow.
 std::int64_t checked_add(std::int64_t a, std::int64_t b);
 std::int64_t checked_multiply(std::int64_t a, std::int64_t b);
+/// A product of counts that stays at the largest int64 instead of overflowing.
+std::int64_t saturating_multiply(std::int64_t a, std::int64_t b);
 
 }  // namespace blocq

@@ -28,9 +28,4 @@ inline Range steps_within(std::int64_t first, std::int64_t step, std::int64_t co
   return {steps_to(bounds.begin), steps_to(bounds.end)};
 }
 
-/// The grain for a parallel loop whose items each touch about `elements` values.
-inline std::int64_t grain_for(std::int64_t elements) {
-  return 1 + 8192 / std::max<std::int64_t>(elements, 1);
-}
-
 }  // namespace blocq

@@ -6,12 +6,10 @@
 #include <span>
 
 #include "base/function_ref.h"
+#include "ops/support/grain.h"
 #include "ops/support/shapes.h"
 
 namespace blocq {
-
-/// Elements of plain arithmetic that are worth a thread.
-inline constexpr std::int64_t kElementGrain = 16384;
 
 /// A row-major pass over an index space that follows several strided arrays at once. Axes that can be
 /// walked as one are merged, so that rows are as long as possible.
