@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "ops/control/body.h"
+#include "ops/control/iteration.h"
 #include "ops/support/checks.h"
 
 namespace blocq {

@@ -165,6 +165,12 @@ void mean_of_planes(std::int64_t plane, const float* input, Tensor& output) {
 
 }  // namespace
 
+Window read_pool_window(OpReader& reader) {
+  Window window = Window::read(reader);
+  if (window.kernel_shape.empty()) fail("attribute 'kernel_shape' is missing");
+  return window;
+}
+
 Geometry pool_geometry(const Window& window, const Shape& data) {
   const Shape spatial = spatial_shape(data);
   return window.resolve(spatial, window.kernel_shape.empty() ? spatial : window.kernel_shape,

@@ -6,6 +6,9 @@
 // The kernels of every pool, for float32 and float64 in any number of spatial axes.
 namespace blocq {
 
+/// Window::read(), but `kernel_shape` is required.
+Window read_pool_window(OpReader& reader);
+
 /// Takes the whole shape of the data. A window without a kernel_shape covers all of it.
 Geometry pool_geometry(const Window& window, const Shape& data);
 
