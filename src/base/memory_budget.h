@@ -13,6 +13,9 @@ namespace blocq {
 
 inline constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_t>::max();
 
+/// What to charge for each tensor of a long list, apart from its elements: the Tensor object and its shape.
+inline constexpr std::uint64_t kTensorHandleBytes = 256;
+
 /// Told apart from other errors by code that tries something and goes on if it fails.
 class OverMemoryLimit : public Error {
  public:

@@ -1,12 +1,12 @@
 #include "ops/attention/attention.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/traits.h"
 #include "ops/attention/shape.h"
 #include "ops/fused/spec.h"
 #include "ops/support/checks.h"
+#include "ops/support/shapes.h"
 
 // An attribute that is left out means what the defaults of AttentionParams say. The first compiled files have
 // only `scale`.
@@ -96,8 +96,7 @@ std::unique_ptr<Op> read_attention(OpReader& reader) {
 const OpRegistration kRegistration = {fused_definition("FusedAttention", 3, kInputCount, read_attention)};
 
 void check(const AttentionParams& params) {
-  Ints all_axes(params.result_axes.size());
-  std::iota(all_axes.begin(), all_axes.end(), 0);
+  const Ints all_axes = axes_in_order(std::ssize(params.result_axes));
   if (all_axes.size() != 3 && all_axes.size() != 4) fail("its result must have 3 or 4 axes");
   for (const Ints& axes : {params.operands[kQuery].axes, params.operands[kKey].axes,
                            params.operands[kValue].axes, params.result_axes}) {

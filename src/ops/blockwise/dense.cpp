@@ -80,14 +80,6 @@ void multiply_integers(const BlockFormat& format, Inputs inputs, std::int64_t ro
   });
 }
 
-Shape sums_shape(Shape data, const BlockFormat& format) {
-  if (data.empty() || data.back() != format.inputs)
-    fail("cannot multiply data of shape ", data, " by a weight of shape ",
-         Shape{format.outputs, format.inputs});
-  data.back() = format.outputs;
-  return data;
-}
-
 }  // namespace
 
 FusedBlockDense::FusedBlockDense(const BlockDenseParams& params)
@@ -118,7 +110,8 @@ std::vector<DType> FusedBlockDense::result_types(InputTypes inputs) const {
 std::vector<Shape> FusedBlockDense::result_shapes(Inputs inputs) const {
   format_.check(inputs[kWeight]);
   require_bias(inputs[kBias], format_.outputs);
-  return {shape_after(common_.epilogue, sums_shape(inputs[kData].shape(), format_), inputs,
+  return {shape_after(common_.epilogue,
+                      dense_sums_shape(inputs[kData].shape(), {format_.outputs, format_.inputs}), inputs,
                       kFirstEpilogueOperand)};
 }
 
@@ -132,7 +125,7 @@ std::int64_t FusedBlockDense::macs(Inputs inputs) const {
 }
 
 void FusedBlockDense::run(Inputs inputs, Outputs outputs) const {
-  Tensor sums(DType::Float32, sums_shape(inputs[kData].shape(), format_));
+  Tensor sums(DType::Float32, dense_sums_shape(inputs[kData].shape(), {format_.outputs, format_.inputs}));
   (rounds_data_ ? multiply_integers : multiply_floats)(format_, inputs, inputs[kData].size() / format_.inputs,
                                                        sums.data<float>());
   apply_epilogue(common_.epilogue, sums, std::nullopt, inputs, kFirstEpilogueOperand, outputs[0]);

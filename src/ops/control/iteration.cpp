@@ -8,9 +8,7 @@
 namespace blocq {
 
 void ScanOutputs::append(std::span<Tensor> results) {
-  // A tensor's handle and shape take memory even if it has no elements of its own.
-  constexpr std::size_t kBytesOfAHandle = 256;
-  handles_.add(results.size() * kBytesOfAHandle);
+  handles_.add(results.size() * kTensorHandleBytes);
   for (std::size_t i = 0; i < results.size(); ++i) iterations[i].push_back(std::move(results[i]));
 }
 

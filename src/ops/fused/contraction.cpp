@@ -42,4 +42,12 @@ std::vector<DType> Contraction::result_types(InputTypes inputs) const {
                             params.integer_result ? DType::Int32 : params.epilogue.result_type());
 }
 
+Shape dense_sums_shape(Shape data, const Shape& weight) {
+  if (data.empty() || weight.size() != 2 || data.back() != weight[1]) {
+    fail("cannot multiply data of shape ", data, " by a weight of shape ", weight);
+  }
+  data.back() = weight[0];
+  return data;
+}
+
 }  // namespace blocq

@@ -110,6 +110,9 @@ class FusedDense final : public Contraction {
   DenseParams params_;
 };
 
+/// [..., N] for data [..., C] and a weight [N, C]. Throws if the shapes do not fit.
+Shape dense_sums_shape(Shape data, const Shape& weight);
+
 /// ONNX's MatMul, with its broadcasting and its rules for rank 1, for a second operand that is batched or
 /// known only at run time. The output channels are the last axis. It is never packed.
 class FusedMatMul final : public Contraction {

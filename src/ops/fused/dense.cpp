@@ -29,14 +29,6 @@ std::unique_ptr<Op> read_dense(OpReader& reader) {
 
 const OpRegistration kRegistration = {fused_definition("FusedDense", 2, kVariadic, read_dense, kVariadic)};
 
-Shape sums_shape(Shape data, const Shape& weight) {
-  if (data.empty() || weight.size() != 2 || data.back() != weight[1]) {
-    fail("cannot multiply data of shape ", data, " by a weight of shape ", weight);
-  }
-  data.back() = weight[0];
-  return data;
-}
-
 void split_columns(const Tensor& whole, Outputs parts) {
   const std::int64_t columns = whole.shape().back();
   const std::size_t bytes = element_size(whole.type());
@@ -64,7 +56,7 @@ OpPtr FusedDense::with(ContractionParams common) const {
 }
 
 std::vector<Shape> FusedDense::result_shapes(Inputs inputs) const {
-  const Shape sums = sums_shape(inputs[kData].shape(), checked_weight_shape(*this, inputs));
+  const Shape sums = dense_sums_shape(inputs[kData].shape(), checked_weight_shape(*this, inputs));
   Shape whole = checked_result_shape(*this, inputs, sums, sums.back());
   if (params_.output_widths.empty()) return {whole};
   std::vector<Shape> shapes;
@@ -90,7 +82,7 @@ std::int64_t FusedDense::macs(Inputs inputs) const {
 
 void FusedDense::run(Inputs inputs, Outputs outputs) const {
   const Tensor& data = inputs[kData];
-  const Shape shape = sums_shape(data.shape(), weight_shape(inputs[kWeight].shape()));
+  const Shape shape = dense_sums_shape(data.shape(), weight_shape(inputs[kWeight].shape()));
   const auto compute = [&](Tensor& sums) {
     const std::int64_t depth = data.shape().back();
     const Ints data_zero = zero_points_of(inputs[kDataZeroPoint]);

@@ -1,8 +1,8 @@
 // Resize and Upsample.
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "base/dtype.h"
 #include "ir/traits.h"
@@ -10,6 +10,7 @@
 #include "ops/support/checks.h"
 #include "ops/support/copy.h"
 #include "ops/support/permuted_axes.h"
+#include "ops/support/shapes.h"
 
 namespace blocq {
 namespace {
@@ -87,10 +88,7 @@ class Resize final : public Op {
   static constexpr std::size_t kSizesInput = 3;
 
   Ints listed_axes(std::int64_t rank) const {
-    if (!axes_.empty()) return normalize_axes(axes_, rank);
-    Ints all(rank);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+    return axes_.empty() ? axes_in_order(rank) : normalize_axes(axes_, rank);
   }
 
   static void set_scale(ResizeAxis& axis, double scale, double output) {

@@ -172,16 +172,15 @@ class SplitToSequence final : public DynamicOp {
  private:
   /// A part takes memory even if it has no elements, and so is charged to `handles`.
   static Ints part_sizes(const Tensor& split, std::int64_t total, MemoryCharge& handles) {
-    constexpr std::uint64_t kBytesOfAHandle = 256;
     if (split.rank() > 1) fail("the split must be a scalar or a vector, but has shape ", split.shape());
     if (split.rank() == 1) {
       if (split.size() == 0 && total > 0) fail("an empty split does not cover size ", total);
-      handles.add(split.size() * kBytesOfAHandle);
+      handles.add(split.size() * kTensorHandleBytes);
       return integers_of(split);
     }
     const std::int64_t each = split.defined() ? integer_at(split) : 1;
     if (each < 1) fail("the split is ", each, ", but must be positive");
-    handles.add(checked_multiply(total / each, kBytesOfAHandle));
+    handles.add(checked_multiply(total / each, kTensorHandleBytes));
     Ints sizes(total / each, each);
     if (total % each != 0) sizes.push_back(total % each);
     return sizes;

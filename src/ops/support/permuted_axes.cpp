@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "base/dtype.h"
 #include "ops/support/checks.h"
+#include "ops/support/shapes.h"
 
 namespace blocq {
 namespace {
@@ -23,8 +23,7 @@ Ints permuted_axes(Ints axes, const Ints& order) {
 
 bool restate_axis_list(Restatement& result, Inputs inputs, std::size_t input, std::int64_t default_count,
                        const Ints& order) {
-  Ints axes(default_count);
-  std::iota(axes.begin(), axes.end(), 0);
+  Ints axes = axes_in_order(default_count);
   if (is_given(inputs[input])) {
     if (!inputs[input].data()) return false;
     axes = integers_of(inputs[input]);

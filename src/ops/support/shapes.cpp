@@ -1,6 +1,7 @@
 #include "ops/support/shapes.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ops/support/checks.h"
 
@@ -16,6 +17,12 @@ AxisView view_around(const Shape& shape, std::int64_t axis) {
   const std::int64_t rank = std::ssize(shape);
   axis = normalize_axis(axis, rank);
   return {size_between(shape, 0, axis), shape[axis], size_between(shape, axis + 1, rank)};
+}
+
+std::vector<std::int64_t> axes_in_order(std::int64_t rank) {
+  std::vector<std::int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
 }
 
 PerAxis strides_of(const Shape& shape) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "base/limits.h"
 #include "blocq/tensor.h"
@@ -25,6 +26,9 @@ struct AxisView {
 };
 /// `axis` may be negative.
 AxisView view_around(const Shape& shape, std::int64_t axis);
+
+/// 0, 1, ..., rank - 1.
+std::vector<std::int64_t> axes_in_order(std::int64_t rank);
 
 /// Row-major, in elements.
 PerAxis strides_of(const Shape& shape);

@@ -1,11 +1,11 @@
 #include "ops/tensor/any_rank_transpose.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/traits.h"
 #include "ops/fused/spec.h"
 #include "ops/support/copy.h"
+#include "ops/support/shapes.h"
 
 namespace blocq {
 namespace {
@@ -16,12 +16,6 @@ std::unique_ptr<Op> read_matrix_transpose(OpReader& reader) {
 
 std::unique_ptr<Op> read_channel_transpose(OpReader& reader) {
   return std::make_unique<ChannelTranspose>(reader.flag("to_last", false));
-}
-
-Ints axes_in_order(std::int64_t rank) {
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
 }
 
 const OpRegistration kRegistration = {fused_definition("ChannelTranspose", 1, 1, read_channel_transpose),
