@@ -25,8 +25,6 @@ struct Span {
 
   /// The span of the `index`th extra node that this one becomes.
   Span part(int index) const;
-  /// Adds the sources of a node that is fused into this one.
-  void absorb(const Span& other);
 };
 
 }  // namespace blocq
