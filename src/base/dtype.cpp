@@ -37,7 +37,7 @@ constexpr std::array<TypeFacts, 15> kTypes = {{
 
 constexpr TypeFacts kUndefined = {DType::Undefined, "undefined", 0};
 
-/// By number, since each tensor's size in bytes asks.
+/// Indexed by the DType's value, because Tensor::byte_size() looks a type up on every call.
 constexpr auto kByNumber = [] {
   std::array<const TypeFacts*, 256> all{};
   all.fill(&kUndefined);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Makes fork() safe. It waits until each call in progress has ended or paused, so that the child inherits no
-// held lock, and it gives the child an empty pool of workers.
+// Makes fork() safe. A fork waits, for a limited time, until each call in progress has ended or paused, so
+// that the child inherits no held lock. The child gets an empty pool of workers.
 namespace blocq {
 
 /// Calls may nest. Throws in a child whose parent was still inside a call when it forked.

@@ -8,7 +8,7 @@ namespace blocq {
 template <class Signature>
 class FunctionRef;
 
-/// A borrowed callable. Unlike std::function it never allocates, so warm calls can use it.
+/// A non-owning reference to a callable. Unlike std::function it never allocates, so kernels can use it.
 template <class Result, class... Arguments>
 class FunctionRef<Result(Arguments...)> {
  public:

@@ -7,11 +7,11 @@ namespace blocq::limits {
 
 inline constexpr std::int64_t kMaxRank = 32;
 inline constexpr std::int64_t kMaxElements = std::int64_t{1} << 34;
-/// Of subgraphs and function calls.
+/// The depth to which subgraphs and function calls may nest.
 inline constexpr int kMaxNesting = 32;
-/// In subgraphs and in the bodies of function calls, all together.
+/// The total number of nodes in subgraphs and in the bodies of function calls.
 inline constexpr std::int64_t kMaxExpandedNodes = 2'000'000;
-/// Of one node.
+/// Per node.
 inline constexpr int kMaxAttributes = 1024;
 inline constexpr int kMaxThreads = 1024;
 

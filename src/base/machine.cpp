@@ -11,7 +11,7 @@
 namespace blocq {
 
 int usable_cpus(pid_t thread) {
-  // This fails on a machine with more CPUs than the set has room for.
+  // sched_getaffinity() fails on a machine with more CPUs than cpu_set_t has room for.
   cpu_set_t cpus;
   const std::int64_t allowed =
       sched_getaffinity(thread, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : sysconf(_SC_NPROCESSORS_ONLN);

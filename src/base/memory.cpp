@@ -11,7 +11,7 @@
 namespace blocq {
 
 std::shared_ptr<std::byte> allocate(std::size_t bytes) {
-  // Streaming large weights through huge pages spares the page walks, which are dear in a virtual machine.
+  // Huge pages save TLB misses when large weights are streamed. Those are costly in a virtual machine.
   constexpr std::size_t kHugePage = 2 << 20;
   const bool huge = bytes >= kHugePage;
   MemoryCharge charge;

@@ -8,12 +8,12 @@ namespace blocq {
 
 inline constexpr std::size_t kCacheLine = 64;
 
-/// Memory aligned to a cache line and not initialized. Throws an Error that gives the size if there is none,
-/// or if the thread's MemoryBudget has no room.
+/// Uninitialized memory, aligned to a cache line. Throws an Error that gives the size if the system or the
+/// thread's MemoryBudget has no room.
 std::shared_ptr<std::byte> allocate(std::size_t bytes);
 
-/// An owner for a part of an allocation that nothing else reads. When it goes, the part's whole pages return
-/// to the system, however long `whole` lives.
+/// An owner for `part`, which nothing else may read, of the allocation `whole`. When the owner is destroyed,
+/// the pages that lie entirely within `part` return to the system, however long `whole` lives.
 std::shared_ptr<const void> own_pages(std::span<const std::byte> part, std::shared_ptr<const void> whole);
 
 template <class T>

@@ -8,7 +8,7 @@
 
 #include "blocq/error.h"
 
-// How Options::memory_limit is kept where sizes depend on data, so that no plan can know them beforehand.
+// Enforces Options::memory_limit at run time, for sizes that depend on data and so are unknown to a plan.
 namespace blocq {
 
 inline constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_t>::max();
@@ -16,7 +16,7 @@ inline constexpr std::uint64_t kNoMemoryLimit = std::numeric_limits<std::uint64_
 /// What to charge for each tensor of a long list, apart from its elements: the Tensor object and its shape.
 inline constexpr std::uint64_t kTensorHandleBytes = 256;
 
-/// Told apart from other errors by code that tries something and goes on if it fails.
+/// A type of its own, so that code which tries something and ignores its errors can still pass this one on.
 class OverMemoryLimit : public Error {
  public:
   using Error::Error;
@@ -35,7 +35,7 @@ class MemoryBudget {
   MemoryBudget& operator=(const MemoryBudget&) = delete;
   ~MemoryBudget();
 
-  /// Counts a block that the call holds without having allocated it, in place of any smaller one.
+  /// Counts a block that the call uses but did not allocate. Only the largest such block counts.
   void borrow(std::uint64_t bytes);
 
   /// Null if the thread has none.
@@ -48,7 +48,8 @@ class MemoryBudget {
 
   std::uint64_t limit_;
   std::uint64_t borrowed_ = 0;
-  /// Shared with the charges, which may outlive the call. It is made by the first.
+  /// The total of the live charges. They share it because they may outlive the call. The first charge creates
+  /// it.
   std::shared_ptr<std::atomic<std::uint64_t>> charged_;
   std::once_flag first_charge_;
   MemoryBudget* outer_;

@@ -14,11 +14,12 @@
 namespace blocq {
 namespace {
 
-/// Those that this thread's calls use in place of the pool.
+/// The host's threads, if this thread's calls use them in place of the pool.
 constinit thread_local const HostThreads* host_threads = nullptr;
 constinit thread_local bool in_host_loop = false;
 
-/// Gives one of the host's threads what the pool's workers have while they do a task.
+/// While a host's thread does a task, gives it the default floating-point environment and the caller's memory
+/// budget, as the pool's workers have.
 class HostWorkerScope {
  public:
   explicit HostWorkerScope(MemoryBudget* budget) {

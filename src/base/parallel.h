@@ -13,7 +13,7 @@ int default_thread_count();
 
 /// Every call into the library holds one. It sets the number of threads that loops may use, and the default
 /// floating-point environment (ties to even, subnormals kept), and restores both afterwards. It also lets
-/// fork() wait until no lock is held, and throws in a child that was forked without that.
+/// fork() wait until no lock is held, and throws in a child that was forked during a call.
 class ThreadScope {
  public:
   explicit ThreadScope(int threads);

@@ -7,7 +7,8 @@
 
 namespace blocq {
 
-/// A loop whose parts some threads share evenly. It keeps the first error for the caller.
+/// A parallel loop whose parts are divided evenly among `members` threads. It keeps the first exception for
+/// the caller.
 class SharedLoop {
  public:
   SharedLoop(int parts, int members, FunctionRef<void(int)> body)
@@ -22,7 +23,7 @@ class SharedLoop {
     }
   }
 
-  /// Once all shares are done.
+  /// Call this after all shares are done.
   void rethrow_error() const {
     if (error_) std::rethrow_exception(error_);
   }

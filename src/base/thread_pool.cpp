@@ -19,7 +19,7 @@ namespace {
 struct Pool {
   /// Team::threads() of all calls in progress, added up.
   std::atomic<int> wanted_threads = 0;
-  /// Of the process. 0 until they are needed.
+  /// The CPUs that the process may use. 0 until capacity() first asks.
   std::atomic<int> cpus = 0;
 
   std::mutex mutex;
@@ -35,7 +35,8 @@ int capacity(int threads) {
   return std::max<int>(pool.cpus, threads);
 }
 
-/// Calls that together want more than there is each get less, in proportion.
+/// The threads that a call gets. If concurrent calls ask for more than the capacity, each gets less in
+/// proportion.
 int fair_share(int threads) {
   return std::max(threads * capacity(threads) / std::max<int>(pool.wanted_threads, capacity(threads)), 1);
 }
@@ -92,7 +93,7 @@ void Team::resize(int workers) noexcept {
 }
 
 void Team::run(int parts, FunctionRef<void(int)> body) {
-  // A short loop starts no thread that it has no work for, and gives none back that a later loop may want.
+  // A loop with few parts borrows no more workers than it can use, but keeps those that the team has already.
   resize(std::min(fair_share(threads_) - 1, std::max(workers_, parts - 1)));
   const int members = std::min(workers_ + 1, parts);
 

@@ -31,7 +31,7 @@ class alignas(kCacheLine) Worker {
 
   void keep_to(const cpu_set_t& cpus);
 
-  /// For lists, which then need no memory of their own.
+  /// The link of an intrusive list, so that moving a worker between lists never allocates.
   Worker* next = nullptr;
 
  private:

@@ -18,7 +18,8 @@ enum CpuFeature : CpuFeatures {
   /// F, BW, VL and DQ.
   kAvx512 = 1 << 3,
   kAvx512Vnni = 1 << 4,
-  /// The tiles' 8-bit products. The system may still deny them to a process.
+  /// AMX-INT8, with the bfloat16 and float16 extensions that oneDNN's AMX kernels need. The operating system
+  /// may still deny AMX to a process.
   kAmx = 1 << 5,
 };
 
@@ -26,7 +27,7 @@ constexpr bool has_all(CpuFeatures features, CpuFeatures wanted) { return (featu
 
 /// What an instruction set consists of. Isa::Native has them all.
 CpuFeatures features_of(Isa isa);
-/// What this CPU has, of what the cap allows. Nothing on processors other than x86.
+/// The features that this CPU has and `cap` allows. None on processors other than x86.
 CpuFeatures cpu_features(Isa cap);
 
 }  // namespace blocq

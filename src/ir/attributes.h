@@ -27,7 +27,7 @@ class Attributes {
  public:
   using Entry = std::pair<std::string, AttributeValue>;
 
-  // Out of line, like the rest: the variant's copy and destruction would be compiled into every operator.
+  // Defined out of line, or the variant's copy and destruction would be compiled into every operator.
   Attributes();
   Attributes(std::initializer_list<Entry> entries);
   Attributes(const Attributes&);

@@ -10,7 +10,7 @@
 namespace blocq {
 namespace {
 
-/// By their bytes, which each tensor keeps alive for its key.
+/// Keyed by each tensor's bytes. The tensor keeps its key's memory alive.
 using KnownConstants = std::unordered_multimap<std::string_view, Tensor>;
 
 void share(Graph& graph, KnownConstants& known) {
@@ -64,7 +64,7 @@ void change_bodies(Node& node, FunctionRef<void(Graph&)> change) {
   if (names.empty()) return;
   const std::string description = describe(node);
   OpSpec spec = node.op->spec();
-  // The old bodies go first, so that a weight is freed as soon as the change replaces it.
+  // The old bodies are released first, so that a weight is freed as soon as the change replaces it.
   node.op.reset();
   for (const std::string& name : names) {
     Graph body = **spec.attributes.find<Subgraph>(name);

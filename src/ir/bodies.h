@@ -30,8 +30,8 @@ void change_bodies(Node& node, FunctionRef<void(Graph&)> change);
 /// The same for each node that has any.
 void change_bodies(Graph& graph, FunctionRef<void(Graph&)> change);
 
-/// Makes equal constants of the graph and its bodies share their elements. Each body has made its own forms
-/// of the weights that it captures. Does nothing to a graph without bodies.
+/// Makes equal constants of the graph and its bodies share memory. Each body is compiled apart, so several
+/// may hold copies of one captured weight. Does nothing to a graph without bodies.
 void share_equal_constants(Graph& graph);
 
 }  // namespace blocq

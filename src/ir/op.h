@@ -70,7 +70,8 @@ class Op {
   /// Fills outputs that have the types and shapes above and overlap no input. It is not called when all
   /// outputs are empty.
   virtual void run(Inputs inputs, Outputs outputs) const = 0;
-  /// The three above in turn. An operator that has_dynamic_shapes() overrides this instead of the last two.
+  /// Calls result_types(), result_shapes() and run(). An operator that has_dynamic_shapes() overrides this
+  /// instead of the last two.
   virtual std::vector<Tensor> evaluate(Inputs inputs) const;
 
   /// Whether result_shapes() reads the elements of this input, as Reshape does its second.
@@ -86,17 +87,17 @@ class Op {
   /// Multiply-accumulates of a contraction, from shapes alone.
   virtual std::int64_t macs(Inputs /*inputs*/) const { return 0; }
 
-  /// What the passes may assume of it. By default, nothing.
+  /// What the passes may assume of this operator. By default, nothing.
   virtual Traits traits() const;
-  /// The rank rule: what holds of an output in every call that succeeds. It must not fail, whatever the
+  /// What is known of an output's rank and size in every call that succeeds. It must not fail, whatever the
   /// inputs. By default it is what follows from traits().
   virtual ShapeFacts result_facts(const InputFacts& inputs, std::size_t output) const;
-  /// How to do the same work on an input 0 whose axis i is the node's axis `order[i]`, so that the outputs
-  /// come permuted alike. Empty if there is no way. `inputs` are the node's own, which result_shapes() has
-  /// accepted; those whose elements are not known are placeholders.
+  /// The same operation for a permuted input 0, whose axis i is the original's axis `order[i]`. Its outputs
+  /// are permuted alike. Empty if the operator cannot be restated so. `inputs` are the node's original ones,
+  /// which result_shapes() has accepted; those whose elements are not known are placeholders.
   virtual std::optional<Restatement> for_permuted_axes(const Ints& order, Inputs inputs) const;
-  /// If each output is a box cut out of input 0, the index of its first element there. Otherwise empty.
-  /// `inputs` are as above.
+  /// If each output is a slice of input 0 with steps of 1, the coordinates at which each starts. Otherwise
+  /// empty. `inputs` are as for for_permuted_axes().
   virtual std::vector<Ints> corners_in_input(Inputs /*inputs*/) const { return {}; }
 
  protected:

@@ -12,7 +12,7 @@ struct SourceNode {
   std::string op_type;
 };
 
-/// Whether a node of this name is the source, or one of several that it became.
+/// Whether `name` is the source's own name, or that of a part of it (see Span::part()).
 bool is_part_of(const std::string& name, const SourceNode& source);
 
 /// Where an IR node came from. Spans only describe: no pass may decide anything by them.

@@ -52,10 +52,10 @@ struct Traits {
   bool ignores_order = false;
   /// The input, given or not, that holds a fill value of the data's type.
   std::optional<std::size_t> fill_input;
-  /// Whether it is no contraction, but spends its time multiplying by input 1 as one does (LSTM).
+  /// Whether it is not a contraction, but still spends its time multiplying by input 1 (LSTM).
   bool multiplies_weights = false;
   /// Whether it must run once in each call even if its inputs are known earlier (RandomNormal). It is never
-  /// folded, merged with a twin or run while a plan is made.
+  /// folded, merged with an equal node or run while a plan is made.
   bool runs_every_call = false;
 };
 
@@ -64,7 +64,8 @@ struct ShapeFacts {
   std::int64_t min_rank = 0;
   /// Whether the rank is min_rank itself.
   bool exact = false;
-  /// The number of elements, or -1. It is followed only through scales and shape arithmetic.
+  /// The number of elements, or -1. It is tracked only for small tensors: scales, and the values of shape
+  /// arithmetic.
   std::int64_t size = -1;
 
   /// Nothing is known if `rank` is negative or past the limit.

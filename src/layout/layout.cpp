@@ -142,7 +142,8 @@ Shape Layout::stored_shape(const Shape& logical) const {
 
 std::vector<std::int64_t> Layout::offsets(const Shape& logical, std::size_t axis) const {
   const Shape stored = stored_shape(logical);
-  // An index is a mixed-radix number with one digit per stored axis of its own, the innermost least.
+  // An index is a mixed-radix number, with a digit for each stored axis that this logical axis is split into.
+  // The innermost is the least significant.
   std::vector<std::int64_t> offsets(logical.at(axis));
   std::int64_t stride = 1;
   std::int64_t counted = 1;

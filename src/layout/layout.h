@@ -50,7 +50,7 @@ class Layout {
   std::vector<Block> blocks_;
 };
 
-/// What a packed tensor's stored shape cannot tell.
+/// How a tensor was packed. Neither member can be recovered from the stored shape.
 struct Packing {
   Layout layout;
   Shape logical_shape;

@@ -36,7 +36,8 @@ class Placement {
     for (std::size_t i = 0; i < row.size(); i += run) {
       runs_.push_back({row[i] * element_bytes_, static_cast<std::int64_t>(i) * element_bytes_});
     }
-    // The row fits the nearest cache, so it is the side to jump about in.
+    // Visit the packed tensor in order and jump about in the row-major row instead, which fits the
+    // first-level cache.
     if (!std::ranges::is_sorted(row)) std::ranges::stable_sort(runs_, {}, &Run::placed);
     run_bytes_ = static_cast<std::int64_t>(run) * element_bytes_;
   }

@@ -15,11 +15,11 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
 using NodeObserver = FunctionRef<void(const Graph&, const Node&, Inputs, const std::vector<Tensor>&)>;
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, NodeObserver observe);
 
-/// A node's results from inputs that may be placeholders, or undefined where not even the shape is known.
-/// They are computed if they follow from what is known, and otherwise placeholders. Empty if their shapes do
-/// not follow.
+/// Infers a node's results before a call. An input may be a placeholder, or undefined if not even its shape
+/// is known. The results are computed if the known inputs suffice, and are otherwise placeholders. Empty if
+/// their shapes cannot be inferred.
 std::vector<Tensor> foresee_results(const Graph& graph, const Node& node, const std::vector<Tensor>& inputs);
-/// The same for a graph, with an undefined tensor for each output whose shape does not follow.
+/// The same for a graph, with an undefined tensor for each output whose shape cannot be inferred.
 std::vector<Tensor> foresee_outputs(const Graph& graph, std::span<const Tensor> inputs);
 
 }  // namespace blocq

@@ -39,7 +39,7 @@ struct Window {
   static Window read(OpReader& reader);
   void write(Attributes& attributes) const;
 
-  /// What to make of a window that is larger than the padded input.
+  /// How to treat a window that is larger than the padded input.
   enum class Oversized : std::uint8_t {
     Refused,
     /// As in ONNX Runtime's pools and ONNX's shape inference, which truncate when they divide by the stride:

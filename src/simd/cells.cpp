@@ -33,7 +33,7 @@ HWY_INLINE void for_each_vector(std::int64_t size, Visit visit) {
 
 HWY_INLINE Vector bounded(Vector x, float bound) { return clip(x, splat(-bound), splat(bound)); }
 
-// Each loop has one activation, since the CPU can overlap more turns of a short loop.
+// Each loop has one activation, since the CPU can overlap more iterations of a short loop.
 HWY_FLATTEN void open_gates(const CellRows& given, std::int64_t first, std::int64_t count) {
   const CellRows rows = given;
   for_each_vector(count, [&](Units units) HWY_ATTR {

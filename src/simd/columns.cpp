@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace blocq::simd::HWY_NAMESPACE {
 namespace {
 
-/// Only a lone vector may have fewer `lanes` than all.
+/// `lanes` may be less than kLanes only if kVectors is 1.
 template <int kVectors>
 HWY_INLINE void moments_of_vectors(const float* input, std::int64_t rows, std::int64_t stride,
                                    std::int64_t lanes, float* means, float* squares) {

@@ -68,9 +68,9 @@ HWY_INLINE Vector at_most(Vector x, Vector high) {
 
 HWY_INLINE Vector clip(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
 
-/// The bits of x / divisor, given the divisor's reciprocal, as long as nothing overflows. One correction of
-/// the product is known to round rightly (Brisebarre, Muller and Raina, 2004), and is quicker than the
-/// divider.
+/// Exactly x / divisor, given the divisor's reciprocal, as long as nothing overflows. One correction of the
+/// product gives the correctly rounded quotient (Brisebarre, Muller and Raina, 2004), and is quicker than a
+/// division.
 HWY_INLINE Vector divide_by_refining(Vector x, Vector divisor, [[maybe_unused]] Vector reciprocal) {
 #if HWY_NATIVE_FMA
   const Vector quotient = x * reciprocal;
@@ -177,7 +177,7 @@ HWY_INLINE Vector gelu(Vector x) {
   return hn::Max(x, splat(0)) - hn::IfThenZeroElse(size > splat(5.75F), size * eighth_power(root));
 }
 
-/// x * gate, where a closed gate gives zero even for an infinite x.
+/// x * gate, but 0 if the gate is 0, even for an infinite x.
 HWY_INLINE Vector gated(Vector x, Vector gate) { return hn::IfThenZeroElse(gate == splat(0), x * gate); }
 
 /// x / (1 + e^-x). At the lower bound the power of two is infinite, so that the result is zero from there on.

@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace blocq::simd::HWY_NAMESPACE {
 namespace {
 
-/// A position in a row from which a whole vector is left.
+/// A position in a row with a whole vector's worth of elements left.
 struct Whole {
   std::int64_t index;
 
@@ -24,7 +24,7 @@ struct Whole {
   static HWY_INLINE Vector padded(Vector value, float /*padding*/) { return value; }
 };
 
-/// The end of a row.
+/// The last elements of a row, fewer than a vector holds.
 struct Partial {
   std::int64_t index;
   std::int64_t count;
@@ -203,7 +203,8 @@ HWY_INLINE float extreme_of(const float* input, std::int64_t count) {
   });
   if (!hn::AllFalse(kFloats, unordered)) return NAN;
   const float extreme = Largest ? hn::ReduceMax(kFloats, best) : hn::ReduceMin(kFloats, best);
-  // Which of two zeros wins a comparison depends on their lanes, so the first one stands for all.
+  // Whether +0 or -0 wins depends on their lanes. Return the first zero, so that the vector width does not
+  // matter.
   return extreme == 0 ? *std::find(input, input + count, 0.0F) : extreme;
 }
 

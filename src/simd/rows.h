@@ -25,8 +25,8 @@ struct SoftmaxRows {
   std::int64_t mask_stride = 0;
 };
 
-/// softmax(input * scale + mask) of each row; `mask` may be null. Short rows are faster together than one
-/// by one, as their waits for their reductions overlap, and the results are the same.
+/// softmax(input * scale + mask) of each row; `mask` may be null. Short rows are faster together than one by
+/// one, because the latencies of their reductions overlap. The results are the same.
 void softmax(const SoftmaxRows& problem);
 
 struct Moments {

@@ -8,8 +8,8 @@
 #include "ops/support/checks.h"
 #include "ops/support/shapes.h"
 
-// An attribute that is left out means what the defaults of AttentionParams say. The first compiled files have
-// only `scale`.
+// An attribute that is left out takes its default from AttentionParams. Older compiled files, which have only
+// `scale`, rely on that.
 namespace blocq {
 namespace {
 
@@ -128,7 +128,7 @@ bool FusedAttention::has_integer_weights() const {
 }
 
 std::vector<DType> FusedAttention::result_types(InputTypes inputs) const {
-  // Undefined where it takes no input.
+  // The type that each input must have, or Undefined if the input must be left out.
   std::array<DType, kInputCount> wanted{};
   for (const std::size_t i : {kQuery, kKey, kValue}) {
     wanted[i] = stored_type(params_.operands[i].stored);

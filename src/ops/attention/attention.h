@@ -19,19 +19,19 @@ namespace blocq {
 
 /// How Q, K or V follows from its input. The members apply in this order.
 struct AttentionOperand {
-  /// Of the Reshape that ends a repeat: whether a 0 in its shape copies a size of its input.
+  /// Whether there is a repeat, and what a 0 in the shape of its Reshape means (ONNX's `allowzero`).
   enum class Repeat : std::uint8_t { No, ZeroCopiesSize, ZeroIsZero };
 
   /// As the permutation of a Transpose.
   Ints axes = {0, 2, 1, 3};
-  /// K and V only: an axis is put after the heads, expanded, and reshaped away, by shapes that are inputs.
-  /// Exporters repeat heads so, but only the shapes of a call can prove that this is all that it does.
+  /// K and V only: the Unsqueeze, Expand and Reshape with which exporters repeat heads. The last two take
+  /// their shapes from inputs, so only a call can prove that they do nothing else.
   Repeat repeat = Repeat::No;
   /// How to dequantize an 8-bit input. The operand's factor, if it has one, multiplies the result.
   std::optional<Quantization> stored;
   std::optional<Quantization> rounding;
 
-  /// Empty unless its values are 8-bit integers times one number.
+  /// How the operand is quantized when it is multiplied. Empty if it is float32 then.
   const std::optional<Quantization>& quantization() const { return rounding ? rounding : stored; }
 };
 
@@ -68,7 +68,7 @@ struct AttentionParams {
   bool causal = false;
   /// Whether K and V may have fewer heads than Q. Each then serves as many neighbouring heads of Q.
   bool grouped = false;
-  /// Whether a mask may have fewer keys than K. It then hides the rest.
+  /// Whether a mask may have fewer keys than K. The keys past its end are then hidden.
   bool short_masks = false;
   /// Whether a query whose softmax is NaN, as it is if it sees no key, gets weights of zero.
   bool zeroes_nan = false;
@@ -85,9 +85,9 @@ class FusedAttention final : public Op {
     kQuery,
     kKey,
     kValue,
-    /// One place for each step.
+    /// One input for each of AttentionParams::steps.
     kFirstStepInput,
-    /// Of Q, K and V: float32, one element.
+    /// A factor for each of Q, K and V: float32, one element.
     kFirstFactor = kFirstStepInput + AttentionParams::kMostSteps,
     /// The shapes that Expand and Reshape take in a repeat: K's two, then V's.
     kFirstRepeatShape = kFirstFactor + 3,
@@ -106,7 +106,7 @@ class FusedAttention final : public Op {
   /// Whether Q K^T, and the weights times V, are products of 8-bit integers.
   bool has_integer_scores() const;
   bool has_integer_weights() const;
-  /// Those of macs() that are in such products.
+  /// The part of macs() that is in integer products.
   std::int64_t integer_macs(Inputs inputs) const;
 
   std::vector<DType> result_types(InputTypes inputs) const override;

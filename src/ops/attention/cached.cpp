@@ -153,7 +153,8 @@ void CachedAttention::run(Inputs inputs, Outputs outputs) const {
     if (is_floating(wide[i].type()) && !is_cache(i)) wide[i] = cast(wide[i], DType::Float32);
     elements.at(i) = wide[i].data();
   }
-  // The presents take their type from the past.
+  // CachedCall takes the type of the present caches from the past ones, so give it empty ones if there are
+  // none.
   if (!inputs.has(kPastKey))
     wide[kPastKey] = wide[kPastValue] = placeholder(outputs[kPresentKey].type(), Shape(4));
   Tensor result(DType::Float32, outputs[kResult].shape());

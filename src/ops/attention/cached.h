@@ -32,16 +32,19 @@ struct CachedAttentionParams {
   float softcap = 0;
   /// Whether a query sees only the keys up to its own.
   bool causal = false;
-  /// If not negative, it sees only so many of those, its own included.
+  /// If not negative, a sliding window: a query sees only this many of the latest keys, its own included.
   std::int64_t window = -1;
-  /// Whether the mask may have more keys than there are, and whether fewer. It then hides the rest.
+  /// Whether the mask may be longer than the keys, and whether shorter. The keys past a short mask are
+  /// hidden.
   bool long_masks = false;
   bool short_masks = false;
   /// Whether a query that sees no key gives zeros, and not NaN.
   bool zeroes_nan = false;
-  /// Whether a score of 0, or the head's sink, joins each softmax's total.
+  /// Whether each softmax's total includes an extra score of 0. With kSinks it includes the head's sink
+  /// instead.
   bool smooth = false;
-  /// For rotating Q and the new keys, which is done if there are tables.
+  /// Whether the rotary embedding pairs neighbouring features. Q and the new keys are rotated if kCosines is
+  /// given.
   bool interleaved = false;
 };
 
@@ -54,15 +57,17 @@ class CachedAttention final : public Op {
     kValue,
     kPastKey,
     kPastValue,
-    /// int32 [batch]: each sequence's length with the new tokens, less one. Those tokens then go to the end
-    /// of the sequence and not of the past, or to its start if there are kTotalLength of them.
+    /// int32 [batch]: each sequence's length with the new tokens, less one (`seqlens_k`). If given, the new
+    /// tokens are written at the end of their sequence instead of the end of the past; or at its start, if
+    /// their number is the total length.
     kLastPositions,
-    /// int32, one element, with the above: the presents' length, unless the past is longer.
+    /// int32, one element, given with kLastPositions: the length of the present caches, unless the past is
+    /// longer.
     kTotalLength,
-    /// [positions, pairs].
+    /// The rotary embedding's tables, [positions, pairs].
     kCosines,
     kSines,
-    /// int64 [batch, tokens]: where to read those, if not at the token's place in the cache.
+    /// int64 [batch, tokens]: each token's row in the rotary tables. By default, its position in the cache.
     kPositions,
     /// Floats to add, or bool that is true for the keys to see. It broadcasts to [batch, heads, tokens,
     /// keys].
@@ -75,7 +80,7 @@ class CachedAttention final : public Op {
   };
   enum Output : std::uint8_t { kResult, kPresentKey, kPresentValue, kOutputCount };
   static constexpr bool is_cache(std::size_t input) { return input == kPastKey || input == kPastValue; }
-  /// Of a cache.
+  /// The axis along which a cache grows.
   static constexpr std::size_t kLengthAxis = 2;
 
   explicit CachedAttention(const CachedAttentionParams& params);

@@ -6,21 +6,22 @@
 
 namespace blocq {
 
-/// Whoever keeps caches between calls. Each head's rows may then be followed by room for more.
+/// The owner of caches that live from call to call. In those, each head's rows may be followed by spare
+/// capacity.
 class CacheKeeper {
  public:
   virtual ~CacheKeeper() = default;
-  /// In rows. 0 if the memory is none of its caches.
+  /// In rows per head. 0 if `cache` is not one of the keeper's.
   virtual std::int64_t capacity_of(const void* cache) const = 0;
-  /// Told before a call overwrites a part of the past, so that it can be put back if the call fails.
+  /// Called before a call overwrites a part of the past, so that the keeper can restore it if the call fails.
   virtual void remember(std::byte* rows, std::size_t bytes) = 0;
-  /// Told before it allocates an output that no attention will append to in this call, which must then have
-  /// no room.
+  /// Called before the keeper allocates an output that no attention will append to in this call. That output
+  /// must be dense, with no spare capacity.
   virtual void expect_whole_output() = 0;
 };
 
-/// All of a call of CachedAttention but its products and its softmax. The kernel and the portable twin share
-/// it. A present may be the very memory of its past.
+/// One call of CachedAttention, except for its products and its softmax. The fast and the portable kernel
+/// share it. A present cache may be the same memory as its past.
 class CachedCall {
  public:
   struct Query {
@@ -31,7 +32,7 @@ class CachedCall {
   /// The keys that a query may see.
   struct Sight {
     Range keys;
-    /// Its row of the mask. Null if there is none, or if the range says all.
+    /// The query's row of the mask. Null if there is no mask, or if it hides nothing within `keys`.
     const void* mask = nullptr;
   };
   struct Softmax {
@@ -51,17 +52,18 @@ class CachedCall {
   std::int64_t cache_count() const { return 2 * shape_.cache_batches * shape_.cache_heads; }
   /// How many elements append() moves for each, at most.
   std::int64_t elements_to_append() const;
-  /// Fills one of the presents. `spare` has room for a row of K.
+  /// Fills one of the cache_count() present caches with its past and its new rows. `spare` has room for a row
+  /// of K.
   void append(std::int64_t cache, float* spare) const;
 
-  /// Rotated and scaled, and divided by any soft cap.
+  /// Writes the query to `row`: rotated, scaled, and divided by any soft cap.
   void read_query(const Query& query, float* row) const;
   Sight sight_of(const Query& query) const;
   /// Rows of the present K or V, side by side. They are converted into `spare` unless they are float32.
   const float* cached_rows(std::size_t operand, const Query& query, Range keys, float* spare) const;
-  /// To the scores of these keys, which lie `stride` apart. Those out of sight become minus infinity.
+  /// Masks the scores of `keys`, which lie `stride` apart. Hidden keys get minus infinity.
   void apply_mask(const Sight& sight, Range keys, float* scores, std::int64_t stride) const;
-  /// Before any key.
+  /// The softmax's state before the first key, which includes any sink.
   Softmax start_softmax(const Query& query) const;
   /// Divides the weighted sums by the softmax's total.
   void write_result(const Query& query, const float* sums, float total) const;
@@ -77,7 +79,7 @@ class CachedCall {
     std::int64_t present_head = 0;
   };
   struct Sequence {
-    /// Of its new rows in the cache.
+    /// Where its new rows start in the cache.
     std::int64_t start;
     /// Without padding.
     std::int64_t length;

@@ -109,7 +109,8 @@ void CachedShape::read_lengths(Inputs inputs) {
     if (i == kPastKey) past_length = past[2];
     const Sizes expected = {cache_batches, cache_heads, past_length,
                             i == kPastKey ? features : value_features};
-    // Some models do not declare the other sizes, so a state cannot know them before its first call.
+    // An empty past may have any other sizes: some models do not declare them, so a state cannot know them
+    // before its first call.
     if (past != expected && (past[2] != 0 || past_length != 0))
       fail("the past has shape ", inputs[i].shape(), ", but the other inputs call for ",
            Shape(expected.begin(), expected.end()));

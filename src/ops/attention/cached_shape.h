@@ -9,8 +9,8 @@ namespace blocq {
 struct CachedShape {
   using Strides = AttentionShape::Strides;
 
-  /// Checks that the inputs fit together. It reads no elements but that of the total length; if that has none
-  /// yet, the new tokens are taken to follow the past.
+  /// Checks that the inputs fit together. The only element it reads is the total length. If that is a
+  /// placeholder, the new tokens are taken to follow the past.
   CachedShape(const CachedAttentionParams& params, Inputs inputs);
 
   std::int64_t group() const { return heads / cache_heads; }
@@ -28,12 +28,13 @@ struct CachedShape {
   std::int64_t new_keys = 0;
   std::int64_t past_length = 0;
   std::int64_t present_length = 0;
-  /// No sequence is longer.
+  /// The total length: an upper bound on the keys of any sequence.
   std::int64_t most_keys = 0;
   /// The mask hides the keys from this one on.
   std::int64_t mask_keys = 0;
 
-  /// Of Q, K and V, whose features are adjacent, and where each starts within Q's input if that holds all.
+  /// The strides of Q, K and V, whose features are adjacent. If Q's input holds all three, `offsets` says
+  /// where each starts in it.
   std::array<Strides, 3> operands;
   std::array<std::int64_t, 3> offsets{};
   Strides mask;

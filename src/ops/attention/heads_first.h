@@ -4,9 +4,9 @@
 
 namespace blocq {
 
-/// K or V of ONNX Runtime's MultiHeadAttention, whose rank tells its form, as [batch, heads, tokens,
-/// features]. With 4 axes it is that already, and has had its bias. With 3 it is [batch, tokens, heads x
-/// features], and gets the optional second input as a bias.
+/// Brings K or V of ONNX Runtime's MultiHeadAttention to [batch, heads, tokens, features]. An input with 4
+/// axes has that form and its bias already. One with 3 is [batch, tokens, heads x features], and gets the
+/// optional second input as a bias.
 class HeadsFirst final : public Op {
  public:
   explicit HeadsFirst(std::int64_t heads);

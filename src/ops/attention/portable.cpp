@@ -34,7 +34,7 @@ float term(float difference, float factor) {
   return power * std::bit_cast<float>(std::bit_cast<std::uint32_t>(nearest) << 23U);
 }
 
-/// An operand's values, or steps, as one row-major matrix for each of its heads.
+/// An operand as one row-major matrix for each head. Quantized values are integers less their zero point.
 struct Matrices {
   Tensor values;
   /// 0 where it is broadcast.
@@ -102,7 +102,7 @@ class Call {
     std::int64_t token;
   };
 
-  /// K's are transposed.
+  /// The matrices of Q, K or V. Those of K are transposed.
   Matrices matrices_of(std::size_t index) const {
     const AttentionOperand& operand = params_.operands[index];
     Tensor values = cast(transposed(inputs_[index], operand.axes), DType::Float32);
@@ -137,7 +137,7 @@ class Call {
   }
 
   void compute_scores(const Query& query, std::span<float> scores) const {
-    // A mask may broadcast a lone key.
+    // If K has a single key, a mask may broadcast its score to several.
     const std::int64_t stored_keys = key_.values.shape()[3];
     multiply(query_.at(query.batch, query.head, query.token), key_.at(query.batch, query.head),
              shape_.features, std::min(stored_keys, shape_.keys), stored_keys, op_.has_integer_scores(),
@@ -169,7 +169,8 @@ class Call {
     return set == (step.kind == ScoreStep::Kind::FillWhere) ? step.fill : score * stage.factor;
   }
 
-  /// Turns scores into weights, and returns the factor that their product with V lacks.
+  /// Turns scores into weights, and returns the factor by which their product with V must still be
+  /// multiplied.
   float compute_weights(std::span<float> row) const {
     const float factor = sequence_.exponent_factor;
     float largest = std::numeric_limits<float>::lowest();

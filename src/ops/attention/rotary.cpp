@@ -19,8 +19,8 @@ namespace {
 using Axes = RotaryLayout::Axes;
 using Pairs = Rotation::Pairs;
 
-/// The standard's function body for it is right for one rank only. The data is [batch, heads, tokens, head
-/// size] or [batch, tokens, heads x head size].
+/// Not expanded to ONNX's function body, which is right for one rank only. The data is [batch, heads, tokens,
+/// head size] or [batch, tokens, heads x head size].
 class RotaryEmbedding final : public Rotary {
  public:
   RotaryEmbedding(OpReader& reader, bool microsoft)
@@ -29,7 +29,7 @@ class RotaryEmbedding final : public Rotary {
         heads_(reader.integer("num_heads", 0)),
         rotated_(reader.integer("rotary_embedding_dim", 0)) {
     if (!microsoft) return;
-    // ONNX Runtime reads these and goes on without them.
+    // ONNX Runtime accepts these attributes and ignores them.
     reader.ignore("scale");
     reader.ignore("is_packed_batching");
   }
@@ -62,7 +62,7 @@ class RotaryEmbedding final : public Rotary {
     layout.rows = table[0];
     layout.row_length = table.back();
     const std::size_t token_axis = inputs[0].rank() == 3 ? 1 : 2;
-    // ONNX Runtime takes a lone position for that of the first token.
+    // ONNX Runtime takes a single position as that of the first token, and counts on from it.
     if (microsoft_ && positions.rank() < 2 && positions.size() == 1) {
       layout.position_steps.at(token_axis) = 1;
       return layout;
@@ -216,7 +216,8 @@ void FusedRotary::run(Inputs inputs, Outputs outputs) const {
     broadcast_into(narrow, input);
   }
   RotaryLayout rows = *layout(wide);
-  // A lone feature was cut before it was broadcast.
+  // The model slices the data before it is broadcast, so a single feature falls wholly into one of the two
+  // slices.
   if (inputs[0].shape()[3] == 1) rows.rotation.count = params_.count > 0 ? features : 0;
   rows.rotate(wide[0].data<float>(), wide[1].data<float>(), wide[2].data<float>(), {},
               outputs[0].data<float>());

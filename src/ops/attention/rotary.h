@@ -13,7 +13,7 @@ struct Rotation {
   enum class Pairs : std::uint8_t {
     /// Feature i goes with i + `count`, and has angle i. Any features after the pairs stay.
     Halves,
-    /// Feature 2i goes with 2i + 1. Likewise.
+    /// Feature 2i goes with 2i + 1, and has angle i. Any features after the pairs stay.
     Neighbours,
     /// As exporters spell it: x * cos + concat(-x[count:], x[:count]) * sin, with an angle for each feature.
     Spelled,
@@ -26,7 +26,7 @@ struct Rotation {
   void apply(const float* from, const float* cosines, const float* sines, float* to) const;
 };
 
-/// All of a call that follows from its shapes.
+/// The sizes and strides of one call.
 struct RotaryLayout {
   /// For the three axes before the features, in the result's order. Strides count elements.
   using Axes = std::array<std::int64_t, 3>;
@@ -34,10 +34,11 @@ struct RotaryLayout {
   Rotation rotation;
   Axes sizes{};
   Axes data{};
-  /// With positions, these two lead to a position instead, and that names a row of the tables.
+  /// Strides into the tables. With positions, they are strides into those instead, and a position selects a
+  /// row of the tables.
   Axes cosines{};
   Axes sines{};
-  /// Of the tables, if there are positions.
+  /// The size of the tables, used if there are positions.
   std::int64_t rows = 0;
   std::int64_t row_length = 0;
   /// Added to the position for each step along an axis.
@@ -51,14 +52,14 @@ struct RotaryLayout {
 /// RotaryEmbedding of ONNX or of ONNX Runtime, or FusedRotary.
 class Rotary : public Op {
  public:
-  /// Places among the node's inputs. The data is the first.
+  /// Indices of the node's inputs. The data is input 0.
   struct Places {
     std::size_t cosines = 1;
     std::size_t sines = 2;
     std::size_t positions = 3;
   };
   virtual Places places() const { return {}; }
-  /// Checks the shapes. Empty if the tables do not have an element for each angle, side by side.
+  /// Checks the shapes. Empty if an input must first be broadcast along its last axis.
   virtual std::optional<RotaryLayout> layout(Inputs inputs) const = 0;
 
   void run(Inputs inputs, Outputs outputs) const override;
@@ -68,7 +69,8 @@ class Rotary : public Op {
   using Op::Op;
 };
 
-/// The spelled-out form, in float32. The data has 4 axes, and the tables at most 4; all three broadcast.
+/// The form that exporters write as separate nodes (Pairs::Spelled), in float32. The data has 4 axes, and the
+/// tables at most 4; all three broadcast.
 class FusedRotary final : public Rotary {
  public:
   struct Params {

@@ -11,7 +11,8 @@ namespace {
 
 using enum FusedAttention::Input;
 
-/// An infinite factor would turn a zero into NaN, where the largest finite one saturates all else.
+/// Clamps to the finite floats. An infinite factor would turn a zero into NaN; the largest finite one keeps
+/// it zero.
 float finite(double factor) {
   constexpr double kLargest = std::numeric_limits<float>::max();
   return static_cast<float>(std::clamp(factor, -kLargest, kLargest));
@@ -43,7 +44,8 @@ AttentionSequence::AttentionSequence(const FusedAttention& op, std::span<const v
   }
 
   double factor = add_stages(params, inputs, params.scale * units[kQuery] * units[kKey]);
-  // An ordinary positive factor keeps the order of the scores, so it can wait for the exponent.
+  // A positive factor of moderate size keeps the order of the scores, so it can be folded into the softmax's
+  // exponent.
   const bool can_wait = factor > 0x1p-60 && factor < 0x1p60;
   if (!can_wait || (stage_count_ == 0 && op.has_integer_scores()))
     stages_.at(stage_count_++) = {finite(std::exchange(factor, 1))};

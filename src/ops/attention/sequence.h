@@ -7,10 +7,11 @@
 
 #include "ops/attention/attention.h"
 
-// Attention as one sequence of float32 operations. The kernel and the portable twin both follow it, since a
-// score or weight that they rounded to different steps could move a result by many.
+// Attention as one sequence of float32 operations. The fast and the portable kernel both follow it exactly,
+// because rounding one score or weight differently could move a quantized result by many steps.
 //
-// A quantized value is kept as its steps from the zero point, and its scale joins the next multiplication.
+// A quantized value is kept as an integer less its zero point, and its scale is folded into the next
+// multiplication.
 namespace blocq {
 
 /// The softmax takes the keys in tiles of this many. It decides the order of the sums, so it is the same on
@@ -44,7 +45,7 @@ class AttentionSequence {
   /// The first one's multiplier is divided by the softmax's total.
   std::span<const StepRounding> weight_roundings() const { return {weight_roundings_.data(), weight_count_}; }
 
-  /// Of Q, K and V as they are stored, less their zero points.
+  /// The roundings of Q, K and V. They apply to the stored values less their zero points.
   std::array<std::optional<StepRounding>, 3> operand_roundings;
   /// The softmax's terms are 2^((score - largest) * exponent_factor). It is positive.
   float exponent_factor = 1;
@@ -54,7 +55,7 @@ class AttentionSequence {
   std::int64_t causal_offset = 0;
 
  private:
-  /// Returns the factor that the scores still lack.
+  /// Fills `stages_`, and returns the factor by which the scores must still be multiplied.
   double add_stages(const AttentionParams& params, std::span<const void* const> inputs, double factor);
 
   std::array<ScoreStage, AttentionParams::kMostSteps + 1> stages_;
@@ -68,7 +69,7 @@ namespace softmax_term {
 
 /// fma(d, f, kRounder) has the nearest integer n in its low bits, biased as a float's exponent is.
 inline constexpr float kRounder = 0x1.8p23F + 127;
-/// A term with a lower n is zero. Its products could be subnormal numbers, which are slow.
+/// A term whose n is below -90 counts as zero. Its products could be subnormal numbers, which are slow.
 inline constexpr float kLowestRounded = kRounder - 90;
 /// 2^r for |r| <= 1/2, the highest power first.
 inline constexpr std::array kPolynomial = {0.00133335602F, 0.00966625754F, 0.0555050038F,

@@ -22,7 +22,7 @@ struct View {
   AttentionShape::Strides strides;
 };
 
-/// Its last axes are axes `order` of a tensor of `stored`.
+/// A view of a row-major tensor of shape `stored`, transposed by `order`. With 3 axes, the batch is 1.
 View view_of(const Shape& stored, const Ints& order) {
   const PerAxis stored_strides = broadcast_strides(stored, std::ssize(stored));
   View view;
@@ -44,7 +44,7 @@ OpPtr reshape_of(Repeat repeat) {
   return make_op("Reshape", {{"allowzero", std::int64_t{repeat == Repeat::ZeroIsZero}}});
 }
 
-/// Returns whether the repeat only repeats heads.
+/// Applies AttentionOperand::repeat to the view. Returns false if it does more than repeat each head.
 bool apply_repeat(View& view, Repeat repeat, const Tensor& expansion, const Tensor& target) {
   const auto result_of = [](const OpPtr& op, const Shape& data, const Tensor& shape) {
     return op->result_shapes(std::vector{placeholder(DType::Float32, data), shape})[0];

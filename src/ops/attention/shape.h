@@ -15,7 +15,7 @@ struct AttentionShape {
     std::int64_t head = 0;
     std::int64_t row = 0;
     std::int64_t column = 0;
-    /// So many neighbouring heads share one of the tensor's.
+    /// The number of neighbouring heads that share one head of this tensor.
     std::int64_t group = 1;
 
     std::int64_t at(std::int64_t batch_index, std::int64_t head_index, std::int64_t row_index = 0) const {
@@ -35,7 +35,7 @@ struct AttentionShape {
   std::int64_t keys = 0;
   std::int64_t features = 0;
   std::int64_t value_features = 0;
-  /// Whether the softmax is of nothing, and not of keys that are all hidden.
+  /// Whether K is empty. `keys` is also 0 if a short mask hides every key.
   bool has_no_keys = false;
   /// False if a repeat does more than repeat heads. No strides can describe that operand.
   bool has_strides = true;
@@ -43,7 +43,7 @@ struct AttentionShape {
   /// One for each step.
   std::array<Strides, AttentionParams::kMostSteps> masks;
   Strides output;
-  /// As it lies in memory.
+  /// The output's shape, in the order of AttentionParams::result_axes.
   Shape result;
 };
 

@@ -36,7 +36,7 @@ class FusedBlockDense final : public Contraction {
   ContractionParams common_;
 };
 
-/// For Precision::Fast: has every offloaded one round its data, if its weights are integers.
+/// For Precision::Fast: sets `rounds_data` on every FusedBlockDense in a region, unless it has a codebook.
 void round_block_data(Graph& graph);
 
 }  // namespace blocq

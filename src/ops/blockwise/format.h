@@ -38,7 +38,7 @@ struct BlockFormat {
   static constexpr std::int64_t kLineBytes = 64;
   /// Blocks are padded to whole units of 4 steps.
   static constexpr std::int64_t kUnitInputs = 16;
-  /// Its sums of products of bytes fit int32.
+  /// Small enough that a block's sum of 8-bit products fits int32.
   static constexpr std::int64_t kLargestBlock = 1 << 15;
 
   std::int64_t outputs = 0;
@@ -61,7 +61,7 @@ struct BlockFormat {
   }
   int centre() const { return 1 << (bits - 1); }
 
-  /// Of one block of one panel.
+  /// This size and the next two are those of one block of one panel.
   std::int64_t scale_bytes() const { return kPanelOutputs * (scale_type == DType::Float32 ? 4 : 2); }
   std::int64_t header_bytes() const {
     const int zero_point = zero_points == ZeroPoints::Centre ? 0 : zero_points == ZeroPoints::Bytes ? 1 : 4;
@@ -99,7 +99,7 @@ class StoredBlock {
 
   float scale() const;
   float zero_point() const;
-  /// BlockFormat::padded_block() of them.
+  /// Writes BlockFormat::padded_block() codes, a byte each.
   void read_codes(std::uint8_t* codes) const;
 
  private:

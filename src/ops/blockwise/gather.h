@@ -12,8 +12,8 @@ class GatherBlockQuantized final : public Op {
   enum Input : std::uint8_t { kTable, kIndices, kScales, kZeroPoints };
 
   explicit GatherBlockQuantized(OpReader& reader);
-  /// Empty unless the table is a matrix with blocks along its rows, and those are gathered. Checks the
-  /// shapes.
+  /// The table as a BlockSource, after checking the shapes. Empty unless it is a matrix that is quantized
+  /// along axis 1 and gathered along axis 0.
   std::optional<BlockSource> rows(Inputs inputs) const;
 
   std::vector<DType> result_types(InputTypes inputs) const override;
@@ -22,7 +22,8 @@ class GatherBlockQuantized final : public Op {
   void run(Inputs inputs, Outputs outputs) const override;
 
  private:
-  /// Counts codes, where uint8 holds several in a byte. Checks the other inputs' shapes against it.
+  /// The table's shape in codes, of which a uint8 may hold several. Checks the other inputs' shapes against
+  /// it.
   Shape table_shape(Inputs inputs) const;
   int bits_of(const Tensor& table) const { return table.type() == DType::UInt8 ? bits_ : 4; }
   /// A table or its zero points as unsigned codes, a byte each, in `shape`.
@@ -36,8 +37,8 @@ class GatherBlockQuantized final : public Op {
   int bits_;
 };
 
-/// Dequantizes rows of a stored matrix to float32. The inputs are the matrix and the indices, of which one
-/// that is out of range gives zeros.
+/// Dequantizes rows of a stored matrix to float32. The inputs are the matrix and the indices. An index that
+/// is out of range gives zeros.
 class BlockGather final : public Op {
  public:
   explicit BlockGather(const BlockFormat& format);

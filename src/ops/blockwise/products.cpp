@@ -14,7 +14,7 @@ namespace {
 
 enum Input : std::uint8_t { kData, kCodes, kScales, kZeroPoints, kGroups };
 
-/// Tools write these inputs flat or with several axes.
+/// Checks only the number of elements, since quantizers write these inputs either flat or with several axes.
 void require_size(const Tensor& tensor, const Shape& expected, std::string_view what) {
   if (tensor.size() != element_count(expected))
     fail(what, " has shape ", tensor.shape(), ", but the attributes call for ", expected);
@@ -101,7 +101,8 @@ class MatMulNBits final : public BlockQuantizedProduct {
   int bits_;
 };
 
-/// Its blocks run on from one output into the next, and a byte's first code is its upper half.
+/// The weight is quantized as one flat array, so a block may span two outputs. A byte's first code is its
+/// upper half.
 class MatMulBnb4 final : public BlockQuantizedProduct {
  public:
   explicit MatMulBnb4(OpReader& reader)

@@ -8,7 +8,7 @@ namespace blocq {
 /// the whole weight in each call.
 class BlockQuantizedProduct : public Op {
  public:
-  /// Checks the shapes of the inputs that hold the weight, and reads them. It may keep them.
+  /// Checks the shapes of the inputs that hold the weight, and reads them. The result may share their memory.
   virtual BlockSource weight(Inputs inputs) const = 0;
   /// Whether the model allows the data to be rounded to 8 bits.
   virtual bool allows_rounding() const { return false; }

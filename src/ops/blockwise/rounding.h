@@ -11,16 +11,16 @@
 // after block, on a total that starts as the bias.
 namespace blocq {
 
-/// Turns a block's data into steps from -127 to 127, given their largest magnitude. Data so small that this
-/// would overflow counts as zero.
+/// The multiplier that maps a block's data to [-127, 127], given its largest magnitude. 0 for data so small
+/// that the multiplier would overflow.
 inline float steps_per_unit(float largest) {
   return largest > 128 / std::numeric_limits<float>::max() ? 127 / largest : 0;
 }
 
 struct RoundedBlock {
-  /// Of one step.
+  /// The real value of one integer step.
   float scale = 0;
-  /// Of all steps.
+  /// The sum of the block's integers.
   std::int32_t sum = 0;
 };
 
@@ -31,7 +31,7 @@ inline RoundedBlock round_block(const float* data, std::int64_t count, std::int8
   const float multiplier = steps_per_unit(largest);
   for (std::int64_t i = 0; i < count; ++i) {
     const float step = std::nearbyint(data[i] * multiplier);
-    // What is not finite has no steps, and reaches the result through the scale.
+    // A NaN or an infinity is stored as 0, and makes the result NaN through the scale.
     if (std::isnan(step)) block.scale = step;
     steps[i] = static_cast<std::int8_t>(std::isnan(step) ? 0 : step);
     block.sum += steps[i];
@@ -39,7 +39,7 @@ inline RoundedBlock round_block(const float* data, std::int64_t count, std::int8
   return block;
 }
 
-/// `products` is the sum of the data's steps times the codes as they are stored.
+/// Adds one block to `total`. `products` is the dot product of the rounded data and the stored codes.
 inline float add_block(const BlockFormat& format, std::int32_t products, RoundedBlock data, float scale,
                        float zero_point, float total) {
   const float centred =

@@ -15,7 +15,8 @@ namespace {
 
 using ZeroPoints = BlockFormat::ZeroPoints;
 
-/// Weights that were trained in 16 bits mostly give such scales. A token then reads a tenth less memory.
+/// The scales in a 16-bit type, if one holds all exactly, as it mostly does for weights that were trained in
+/// 16 bits. A decoder then reads about a tenth less memory per token.
 Tensor narrowest(const Tensor& scales) {
   for (const DType type : {DType::BFloat16, DType::Float16}) {
     const Tensor narrow = cast(scales, type);

@@ -18,7 +18,7 @@ struct BlockSource {
   std::function<void(std::int64_t output, std::uint8_t* codes)> read_codes;
   /// float32 [outputs, blocks].
   Tensor scales;
-  /// The same, or undefined if all are 2^(bits - 1).
+  /// float32 [outputs, blocks], or undefined if all are 2^(bits - 1).
   Tensor zero_points;
 
   std::int64_t blocks() const { return divide_up(inputs, block_size); }

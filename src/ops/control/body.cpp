@@ -52,7 +52,7 @@ std::optional<Shape> Body::unseen_shape(std::size_t output, std::vector<Tensor> 
   } catch (const Cancelled&) {
     throw;
   } catch (const Error&) {
-    // A body that does not run need not suit its inputs.
+    // The body never runs, so it is no error if its inputs do not fit it.
     return std::nullopt;
   }
 }

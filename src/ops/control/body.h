@@ -10,7 +10,8 @@
 
 namespace blocq {
 
-/// A subgraph attribute of If, Loop or Scan. Its last inputs are the node's last: the captured values.
+/// A subgraph attribute of If, Loop or Scan. The values that it captures are the last inputs of both it and
+/// the node.
 class Body {
  public:
   Body(OpReader& reader, std::string name);
@@ -26,8 +27,8 @@ class Body {
   std::vector<Tensor> with_captures(std::vector<Tensor> arguments, Inputs node_inputs) const;
   std::vector<Tensor> run(std::vector<Tensor> arguments, Inputs node_inputs, BodyRunner runner) const;
 
-  /// The scan output `output` after no iteration, along a new `axis`. The other axes are as the body declares
-  /// them, or else as they follow from the shapes of the `inputs` that it would have got.
+  /// Scan output number `output` after zero iterations: its new `axis` has size 0. The other axes are as the
+  /// body declares them, or else are inferred from the shapes of the `inputs` that it would have got.
   Tensor empty_stack(std::size_t output, std::int64_t axis, std::vector<Tensor> inputs) const;
 
  private:

@@ -14,7 +14,8 @@ std::vector<Tensor> ControlFlow::evaluate(Inputs inputs) const {
 }
 
 Traits ControlFlow::traits() const {
-  // A layer's weights belong to its kernel, so its body cannot be interpreted while a plan is made.
+  // Kernels take over the weights of their layers, so a body with a layer cannot be interpreted while a plan
+  // is made.
   const auto needs_a_call = [](const Node& node) {
     const Traits inner = node.op->traits();
     return inner.runs_every_call || inner.multiplies_weights || node.op->is_contraction();

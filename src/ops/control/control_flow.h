@@ -14,8 +14,8 @@ using BodyRunner = FunctionRef<std::vector<Tensor>(const Graph& body, std::span<
 class ControlFlow : public DynamicOp {
  public:
   virtual std::vector<Tensor> evaluate_with(Inputs inputs, BodyRunner run_body) const = 0;
-  /// Placeholders for what a body is given first, from placeholders for the node's inputs. An undefined
-  /// tensor, on either side, is one whose shape is not known.
+  /// Placeholders for a body's inputs in its first run, from placeholders for the node's inputs. In both
+  /// lists, an undefined tensor is one whose shape is not known.
   virtual std::vector<Tensor> first_body_inputs(Inputs inputs) const = 0;
 
   /// Interprets the bodies.

@@ -16,7 +16,7 @@ class ScanOutputs {
   /// Takes one tensor for each output.
   void append(std::span<Tensor> results);
 
-  /// By output.
+  /// Indexed by output, then by iteration.
   std::vector<std::vector<Tensor>> iterations;
 
  private:

@@ -71,7 +71,8 @@ class Loop final : public ControlFlow {
  private:
   static constexpr std::size_t kFirstCarried = 2;
 
-  /// With the trip count and the condition, even if they are left out.
+  /// The inputs other than captures. The trip count and the condition have their places even if they are left
+  /// out.
   std::vector<Tensor> own_inputs(Inputs inputs) const {
     std::vector<Tensor> own(inputs.begin(), inputs.end() - static_cast<std::ptrdiff_t>(body_.captures()));
     own.resize(std::max(own.size(), kFirstCarried));
@@ -83,7 +84,8 @@ class Loop final : public ControlFlow {
     return integer_at(tensor);
   }
 
-  // Some exporters declare the body's scalars with shape [1], and its passes trust the declared rank.
+  // Some exporters declare the body's scalars with shape [1], and the passes have relied on the declared
+  // rank.
   Tensor as_declared(const Tensor& scalar, std::size_t input) const {
     const auto& shape = body_.graph().values[body_.graph().inputs[input]].shape;
     if (!shape) return scalar;

@@ -15,7 +15,8 @@ Ints one_each(OpReader& reader, std::string_view name, std::size_t count) {
 }
 
 // Inputs: states, then scan inputs. The body takes the states and a slice of each scan input, and yields the
-// states and a slice of each scan output. In opset 8, sequence lengths come first and all has a batch axis.
+// states and a slice of each scan output. In opset 8, sequence lengths come first and every tensor has a
+// batch axis.
 class Scan final : public ControlFlow {
  public:
   explicit Scan(OpReader& reader) : body_(reader, "body"), batched_(reader.opset() < 9) {

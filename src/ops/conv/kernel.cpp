@@ -15,8 +15,8 @@ struct Segment {
   std::int64_t count;
 };
 
-/// The data as a matrix with a row per (channel, tap) and a column per output position. Padding reads as the
-/// zero point, which is 0 here.
+/// The data as a matrix with a row per (channel, tap) and a column per output position. The zero point is
+/// subtracted, so padding reads as 0.
 class Patches {
  public:
   Patches(const Tensor& data, Ints zero_points, const Geometry& geometry, std::int64_t groups,
@@ -44,7 +44,7 @@ class Patches {
  private:
   using Segments = std::array<Segment, kMaxBlockSide>;
 
-  /// There is one for all groups, or one for each.
+  /// The data has one zero point for all groups, or one for each.
   const std::int64_t& zero_point_of(const BlockRequest& request) const {
     return zero_points_[request.item % zero_points_.size()];
   }

@@ -66,8 +66,8 @@ class CropAndResize final : public FloatOp<CropAndResize> {
  private:
   enum Input : std::uint8_t { kImages, kBoxes, kImageIndices, kCropSize };
 
-  /// Of sample `index` among `count`, in pixels. The last is on the box's edge, so rounding cannot put it
-  /// outside.
+  /// The position, in pixels, of sample `index` of `count`. The last is put exactly on the box's edge, so
+  /// that rounding cannot move it outside.
   template <class T>
   static T position(T from, T to, std::int64_t pixels, std::int64_t index, std::int64_t count) {
     const auto last = static_cast<T>(pixels - 1);

@@ -11,7 +11,8 @@
 namespace blocq {
 namespace {
 
-// A region is an image's index and two corners: left, top, right and bottom, which are all inside it.
+// A region is five numbers: the image's index, then left, top, right and bottom. All four bounds are
+// inclusive.
 class MaxRoiPool final : public FloatOp<MaxRoiPool> {
  public:
   explicit MaxRoiPool(OpReader& reader)

@@ -20,10 +20,10 @@ namespace blocq {
 enum ContractionInput : std::uint8_t {
   kData,
   kWeight,
-  /// float32, one element, which dynamic quantization gives only at run time. A conv whose groups have one
-  /// input channel each may instead have one for each, since no sum then mixes two scales.
+  /// float32, one element. Under dynamic quantization it is known only at run time. A conv whose groups have
+  /// one input channel each may instead have a scale per channel, since no sum then mixes two scales.
   kDataScale,
-  kDataZeroPoint,    ///< The data's type. Likewise.
+  kDataZeroPoint,    ///< The data's type, with as many elements as kDataScale may have.
   kWeightScale,      ///< float32, one element or one per output channel.
   kWeightZeroPoint,  ///< The weight's type, one element or one per output channel.
   kBias,             ///< float32, one per output channel.
@@ -34,7 +34,7 @@ struct ContractionParams {
   Epilogue epilogue;
   /// The result is the int32 sum itself (ConvInteger, MatMulInteger), with no scales, bias or epilogue.
   bool integer_result = false;
-  /// Set once the weight input is stored packed. Shapes follow from the logical shape in here alone.
+  /// Set once the weight input is stored packed. Shape rules then use its logical shape, not the input's.
   std::optional<Packing> packing;
 };
 

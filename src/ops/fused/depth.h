@@ -7,7 +7,7 @@
 
 namespace blocq {
 
-/// So many products of 8-bit values, each less its zero point, fit int32 whatever they are.
+/// This many products of 8-bit values, each less its zero point, always fit int32.
 inline constexpr std::int64_t kAlwaysSafeDepth = std::numeric_limits<std::int32_t>::max() / 255 / 255;
 
 inline constexpr std::string_view kWhyWideSums = "its sums have so many terms that they may not fit int32";

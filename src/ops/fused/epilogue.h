@@ -12,14 +12,14 @@
 
 namespace blocq {
 
-/// Quantizes and dequantizes again: a rounding and a clamp of the model's that fusion must keep.
+/// Quantizes and dequantizes again. It keeps the rounding and clamping of a Q/DQ pair that was fused.
 struct RoundTrip {
   Quantization quantization;
 
   bool operator==(const RoundTrip&) const = default;
 };
 
-/// Joins the value with the node's next epilogue operand. The two broadcast as in ONNX, either way.
+/// Combines the value with the node's next epilogue operand. Either may be broadcast, as in ONNX.
 ///
 /// A quantization with a scale for each channel is a Div by the scales, a RoundThenAdd of the zero points if
 /// they differ, and an output scale of 1.

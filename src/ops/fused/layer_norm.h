@@ -4,9 +4,9 @@
 
 namespace blocq {
 
-/// A layer norm over the last axis that a model spells out, in float32. The inputs are the data, a scale with
-/// one axis, and optionally a bias of the same shape. As in the Mul that it stands for, and unlike in
-/// LayerNormalization, the scale broadcasts a last axis of 1.
+/// A float32 layer norm over the last axis, which the model wrote as separate nodes. The inputs are the data,
+/// a scale with one axis, and optionally a bias of the same shape. Unlike in LayerNormalization, data whose
+/// last axis is 1 is broadcast to the scale's length, as the model's Mul would.
 class FusedLayerNorm final : public Op {
  public:
   explicit FusedLayerNorm(float epsilon);

@@ -23,7 +23,8 @@ const OpRegistration kRegistration = {fused_definition("FusedMatMul", 2, kVariad
 
 BatchedProduct product_of(Inputs inputs) { return {inputs[kData].shape(), inputs[kWeight].shape()}; }
 
-/// In float64, where sums of any depth are exact. There is one zero point, or one for each of the last axis.
+/// The values less their zero points, in float64, where sums of any depth are exact. There is one zero point,
+/// or one for each index of the last axis.
 Tensor centred(const Tensor& stored, const Tensor& zero_point) {
   Tensor values = cast(stored, DType::Float64);
   const Ints zero_points = zero_points_of(zero_point);

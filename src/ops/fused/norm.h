@@ -15,9 +15,9 @@ struct NormParams {
 
   Kind kind = Kind::Layer;
   float epsilon = 0;
-  /// What makes the float32 values to normalize, such as a residual Add. Its epilogue has no output.
+  /// Computes the float32 values to normalize, for example by a residual Add. Its epilogue must not quantize.
   PointwiseParams before;
-  /// It begins with the model's scale and bias.
+  /// Applied after normalizing. Its first steps are the model's scale and bias.
   Epilogue epilogue;
 };
 

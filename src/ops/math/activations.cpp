@@ -17,7 +17,7 @@ namespace {
 using Kind = Activation::Kind;
 
 double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-/// A closed gate gives zero even for an infinite input.
+/// x * gate, but 0 if the gate is 0, even for an infinite x.
 double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
 
 double relu(double x, double /*alpha*/, double /*beta*/) { return x < 0 ? 0 : x; }

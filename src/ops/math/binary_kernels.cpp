@@ -12,7 +12,8 @@
 namespace blocq {
 namespace {
 
-/// Dividing the lowest integer by -1 would overflow, so callers treat that divisor apart.
+/// Dividing the lowest integer by -1 would overflow, so callers treat that divisor apart. Fails if the
+/// divisor is 0.
 template <class T>
 bool is_minus_one(T divisor) {
   if (divisor == 0) fail("an integer is divided by zero");
@@ -119,7 +120,8 @@ void vector_row(const BinaryRow& row) {
                row.b_step, static_cast<float*>(row.output), row.count);
 }
 
-/// Layer norm and Gelu, when written out, square and cube whole tensors.
+/// Multiplies for exponents of 2 and 3, which layer norm and Gelu use when a model writes them as separate
+/// nodes.
 template <class T>
 void power_row(const BinaryRow& row) {
   const T exponent = *static_cast<const T*>(row.b);
@@ -134,7 +136,7 @@ BinaryKernel kernel_for() {
   return {{dtype_of<T>(), dtype_of<std::invoke_result_t<Function, T, T>>()}, scalar_row<Function, T>};
 }
 
-/// With kernels of their own for the types `Common`, which then need no conversion.
+/// A kernel for `type`. The types `Common` have kernels of their own, and all others are widened first.
 template <class Function, class... Common>
 BinaryKernel typed_kernel(DType type) {
   BinaryKernel kernel = with_widened_type(type, []<class T>(T) { return kernel_for<Function, T>(); });

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::int64_t kChunk = 512;
 
-/// Shows a kernel parts of a tensor in the kernel's own type.
+/// Converts chunks of a tensor to and from the type that a kernel works in, if that differs.
 class Staging {
  public:
   Staging(const Tensor& tensor, DType type)

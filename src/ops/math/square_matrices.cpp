@@ -46,7 +46,7 @@ void invert(double* matrix, std::int64_t size) {
       if (std::abs(row(i)[k]) > std::abs(row(pivot)[k])) pivot = i;
     }
     if (pivot != k) std::ranges::swap_ranges(row(k), row(pivot));
-    // Column k is done with, so it takes the column of the inverse that starts here.
+    // Column k of the matrix is no longer needed, so column k of the inverse is built in its place.
     const double divisor = std::exchange(row(k)[k], 1);
     for (double& element : row(k)) element /= divisor;
     for (std::int64_t i = 0; i < size; ++i) {

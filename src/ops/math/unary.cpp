@@ -51,7 +51,8 @@ class Unary final : public Op {
   }
 
   Traits traits() const override {
-    // A decoder computes its rotary tables between a small product and its layers.
+    // Sin and Cos may join a region, because a decoder computes its rotary tables between a small MatMul
+    // and its layers.
     const bool is_of_angle = function_.vector == simd::Unary::Sin || function_.vector == simd::Unary::Cos;
     return {.elementwise = Elementwise::AllInputs,
             .in_regions = function_.activation ? InRegions::IfFused

@@ -17,7 +17,7 @@ struct UnaryFunction {
   std::optional<simd::Unary> vector;
   std::optional<Activation::Kind> activation;
   simd::Elu (*elu)(float alpha, float beta) = nullptr;
-  /// For integers, which float64 cannot all hold. `x` is the bits of the value if its type is unsigned.
+  /// For integers, since float64 cannot hold every 64-bit one. An unsigned value is passed as its bits.
   std::int64_t (*integer)(std::int64_t x, bool is_signed) = nullptr;
   bool takes_integers = false;
   float alpha = 1;

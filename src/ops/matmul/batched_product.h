@@ -4,7 +4,7 @@
 
 namespace blocq {
 
-/// The shapes of ONNX's MatMul, with its broadcasting and its rules for rank 1, and its kernel.
+/// The shape rule and the kernel of ONNX's MatMul, with its broadcasting and its rules for rank 1.
 struct BatchedProduct {
   BatchedProduct(const Shape& a, const Shape& b);
 

@@ -32,7 +32,7 @@ Labels expand(std::string term, std::int64_t ellipsis_rank) {
   return term.replace(position, kEllipsis.size(), hidden);
 }
 
-/// Each label of `labels` that passes, once.
+/// The labels that pass the test, without repeats.
 Labels select(const Labels& labels, FunctionRef<bool(char)> passes) {
   Labels selected;
   for (const char label : labels) {
@@ -51,8 +51,8 @@ struct Term {
   Tensor values;
   Labels labels;
 
-  /// With its axes as `order` has them. A repeated label takes the diagonal, and a new one repeats the
-  /// values.
+  /// The values with their axes in `order`. A label that the term repeats takes the diagonal, and one that it
+  /// lacks is broadcast.
   Tensor arranged(const Labels& order, const Sizes& sizes) const {
     const Shape shape = shape_of(order, sizes);
     if (order == labels && shape == values.shape()) return values;

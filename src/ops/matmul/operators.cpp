@@ -82,7 +82,7 @@ class Gemm final : public MatrixOp {
   Product product_of(const Tensor& a, const Tensor& b) const {
     if (a.rank() != 1) require_rank(a, 2, "A");
     require_rank(b, 2, "B");
-    // ONNX Runtime takes a vector for one row.
+    // As in ONNX Runtime, a vector A counts as a matrix of one row.
     const std::array<std::int64_t, 2> sizes = {a.rank() == 1 ? 1 : a.shape()[0], a.shape().back()};
     const std::int64_t depth = sizes[transpose_a_ ? 0 : 1];
     if (depth != b.shape()[transpose_b_ ? 1 : 0]) {

@@ -14,7 +14,8 @@ namespace blocq {
 /// No block has more lines than this along either axis.
 inline constexpr std::int64_t kMaxBlockSide = 256;
 
-/// Part of a factor, less its zero points, in its own type if that has 64 bits and otherwise in float32.
+/// A block of the left or right matrix, less its zero points. 64-bit types stay as they are, and others
+/// become float32.
 struct Block {
   const void* values = nullptr;
   std::int64_t stride = 0;

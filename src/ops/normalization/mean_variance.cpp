@@ -195,7 +195,7 @@ class GroupNormalization final : public FloatOp<GroupNormalization> {
   bool scales_groups_ = false;
 };
 
-/// ONNX Runtime takes 0, which names no type, for the default.
+/// As in ONNX Runtime, a `stash_type` of 0 means the default.
 DType read_stash_type(OpReader& reader) {
   const std::int64_t number = reader.integer("stash_type", 0);
   return number == 0 ? DType::Float32 : dtype_attribute(number, "stash_type");

@@ -15,12 +15,12 @@ namespace {
 
 enum Input : std::uint8_t { kData, kScale };
 
-/// The second output is the reciprocal of each root.
+/// The second output is 1 / sqrt(mean square + epsilon) for each row.
 class RmsNormalization final : public Op {
  public:
   explicit RmsNormalization(OpReader& reader)
       : axis_(reader.integer("axis", -1)), epsilon_(reader.number("epsilon", 1e-5F)) {
-    // The squares are added up in float64, which serves any type that this may ask for.
+    // The squares are added up in float64, which is at least what `stash_type` can ask for.
     reader.ignore("stash_type");
   }
 

@@ -93,7 +93,8 @@ void for_each_window(const Geometry& geometry, const Tensor& output, Reduce redu
   parallel_for(output.size() / output_plane, grain_for(input_plane),
                [&](std::int64_t begin, std::int64_t end) {
                  Lines lines(geometry);
-                 // A few planes share each cover(), and still stay in the cache.
+                 // Planes are taken in groups that share each call of cover() and are small enough to stay in
+                 // the cache.
                  const std::int64_t together = grain_for(input_plane);
                  for (; begin < end; begin += together) {
                    for (std::int64_t position = 0; position < output_plane; position += width) {

@@ -53,8 +53,9 @@ class MaxUnpool final : public Op {
   }
 
  private:
-  /// For MaxPool, PyTorch and ONNX Runtime, indices address the output. In ONNX's reference they address the
-  /// natural shape, which is then padded at its far ends. That reading is taken if only it makes sense.
+  /// The shape that the indices refer to. In MaxPool, PyTorch and ONNX Runtime that is the output's. In
+  /// ONNX's reference it is natural_shape(), which is then padded at its far ends. The latter is used only if
+  /// the indices fit their windows that way and not the other.
   Shape addressed_shape(const Tensor& indices, const Shape& output) const {
     const Shape natural = natural_shape(indices.shape());
     if (as_onnxruntime_ || output == natural || !std::ranges::equal(output, natural, std::greater_equal{}))
@@ -89,7 +90,7 @@ class MaxUnpool final : public Op {
   }
 
   Window window_;
-  /// Not ONNX's: the plugin sets it, so that it never changes its host's answer.
+  /// Not one of ONNX's attributes. The ONNX Runtime plugin sets it, to get the same result as its host.
   bool as_onnxruntime_;
 };
 

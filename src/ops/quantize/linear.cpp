@@ -106,7 +106,7 @@ class LinearQuantization : public Op {
     });
   }
 
-  /// The path for every type. float64 holds each of them exactly.
+  /// The general path, which computes in float64 because that holds every supported type exactly.
   template <class Function>
   void transform(Inputs inputs, Tensor& output, Function function) const {
     const Tensor& values = inputs[kValues];

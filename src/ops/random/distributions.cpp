@@ -1,5 +1,6 @@
-// RandomNormal, RandomUniform, their Like forms, Bernoulli and Multinomial. ONNX leaves the generator open.
-// With this one and the standard library's distributions, a seed gives the numbers of ONNX Runtime on Linux.
+// RandomNormal, RandomUniform, their Like forms, Bernoulli and Multinomial. ONNX does not specify the
+// generator. With std::minstd_rand0 and the standard library's distributions, a seed gives the numbers of
+// ONNX Runtime on Linux.
 #include <algorithm>
 #include <cmath>
 
@@ -80,8 +81,8 @@ class Noise final : public DrawsFrom<Engine> {
   std::optional<Shape> shape_;
 };
 
-/// The input is the probability of a 1, as the specification says. Its function body, which ONNX Runtime
-/// runs, takes it for that of a 0.
+/// The input is the probability of a 1, as the specification says. ONNX's function body, which ONNX Runtime
+/// runs, treats it as the probability of a 0.
 class Bernoulli final : public DrawsFrom<Engine> {
  public:
   explicit Bernoulli(OpReader& reader) : DrawsFrom(read_seed(reader)), type_(read_type(reader)) {}

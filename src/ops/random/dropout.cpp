@@ -19,7 +19,7 @@ std::optional<std::uint32_t> read_seed(OpReader& reader) {
   return seed ? std::optional(static_cast<std::uint32_t>(*seed)) : std::nullopt;
 }
 
-/// 53 random bits in [0, 1), made as NumPy makes them. ONNX's tests hold the masks that this gives.
+/// 53 random bits in [0, 1), made as NumPy makes them. ONNX's tests expect the masks that this gives.
 double draw_unit(std::mt19937& engine) {
   const std::uint64_t high = engine() >> 5;
   const std::uint64_t low = engine() >> 6;

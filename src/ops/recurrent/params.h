@@ -41,16 +41,16 @@ enum RecurrentInput : std::uint8_t {
 struct RecurrentSizes {
   std::int64_t steps;
   std::int64_t batch;
-  /// The units of a gate.
+  /// The hidden size: the number of units in one gate.
   std::int64_t size;
-  /// Those of all gates.
+  /// The number of units in all gates together.
   std::int64_t width;
 
   /// `sequence` has rank 3.
   RecurrentSizes(const RecurrentParams& params, const Shape& sequence, std::int64_t size);
 };
 
-/// Passes an input that was left out.
+/// Accepts an input that was left out.
 void require_shape(const Tensor& tensor, const Shape& shape, std::string_view name);
 
 /// Checks the inputs from kLengths to kPeepholes, and gives the shapes of Y and the final states.

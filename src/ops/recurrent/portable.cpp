@@ -141,7 +141,7 @@ Tensor project(const Tensor& sequence, const GateWeights& weights, const Tensor&
 void sweep_plainly(const RecurrentParams& params, const Tensor& projected, GateWeights hidden,
                    const Tensor& reset_bias, Inputs inputs, Outputs outputs) {
   const RecurrentSizes sizes(params, projected.shape(), hidden.depth());
-  // gemm would transpose the weights at every step. A few steps do not pay for the copy.
+  // Transpose the weights once, or gemm would at every step. For a short sequence the copy does not pay.
   constexpr std::int64_t kStepsWorthACopy = 4;
   if (!hidden.depth_first && projected.type() == DType::Float32 && sizes.steps >= kStepsWorthACopy)
     hidden = {transposed(hidden.values, Ints{0, 2, 1}), true};

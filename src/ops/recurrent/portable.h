@@ -2,7 +2,7 @@
 
 #include "ops/recurrent/sweep.h"
 
-// Recurrent layers on weights that are not packed.
+// The portable kernel of recurrent layers, on weights that are not packed.
 namespace blocq {
 
 /// W or R.
@@ -19,7 +19,7 @@ struct GateWeights {
 };
 
 struct GateBiases {
-  /// [directions * width]: the sum of the two that each gate has, but for that in `reset`.
+  /// [directions * width]: each gate's input bias plus its hidden bias, unless the latter is in `reset`.
   Tensor projection;
   /// As SweepTensors::reset_bias.
   Tensor reset;
@@ -28,7 +28,8 @@ struct GateBiases {
 /// From ONNX's B in float32 or float64, which may be left out.
 GateBiases split_biases(const RecurrentParams& params, std::int64_t size, DType type, const Tensor& biases);
 
-/// SweepTensors::projected. With 8-bit weights, the whole sequence is quantized at once.
+/// Multiplies the sequence by W and adds the bias, which gives SweepTensors::projected. With 8-bit weights,
+/// the whole sequence is quantized at once.
 Tensor project(const Tensor& sequence, const GateWeights& weights, const Tensor& bias);
 
 /// Runs every direction. Of `inputs`, it reads those from kLengths to kPeepholes. With 8-bit weights, the

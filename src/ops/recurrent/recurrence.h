@@ -12,7 +12,8 @@ namespace blocq {
 /// of the batch are quantized together at each step, as DynamicQuantizeLinear would, and the sums are exact.
 class Recurrence final : public Op {
  public:
-  /// Besides those of RecurrentInput, of which kSequence is SweepTensors::projected and kLengths is int64.
+  /// The inputs besides those of RecurrentInput. Here kSequence is SweepTensors::projected, and kLengths is
+  /// int64.
   enum Input : std::uint8_t {
     kWeights = 1,
     /// [directions][width], for int8 weights only, as are the zero points.

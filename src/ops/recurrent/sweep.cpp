@@ -92,7 +92,8 @@ class Sweep {
       if (T* last = tensors_.outputs[1]) std::copy_n(hidden_of(item), size_, last + state_offset(item));
       if (T* last = tensors_.outputs[2]) std::copy_n(cell_of(item), size_, last + state_offset(item));
     }
-    // A batch's states are quantized together. As in ONNX Runtime, an ended one counts for one more step.
+    // A batch's states are quantized together. As in ONNX Runtime, the state of a sequence that has ended
+    // affects their range for one more step.
     if (step_ == length) std::fill_n(hidden_of(item), size_, T{0});
   }
 
@@ -118,7 +119,7 @@ class Sweep {
     for_each_running([&](std::int64_t item) { advance_gru(item); });
   }
 
-  /// Whether simd/cells.h has this cell.
+  /// Whether the activations are the defaults, for which simd/cells.h has vector code.
   bool is_usual() const {
     using enum GateFunction::Kind;
     return functions_[0].kind == Sigmoid && functions_[1].kind == Tanh &&
@@ -132,7 +133,8 @@ class Sweep {
             params_.clip.value_or(std::numeric_limits<float>::infinity()), hidden_of(item)};
   }
 
-  /// Turns some sums into gates.
+  /// Adds the projected input to these columns of the sums, clips them, and applies activation number
+  /// `function`.
   void activate(int function, std::int64_t item, Range columns) const {
     T* values = sums_of(item) + columns.begin;
     const T* projected = projected_of(item) + columns.begin;

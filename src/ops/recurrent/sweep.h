@@ -7,7 +7,7 @@
 #include "base/parallel.h"
 #include "ops/recurrent/params.h"
 
-// The walk over time that the portable operators and the kernel share. They differ in how they multiply.
+// The loop over time steps. The portable and the fast kernel share it, and differ only in how they multiply.
 namespace blocq {
 
 /// The whole tensors of a call. Those from `lengths` on may be null, except for the first output.
@@ -26,7 +26,7 @@ struct SweepTensors {
   std::array<T*, 3> outputs{};
 };
 
-/// What one direction works in. It need not be initialized.
+/// Scratch memory for one direction. It need not be initialized.
 template <class T>
 struct SweepMemory {
   /// [2][batch][size].

@@ -48,7 +48,8 @@ class Folder {
     }
   }
 
-  /// The terms of at most kBlock values: those themselves, or `buffer`.
+  /// Applies term() to at most kBlock values. Returns `buffer`, or `values` if the terms are the values
+  /// themselves.
   const T* terms(const T* values, std::int64_t count, T* buffer) const {
     if (fold_ != Fold::SumOfSquares && fold_ != Fold::SumOfMagnitudes) return values;
     if constexpr (std::is_same_v<T, float>) {
@@ -60,7 +61,7 @@ class Folder {
     return buffer;
   }
 
-  /// For rows that start `stride` apart.
+  /// Reduces each of `rows` rows, which start `stride` apart.
   void of_rows(const T* values, std::int64_t rows, std::int64_t stride, std::int64_t count,
                T* results) const {
     if constexpr (std::is_same_v<T, float>) {
@@ -137,7 +138,7 @@ void fold_columns(const Folder<T>& folder, const T* input, const Walk& reduced, 
   }
 }
 
-/// Over the axes in the set only.
+/// A walk over only those axes whose bits are set in `axes`.
 Walk walk_over(const Tensor& input, std::uint64_t axes) {
   PerAxis sizes{};
   for (std::int64_t axis = 0; axis < input.rank(); ++axis)

@@ -100,13 +100,14 @@ class Reduce final : public Op {
 
  private:
   std::uint64_t axes_of(Inputs inputs) const {
-    // ONNX Runtime takes any axes for a scalar, as PyTorch takes 0 and -1.
+    // For a scalar, ONNX Runtime accepts any axes, and PyTorch accepts 0 and -1.
     if (inputs[0].rank() == 0) return 0;
     const std::uint64_t listed = axis_set(axes_.find(inputs), inputs[0].rank());
     return listed != 0 || empty_means_none_ ? listed : ~std::uint64_t{0};
   }
 
-  /// Casting an infinity to an integer type gives that type's bound. The mean is 0, as in ONNX Runtime.
+  /// The result for an empty input. Casting an infinity to an integer type gives that type's bound. The mean
+  /// is 0, as in ONNX Runtime.
   double of_nothing(DType type) const {
     if (finish_ == Finish::Log || finish_ == Finish::LogOfExponentials) return -HUGE_VAL;
     if (fold_ == Fold::Min) return HUGE_VAL;

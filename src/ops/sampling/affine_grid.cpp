@@ -1,4 +1,4 @@
-// ONNX's function body for this operator fails on sizes of 1.
+// AffineGrid is not expanded to ONNX's function body, which fails on sizes of 1.
 #include "base/dtype.h"
 #include "base/parallel.h"
 #include "ir/registry.h"

@@ -11,7 +11,8 @@ double source_of(const ResizeAxis& axis, const Sampling& sampling, std::int64_t 
   const auto x = static_cast<double>(position);
   const auto last = static_cast<double>(axis.input - 1);
   const double length = sampling.aligns_whole_length ? static_cast<double>(axis.output) : axis.length;
-  // Scales such as 1/3 come rounded to float32. So must the quotient, or it would fall just short of a pixel.
+  // Scales such as 1/3 come rounded to float32. Unless the quotient is rounded too, it may fall just short of
+  // a pixel.
   const auto unscaled = [&](double value) -> double {
     return sampling.mode == Sampling::Mode::Nearest ? static_cast<float>(value / axis.scale)
                                                     : value / axis.scale;
@@ -53,7 +54,7 @@ Sampling Sampling::read(OpReader& reader) {
   sampling.mode = mode && *mode == "bilinear"
                       ? Mode::Linear
                       : static_cast<Mode>(reader.choice("mode", {"nearest", "linear", "cubic"}));
-  // The attribute is not ONNX's: the plugin sets it, so that it never changes its host's answer.
+  // `as_onnxruntime` is not ONNX's. The ONNX Runtime plugin sets it, to get the same result as its host.
   sampling.aligns_whole_length = reader.flag("as_onnxruntime", false) || reader.opset() < 19;
   if (reader.type() == "Upsample" || reader.opset() < 11) return sampling;
   sampling.coordinates = static_cast<Coordinates>(

@@ -56,7 +56,7 @@ struct ResizeAxis {
   std::vector<Tap> taps(const Sampling& sampling, std::int64_t position) const;
 };
 
-/// Keys' cubic convolution kernel with parameter `a`.
+/// The bicubic interpolation kernel of Robert Keys, with parameter `a`.
 double cubic_weight(double distance, double a);
 
 }  // namespace blocq

@@ -60,10 +60,11 @@ void interpolate_axis(const Sampling& sampling, const ResizeAxis& axis, const Ax
   });
 }
 
-/// For a cast, which truncates. ONNX Runtime does so after plain linear interpolation, and otherwise rounds.
+/// Prepares interpolated values for a cast to integers, which truncates. ONNX Runtime truncates after plain
+/// linear interpolation, and otherwise rounds.
 template <class T>
 void prepare_integers(const Sampling& sampling, Tensor& values) {
-  // The error of a sum must not cost a whole number one step.
+  // Keeps a whole number that was computed slightly too small from being truncated to the one below.
   constexpr T kMargin = 1 + 8 * std::numeric_limits<T>::epsilon();
   const bool truncates = sampling.mode == Sampling::Mode::Linear && !sampling.antialias;
   for (T& value : std::span(values.data<T>(), values.size()))
@@ -108,8 +109,8 @@ void resize_by_interpolation(const Sampling& sampling, const ResizeAxes& axes, c
                              Tensor& output) {
   const DType type =
       element_size(input.type()) <= 2 || input.type() == DType::Float32 ? DType::Float32 : DType::Float64;
-  // Axes that shrink go first, so that no pass is larger than both ends. Then the inner ones, whose passes
-  // vectorize worst, while there is still little data.
+  // Axes that shrink go first, so that no intermediate result is larger than both the input and the output.
+  // Then the inner ones, whose passes vectorize worst, while there is still little data.
   Ints order;
   for (std::int64_t i = std::ssize(axes); i-- > 0;) {
     if (!axes[i].is_untouched())

@@ -14,10 +14,11 @@ enum class Padding : std::uint8_t { Zeros, Border, Reflection, ReflectionAtCentr
 /// The pixels of a plane, with their weights, that make up the value at one point between pixels.
 class Stencil {
  public:
-  /// The number of spatial axes of an image, which is limited because the taps multiply with each.
+  /// The number of spatial axes of an image. It is limited because the number of taps grows exponentially
+  /// with it.
   static std::int64_t checked_rank(const Shape& image);
 
-  /// Starts a new point, whose coordinates then come outermost first.
+  /// Starts a new point. Call add_axis() for each of its coordinates, outermost first.
   void reset() { taps_.assign(1, {0, 1}); }
   void add_axis(double position, std::int64_t size, Sampling::Mode mode, Padding padding);
 

@@ -11,7 +11,8 @@
 namespace blocq {
 namespace {
 
-/// `places` is the length, or one more where the end counts too.
+/// Resolves a position that may be negative. `places` is the length, or one more if the end is a valid
+/// position.
 std::int64_t position_in(const Tensor& position, std::int64_t length, std::int64_t places) {
   require_one_element(position, "the position");
   const std::int64_t given = integer_at(position);
@@ -160,7 +161,8 @@ class SplitToSequence final : public DynamicOp {
     std::vector<Tensor> items =
         make_op("Split", {{"axis", axis}}, sizes.size())
             ->evaluate(std::vector{inputs[0], make_tensor({std::ssize(sizes)}, sizes)});
-    // ONNX ignores keepdims beside a split, but ONNX Runtime does not if that is 1, as in PyTorch's unbind.
+    // ONNX ignores keepdims if `split` is given. ONNX Runtime honours it if `split` is 1, which is how
+    // PyTorch exports unbind.
     if (!keeps_axis_ && (!inputs.has(1) || (inputs[1].rank() == 0 && integer_at(inputs[1]) == 1))) {
       Shape shape = inputs[0].shape();
       shape.erase(shape.begin() + axis);

@@ -12,11 +12,12 @@
 namespace blocq {
 
 inline constexpr DType kPackedType = DType::Int64;
-/// The importer gives the operators that take tensors out of a sequence their type in this attribute.
+/// The attribute in which the importer gives the items' type to operators that take tensors out of a
+/// sequence.
 inline constexpr std::string_view kItemTypeAttribute = "item_type";
 
 Tensor pack_sequence(std::span<const Tensor> items);
-/// The items view `packed`. Throws if that is no sequence, as a faulty compiled file can arrange.
+/// The items view `packed`. Throws if it is not a valid sequence, which a corrupt compiled file can cause.
 std::vector<Tensor> unpack_sequence(const Tensor& packed);
 
 }  // namespace blocq

@@ -17,7 +17,7 @@ Complex turn(std::size_t part, std::size_t whole) {
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(part) / static_cast<double>(whole));
 }
 
-/// Empty if there is a larger one.
+/// The prime factors of `length`. Empty if one is larger than 7.
 std::vector<std::size_t> small_prime_factors(std::size_t length) {
   std::vector<std::size_t> factors;
   for (const std::size_t prime : {2, 3, 5, 7}) {
@@ -68,8 +68,8 @@ void Fourier::inverse(std::vector<Complex>& values) const {
   for (Complex& value : values) value = std::conj(value) / static_cast<double>(length_);
 }
 
-// Stockham's algorithm. Each pass goes from one line to the other, and cuts each of `done` interleaved
-// transforms into `radix` shorter ones.
+// Stockham's algorithm. Each pass goes from one half of `values` to the other, and cuts each of `done`
+// interleaved transforms into `radix` shorter ones.
 void Fourier::mixed_radix(std::vector<Complex>& values) const {
   values.resize(2 * length_);
   Complex* from = values.data();

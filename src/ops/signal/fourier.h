@@ -27,7 +27,8 @@ class Fourier {
   std::vector<std::size_t> radices_;
   MemoryCharge tables_;
   std::vector<Complex> twiddles_;
-  /// For Bluestein's algorithm, which turns any other such length into a convolution.
+  /// For Bluestein's algorithm, which turns a transform whose length has a large prime factor into a
+  /// convolution.
   std::vector<Complex> chirp_;
   std::vector<Complex> filter_;
 };

@@ -10,7 +10,7 @@
 namespace blocq {
 namespace {
 
-/// Each element of the tensor serves an equal run of channels.
+/// One value per channel. If the tensor has fewer elements, each is repeated for an equal run of channels.
 template <class Real>
 std::vector<Real> per_channel(const Tensor& tensor, std::int64_t channels, Real otherwise) {
   std::vector<Real> values(channels, otherwise);

@@ -10,9 +10,9 @@ void require_per_channel(const Tensor& tensor, std::int64_t channels, std::strin
 /// Checks a bias, if it is there, for having one element per channel.
 void require_bias(const Tensor& bias, std::int64_t channels);
 
-/// reals = sums * (data_scale * weight_scale) + bias, where the last two vary along `axis`. `sums` is int32
-/// or has the type of `reals`, float32 or float64, and may then be `reals` itself. The others may be left
-/// out.
+/// reals = sums * (data_scale * weight_scale) + bias. The scales and the bias may vary along `axis`, and may
+/// be left out. `reals` is float32 or float64. `sums` is int32, or has the type of `reals` and may then be
+/// the same tensor.
 void scale_channels(const Tensor& sums, std::int64_t axis, const Tensor& data_scale,
                     const Tensor& weight_scale, const Tensor& bias, Tensor& reals);
 

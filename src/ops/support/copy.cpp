@@ -14,7 +14,7 @@ namespace {
 /// Bytes of copying that are worth a thread.
 constexpr std::int64_t kByteGrain = 32768;
 
-// The arrays of a copy's walk.
+// Indices into Walk::Offsets.
 constexpr std::size_t kInput = 0;
 constexpr std::size_t kOutput = 1;
 

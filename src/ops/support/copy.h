@@ -6,7 +6,7 @@
 
 #include "ops/support/shapes.h"
 
-// Threaded data movement for elements of any type. None of it allocates, but for what it returns.
+// Threaded data movement for elements of any type. Only transposed() allocates, for its result.
 namespace blocq {
 
 /// Copies an array of `sizes`. Strides count elements; the input's may be zero or negative.

@@ -12,7 +12,7 @@ namespace blocq {
 /// allocate.
 class IntegerList {
  public:
-  /// One that has always been an input.
+  /// For a list that is an input in every opset.
   IntegerList(std::string_view name, std::size_t input) : name_(name), input_(input) {}
   IntegerList(OpReader& reader, std::string_view name, std::size_t input, int input_since_opset);
 

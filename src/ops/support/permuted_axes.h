@@ -8,8 +8,8 @@ namespace blocq {
 /// Where each of these axes is after the permutation.
 Ints permuted_axes(Ints axes, const Ints& order);
 
-/// For an input that lists axes, and stands for the first `default_count` if left out. Returns false unless
-/// its elements are known.
+/// Restates an input that lists axes, and stands for the first `default_count` axes if left out. Returns
+/// false unless its elements are known.
 bool restate_axis_list(Restatement& result, Inputs inputs, std::size_t input, std::int64_t default_count,
                        const Ints& order);
 

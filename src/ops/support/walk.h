@@ -38,7 +38,7 @@ class Walk {
   std::span<const Axis> axes() const { return {axes_.data(), rank_}; }
   /// The strides along a row.
   const Offsets& steps() const { return axes_[0].steps; }
-  /// Leaves one of axes() for the caller to loop over.
+  /// Removes one of axes() from the walk and returns it, for the caller to loop over.
   Axis take_axis(std::size_t position);
 
   /// Covers the indices in [begin, end).

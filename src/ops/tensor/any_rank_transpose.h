@@ -18,7 +18,7 @@ class AnyRankTranspose : public Op {
   using Op::Op;
 };
 
-/// Of a stack of matrices. It leaves a vector as it is.
+/// Transposes a stack of matrices. It leaves a vector as it is.
 class MatrixTranspose final : public AnyRankTranspose {
  public:
   /// `rows_first`: the rows' axis comes before the batch axes, and is moved behind them.

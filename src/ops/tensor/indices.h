@@ -24,7 +24,7 @@ class ElementIndices {
   ElementIndices(const Tensor& data, const Tensor& indices, std::int64_t axis);
 
   const Walk& walk() const { return walk_; }
-  /// Where in the data index `i` of a run points.
+  /// The offset in the data of the element that index `i` of a run selects.
   std::int64_t offset(const Walk::Run& run, std::int64_t i) const {
     return run.offsets[0] + i * walk_.steps()[0] +
            position_at(indices_, run.index + i, along_.size) * along_.inner;
@@ -46,7 +46,7 @@ class TupleIndices {
   Shape selected_shape() const;
   std::int64_t count() const { return size_between(indices_.shape(), 0, indices_.rank() - 1); }
   std::int64_t slice_size() const { return size_between(shape_, batch_axes_ + length_, std::ssize(shape_)); }
-  /// Counted in slices.
+  /// Where the slice that a tuple selects lies in the data, counted in slices.
   std::int64_t position(std::int64_t tuple) const;
 
  private:

@@ -161,7 +161,7 @@ struct Progression {
 Progression slice_axis(std::int64_t size, std::int64_t start, std::int64_t end, std::int64_t step) {
   if (step == 0) fail("a step must not be 0");
   if (size == 0) return {0, 1, 0};
-  // ONNX Runtime takes either of these for "to the end" in both directions.
+  // ONNX Runtime reads the largest int32 or int64 as "to the end", also with a negative step.
   if (step < 0 &&
       (end == std::numeric_limits<std::int32_t>::max() || end == std::numeric_limits<std::int64_t>::max()))
     end = -size - 1;
@@ -214,7 +214,7 @@ class Slice final : public Op {
 
   Traits traits() const override { return {.movement = Movement::Selects, .in_regions = InRegions::AsItIs}; }
 
-  // The size is followed for a piece of a vector, which is how exporters take a shape apart.
+  // Tracks the size of a slice of a vector, which is how exporters take a shape apart.
   ShapeFacts result_facts(const InputFacts& inputs, std::size_t /*output*/) const override {
     const ShapeFacts data = inputs[0];
     if (!data.has_rank(1) || data.size < 0) return data.rank_only();

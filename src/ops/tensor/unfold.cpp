@@ -7,7 +7,8 @@
 namespace blocq {
 namespace {
 
-/// PyTorch's Tensor.unfold: one axis comes to count windows, and a new last axis runs through each.
+/// PyTorch's Tensor.unfold: the chosen axis indexes the sliding windows, and a new last axis the elements of
+/// each.
 class UnfoldTensor final : public Op {
  public:
   explicit UnfoldTensor(OpReader& reader)
@@ -34,7 +35,7 @@ class UnfoldTensor final : public Op {
     const Shape& shape = outputs[0].shape();
     PerAxis strides = strides_of(inputs[0].shape());
     strides[inputs[0].rank()] = strides[axis];
-    // With one window, the step may be of any size.
+    // With a single window the step is unused, and may be large enough to overflow the stride.
     strides[axis] *= shape[axis] == 1 ? 0 : step_;
     copy_strided(element_size(inputs[0].type()), shape, inputs[0].data(), strides, outputs[0].data(),
                  strides_of(shape));

@@ -98,7 +98,8 @@ class Reshape final : public View {
   }
 
  private:
-  /// Where both shapes are empty, as for a batch of size 0, their other axes still tell the size.
+  /// The size that -1 stands for. If both shapes have no elements, as with a batch of 0, their nonzero axes
+  /// decide it.
   static std::int64_t inferred_size(const Tensor& data, Shape others) {
     if (const std::int64_t size = element_count(others); size != 0) return data.size() / size;
     Shape given = data.shape();
