@@ -10,8 +10,8 @@
 #include "ops/fused/contraction.h"
 #include "partition/patterns/patterns.h"
 #include "partition/patterns/scaling.h"
-#include "simplify/constants.h"
-#include "simplify/quantized.h"
+#include "simplify/support/constants.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 namespace {

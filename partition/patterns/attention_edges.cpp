@@ -5,8 +5,8 @@
 #include "partition/patterns/patterns.h"
 #include "partition/patterns/scaling.h"
 #include "rewrite/shape_facts.h"
-#include "simplify/permutation.h"
-#include "simplify/quantized.h"
+#include "simplify/support/permutation.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 namespace {

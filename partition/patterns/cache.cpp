@@ -9,7 +9,7 @@
 #include "ops/attention/cached.h"
 #include "partition/patterns/patterns.h"
 #include "partition/patterns/slices.h"
-#include "simplify/permutation.h"
+#include "simplify/support/permutation.h"
 
 namespace blocq {
 namespace {

@@ -6,9 +6,9 @@
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "partition/patterns/patterns.h"
-#include "simplify/activations.h"
-#include "simplify/constants.h"
-#include "simplify/quantized.h"
+#include "simplify/support/activation_of.h"
+#include "simplify/support/constants.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 namespace {

@@ -1,7 +1,7 @@
 #include "base/dtype.h"
 #include "ops/fused/contraction.h"
 #include "partition/patterns/patterns.h"
-#include "simplify/constants.h"
+#include "simplify/support/constants.h"
 
 namespace blocq {
 namespace {

@@ -5,8 +5,8 @@
 #include "ops/fused/layer_norm.h"
 #include "partition/patterns/patterns.h"
 #include "rewrite/pattern.h"
-#include "simplify/constants.h"
-#include "simplify/quantized.h"
+#include "simplify/support/constants.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 namespace {

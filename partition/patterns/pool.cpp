@@ -2,7 +2,7 @@
 
 #include "base/dtype.h"
 #include "partition/patterns/patterns.h"
-#include "simplify/quantized.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 

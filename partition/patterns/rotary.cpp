@@ -4,7 +4,7 @@
 #include "partition/patterns/patterns.h"
 #include "partition/patterns/slices.h"
 #include "rewrite/pattern.h"
-#include "simplify/permutation.h"
+#include "simplify/support/permutation.h"
 
 namespace blocq {
 namespace {

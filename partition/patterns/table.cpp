@@ -7,8 +7,8 @@
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "partition/patterns/patterns.h"
-#include "simplify/constants.h"
-#include "simplify/quantized.h"
+#include "simplify/support/constants.h"
+#include "simplify/support/quantized.h"
 
 namespace blocq {
 namespace {

@@ -4,8 +4,8 @@
 #include <unordered_set>
 
 #include "blocq/survey.h"
-#include "import/graph_reader.h"
-#include "import/schemas.h"
+#include "import/graph/graph_reader.h"
+#include "import/nodes/schemas.h"
 
 namespace blocq {
 namespace {

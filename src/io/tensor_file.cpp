@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "import/file_kind.h"
+#include "import/file/file_kind.h"
 #include "import/tensor_file.h"
 #include "io/npy.h"
 #include "io/npz.h"

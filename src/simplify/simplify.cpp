@@ -1,10 +1,10 @@
 #include "simplify/simplify.h"
 
 #include "ir/bodies.h"
-#include "simplify/bodies.h"
-#include "simplify/recurrent.h"
+#include "simplify/cleanup/bodies.h"
+#include "simplify/cleanup/widen_halves.h"
+#include "simplify/contractions/recurrent.h"
 #include "simplify/rules.h"
-#include "simplify/widen_halves.h"
 
 namespace blocq {
 namespace {

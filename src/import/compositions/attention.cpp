@@ -1,5 +1,5 @@
 // ONNX Runtime's attention operators.
-#include "import/attention.h"
+#include "import/nodes/attention.h"
 
 #include <algorithm>
 #include <limits>

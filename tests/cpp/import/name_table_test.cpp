@@ -1,4 +1,4 @@
-#include "import/name_table.h"
+#include "import/graph/name_table.h"
 
 #include <gtest/gtest.h>
 

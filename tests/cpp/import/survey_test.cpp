@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "import/schemas.h"
+#include "import/nodes/schemas.h"
 
 namespace blocq {
 namespace {
