@@ -42,6 +42,8 @@ Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node);
 /// How the reason starts that a layer with some quantized operand is left in float.
 inline constexpr std::string_view kComputedInFloat = "it is computed in float, because ";
 
+/// Turns a recurrent layer with constant weights into a dense layer over all time steps, and a Recurrence.
+Outcome split_recurrent_layer(const GraphView& graph, const Node& node);
 /// QDQ, QOperator and integer conv, Gemm and MatMul.
 Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node);
 /// MatMulNBits and its kin, and a Gemm or MatMul whose weight alone is quantized, or is so in blocks. It
@@ -58,5 +60,9 @@ Outcome fold_dynamic_scale(const GraphView& graph, const Node& node);
 Outcome fold_affine(const GraphView& graph, const Node& node);
 /// A Pad with zeros before a fused conv.
 Outcome fold_padding(const GraphView& graph, const Node& node);
+
+/// Gives the bodies of an If, Loop or Scan what their own passes need from the enclosing graph: captured
+/// constants, the quantization nodes that feed them, and proved ranks. The pass must not revisit the result.
+Outcome specialize_bodies(const GraphView& graph, const Node& node);
 
 }  // namespace blocq

@@ -1,9 +1,7 @@
 #include "simplify/simplify.h"
 
 #include "ir/bodies.h"
-#include "simplify/cleanup/bodies.h"
 #include "simplify/cleanup/widen_halves.h"
-#include "simplify/contractions/recurrent.h"
 #include "simplify/rules.h"
 
 namespace blocq {

@@ -1,11 +1,10 @@
-#include "simplify/cleanup/bodies.h"
-
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "ir/bodies.h"
 #include "ops/control/captures.h"
+#include "simplify/rules.h"
 
 namespace blocq {
 namespace {

@@ -1,8 +1,4 @@
 // Exporters from channels-last frameworks wrap each conv in Transposes. These rules bring them together.
-#include <algorithm>
-#include <numeric>
-
-#include "base/limits.h"
 #include "simplify/rules.h"
 #include "simplify/support/activation_of.h"
 #include "simplify/support/permutation.h"
@@ -47,18 +43,6 @@ Outcome sink_below_dequantization(const GraphView& graph, const Node& node) {
 }
 
 }  // namespace
-
-std::optional<Ints> permutation_of(const GraphView& graph, const Node& node) {
-  if (!node.op->is("Transpose")) return std::nullopt;
-  const ShapeFacts data = graph.facts(node.inputs[0]);
-  const Ints* given = node.op->spec().attributes.find<Ints>("perm");
-  if (given ? std::ssize(*given) > limits::kMaxRank : !data.exact) return std::nullopt;
-  Ints reversed(data.exact ? data.min_rank : std::ssize(*given));
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  if (!given) return reversed;
-  if (!std::ranges::is_permutation(*given, reversed)) return std::nullopt;
-  return *given;
-}
 
 Outcome merge_transposes(const GraphView& graph, const Node& node) {
   const Node* first = node.op->is("Transpose") ? graph.producer(node.inputs[0], "Transpose") : nullptr;

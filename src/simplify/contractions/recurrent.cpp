@@ -1,5 +1,3 @@
-#include "simplify/contractions/recurrent.h"
-
 #include <algorithm>
 
 #include "base/dtype.h"
@@ -9,6 +7,7 @@
 #include "ops/recurrent/recurrence.h"
 #include "ops/support/cast.h"
 #include "ops/support/copy.h"
+#include "simplify/rules.h"
 #include "simplify/support/constants.h"
 
 namespace blocq {

@@ -26,6 +26,15 @@ std::optional<std::vector<Tensor>> constant_inputs(const GraphView& graph, const
   return tensors;
 }
 
+std::optional<std::vector<Tensor>> weight_inputs(const GraphView& graph, const Node& node,
+                                                 bool (*is_weight)(std::size_t)) {
+  Node parts{node.op, node.inputs};
+  for (std::size_t i = 0; i < parts.inputs.size(); ++i) {
+    if (!is_weight(i)) parts.inputs[i] = kNoValue;
+  }
+  return constant_inputs(graph, parts);
+}
+
 ValueId stored_constant(const GraphView& graph, ValueId value) {
   if (graph.constant(value)) return value;
   const Node* dequantize = graph.producer(value, "DequantizeLinear");

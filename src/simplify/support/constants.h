@@ -13,6 +13,9 @@ std::optional<std::vector<Tensor>> try_evaluate(const Op& op, const std::vector<
 /// The inputs of a node, if all that are present are constants.
 std::optional<std::vector<Tensor>> constant_inputs(const GraphView& graph, const Node& node);
 
+/// Like constant_inputs(), but only for the indices that `is_weight` accepts. The others are left undefined.
+std::optional<std::vector<Tensor>> weight_inputs(const GraphView& graph, const Node& node,
+                                                 bool (*is_weight)(std::size_t));
 /// The stored form of a constant that may be behind a DequantizeLinear, or kNoValue.
 ValueId stored_constant(const GraphView& graph, ValueId value);
 /// A float32 constant, dequantized if need be. Undefined for any other value.
