@@ -3,6 +3,7 @@
 #include "support/files.h"
 #include "support/generation.h"
 #include "support/inputs.h"
+#include "support/made_up_inputs.h"
 #include "support/measure.h"
 #include "support/overwrite.h"
 #include "support/stopwatch.h"

@@ -1,6 +1,7 @@
 #include "commands/commands.h"
 #include "support/files.h"
 #include "support/inputs.h"
+#include "support/made_up_inputs.h"
 #include "support/terminal.h"
 #include "views/comparison.h"
 #include "views/json.h"

@@ -15,10 +15,6 @@ std::vector<std::string> input_files(const Session& session, const std::vector<s
 /// `shapes` and those of the feeds. Throws if they disagree.
 InputShapes with_shapes_of(const Feeds& feeds, InputShapes shapes);
 
-/// Adds repeatable made-up values for the inputs that `feeds` lacks. Dimensions that are neither declared nor
-/// given are those that `explain` assumes.
-Feeds with_made_up_inputs(const Session& session, Feeds feeds, const InputShapes& shapes);
-
 std::vector<std::string> names_of(const std::vector<ValueInfo>& values);
 
 }  // namespace blocq::cli

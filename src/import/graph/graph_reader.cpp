@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "import/file/value_info.h"
 #include "import/unsupported.h"
 
 namespace blocq {

@@ -1,7 +1,7 @@
 #include "import/graph/scope.h"
 
 #include "base/limits.h"
-#include "import/file/tensor_reader.h"
+#include "import/file/value_info.h"
 #include "import/nodes/routes.h"
 #include "import/nodes/schemas.h"
 

@@ -126,12 +126,6 @@ void make_loop_body(Graph& body, const std::vector<bool>& takes_item) {
 
 }  // namespace
 
-std::string describe(const Container& container) {
-  if (container.is_tensor()) return "a tensor";
-  return str(container.optional ? "an optional " : "a ", container.sequence ? "sequence of " : "tensor of ",
-             container.item_type);
-}
-
 std::span<const std::string_view> container_operators() {
   static constexpr auto kTypes = std::to_array<std::string_view>(
       {"ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt",
