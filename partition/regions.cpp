@@ -1,7 +1,6 @@
 #include "partition/regions.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/dtype.h"
 #include "ir/registry.h"
@@ -13,6 +12,7 @@
 #include "ops/fused/pointwise.h"
 #include "ops/fused/pool.h"
 #include "ops/recurrent/recurrence.h"
+#include "partition/disjoint_sets.h"
 
 namespace blocq {
 namespace {
@@ -107,24 +107,19 @@ class RegionFinder {
 
   /// Companions that no chain of offloadable nodes links to an anchor go to the fallback.
   void drop_lone_companions() {
-    std::vector<int> parents(roles_.size());
-    std::iota(parents.begin(), parents.end(), 0);
-    const auto root = [&](int node) {
-      for (; parents[node] != node; node = parents[node]) parents[node] = parents[parents[node]];
-      return node;
-    };
+    DisjointSets linked(roles_.size());
     for (int i = 0; i < std::ssize(roles_); ++i) {
       if (!is_offloadable(roles_[i])) continue;
       for (const int feeder : feeders(graph_.nodes[i])) {
-        if (is_offloadable(roles_[feeder])) parents[root(i)] = root(feeder);
+        if (is_offloadable(roles_[feeder])) linked.join(i, feeder);
       }
     }
     std::vector<bool> anchored(roles_.size());
     for (int i = 0; i < std::ssize(roles_); ++i) {
-      if (roles_[i] == Role::Anchor) anchored[root(i)] = true;
+      if (roles_[i] == Role::Anchor) anchored[linked.find(i)] = true;
     }
     for (int i = 0; i < std::ssize(roles_); ++i) {
-      if (roles_[i] == Role::Companion && !anchored[root(i)]) roles_[i] = Role::Fallback;
+      if (roles_[i] == Role::Companion && !anchored[linked.find(i)]) roles_[i] = Role::Fallback;
     }
   }
 

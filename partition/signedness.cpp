@@ -5,24 +5,10 @@
 #include "base/dtype.h"
 #include "ir/traits.h"
 #include "ops/fused/pool.h"
+#include "partition/disjoint_sets.h"
 
 namespace blocq {
 namespace {
-
-/// Disjoint sets of values.
-class Groups {
- public:
-  explicit Groups(std::size_t values) : parent_(values) { std::iota(parent_.begin(), parent_.end(), 0); }
-
-  ValueId find(ValueId value) {
-    while (parent_[value] != value) value = parent_[value] = parent_[parent_[value]];
-    return value;
-  }
-  void join(ValueId a, ValueId b) { parent_[find(a)] = find(b); }
-
- private:
-  std::vector<ValueId> parent_;
-};
 
 /// Such a pool works on the bytes themselves, which is worth keeping.
 bool pools_without_requantizing(const Node& node) {
@@ -56,7 +42,7 @@ std::vector<std::size_t> moved_inputs(const Graph& graph, const Node& node) {
 }
 
 std::vector<bool> values_to_shift(const Graph& graph, DType data_type) {
-  Groups groups(graph.values.size());
+  DisjointSets groups(graph.values.size());
   for (const Node& node : graph.nodes) {
     if (node.region == kNoRegion) continue;
     const std::vector<std::size_t> moved = moved_inputs(graph, node);

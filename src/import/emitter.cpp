@@ -26,7 +26,11 @@ ValueId Emitter::add(std::string_view type, ValueIds inputs, Attributes attribut
 ValueId Emitter::number(float value, ValueId like) {
   const ValueId scalar = constant(make_scalar(value));
   const DType type = graph_.type_of(like);
-  return type == DType::Float32 ? scalar : add("Cast", {scalar}, {{"to", static_cast<std::int64_t>(type)}});
+  return type == DType::Float32 ? scalar : cast(scalar, type);
+}
+
+ValueId Emitter::cast(ValueId value, DType type) {
+  return add("Cast", {value}, {{"to", static_cast<std::int64_t>(type)}});
 }
 
 ValueId Emitter::size_of_axis(ValueId value, std::int64_t axis) {

@@ -26,6 +26,7 @@ class Emitter {
   ValueId integers(const Ints& values) { return constant(make_tensor({std::ssize(values)}, values)); }
   /// A scalar of the same type as `like`.
   ValueId number(float value, ValueId like);
+  ValueId cast(ValueId value, DType type);
   /// The rank of `value`, as a tensor of shape [1].
   ValueId rank(ValueId value) { return add("Shape", {add("Shape", {value})}); }
   /// The size of one of its axes, likewise.

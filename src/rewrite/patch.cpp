@@ -52,6 +52,8 @@ const Tensor* Patch::tensor_of(ValueId value) const {
   return tensor.defined() ? &tensor : nullptr;
 }
 
+OpPtr make_cast(DType to) { return make_op("Cast", {{"to", static_cast<std::int64_t>(to)}}); }
+
 Patch forward(const GraphView& graph, const Node& node, ValueId value) {
   Patch patch(graph);
   patch.replace(node.outputs[0], value);

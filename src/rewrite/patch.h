@@ -76,6 +76,8 @@ Outcome declined(const Parts&... because) {
   return outcome;
 }
 
+OpPtr make_cast(DType to);
+
 /// Replaces the one output of `node` with a value that the graph has.
 Patch forward(const GraphView& graph, const Node& node, ValueId value);
 /// Replaces the one output of `node` with that of one new node, which is named after `origin`.

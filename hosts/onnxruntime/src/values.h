@@ -12,7 +12,6 @@
 // The host's values, in Blocq's terms.
 namespace blocq::ort {
 
-using Nodes = std::vector<Ort::ConstNode>;
 using Values = std::vector<Ort::ConstValueInfo>;
 
 /// Its inputs, and what its subgraphs use from outside. Those that were left out are null.

@@ -15,8 +15,8 @@ ValueId flattened(Call& call, ValueId value) {
 }
 
 ValueIds expand_dims(Call& call) {
-  return {
-      call.emit.add("Unsqueeze", {call.input(0), flattened(call, call.cast(call.input(1), DType::Int64))})};
+  return {call.emit.add("Unsqueeze",
+                        {call.input(0), flattened(call, call.emit.cast(call.input(1), DType::Int64))})};
 }
 
 ValueIds pad(Call& call) {

@@ -132,7 +132,7 @@ ValueIds split_bias(Emitter& emit, ValueId bias, ValueId query) {
 ValueId offset_of_lone_query(Call& call, ValueId query, ValueId key) {
   Emitter& emit = call.emit;
   const ValueId is_lone = emit.add("Equal", {emit.size_of_axis(query, 1), emit.integers({1})});
-  return emit.add("Mul", {call.cast(is_lone, DType::Int64), emit.size_of_axis(key, -2)});
+  return emit.add("Mul", {emit.cast(is_lone, DType::Int64), emit.size_of_axis(key, -2)});
 }
 
 ValueIds multi_head_attention(Call& call) {

@@ -39,12 +39,8 @@ ValueId CompositionCall::scaled(ValueId value, float factor) const {
   return factor == 1 ? value : emit.add("Mul", {value, emit.number(factor, value)});
 }
 
-ValueId CompositionCall::cast(ValueId value, DType type) const {
-  return emit.add("Cast", {value}, {{"to", static_cast<std::int64_t>(type)}});
-}
-
 ValueId CompositionCall::converted(ValueId value, DType type) const {
-  return emit.graph().type_of(value) == type ? value : cast(value, type);
+  return emit.graph().type_of(value) == type ? value : emit.cast(value, type);
 }
 
 }  // namespace blocq

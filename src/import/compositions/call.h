@@ -22,8 +22,7 @@ struct CompositionCall {
   ValueId quantized(ValueId value, std::size_t scale_index, std::size_t like = 0) const;
   ValueId plus_optional(ValueId value, std::size_t index) const;
   ValueId scaled(ValueId value, float factor) const;
-  ValueId cast(ValueId value, DType type) const;
-  /// The same, but with no node if it has that type already.
+  /// Casts the value, unless it has that type already.
   ValueId converted(ValueId value, DType type) const;
 };
 

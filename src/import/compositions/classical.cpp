@@ -58,7 +58,7 @@ ValueIds binarizer(Call& call) {
   const DType type = call.emit.graph().type_of(call.input(0));
   const ValueId data = type == DType::Float64 ? call.input(0) : floats(call);
   const ValueId threshold = call.emit.number(call.reader.number("threshold", 0), data);
-  return {call.cast(call.emit.add("Greater", {data, threshold}), type)};
+  return {call.emit.cast(call.emit.add("Greater", {data, threshold}), type)};
 }
 
 ValueIds imputer(Call& call) {
@@ -106,11 +106,11 @@ ValueIds one_hot_encoder(Call& call) {
   const Ints& categories = call.reader.required<Ints>("cats_int64s");
   const ValueId last = emit.integers({-1});
   const ValueId values = emit.add("Unsqueeze", {call.converted(call.input(0), DType::Int64), last});
-  const ValueId hits = call.cast(emit.add("Equal", {values, emit.integers(categories)}), DType::Float32);
+  const ValueId hits = emit.cast(emit.add("Equal", {values, emit.integers(categories)}), DType::Float32);
   if (call.reader.flag("zeros", true)) return {hits};
   // An unknown category is an error: its index into the one factor is out of range.
   const ValueId known = emit.add("ReduceMax", {hits, last});
-  const ValueId index = call.cast(emit.add("Sub", {emit.number(1, known), known}), DType::Int64);
+  const ValueId index = emit.cast(emit.add("Sub", {emit.number(1, known), known}), DType::Int64);
   return {emit.add("Mul", {hits, emit.add("Gather", {vector_of(call, Floats{1}), index})})};
 }
 

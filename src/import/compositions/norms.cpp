@@ -60,7 +60,7 @@ ValueIds embed(Call& call, ReadWeight read, ValueId positions) {
                {{"epsilon", call.reader.number("epsilon", 1e-12F)}});
   // Without a mask, the lengths are zeros.
   const ValueId mask = call.optional(kMask) != kNoValue ? call.input(kMask) : call.scaled(ids, 0);
-  const ValueId ones = call.cast(emit.add("Equal", {mask, emit.number(1, mask)}), DType::Int32);
+  const ValueId ones = emit.cast(emit.add("Equal", {mask, emit.number(1, mask)}), DType::Int32);
   return {result, emit.add("ReduceSum", {ones, emit.integers({1})}, {{"keepdims", std::int64_t{0}}}), sum};
 }
 

@@ -4,13 +4,13 @@ namespace blocq {
 
 ValueId scaled_matmul(CompositionCall& call, ValueIds operands, ValueId data_scale, ValueId weight_scale) {
   Emitter& emit = call.emit;
-  const ValueId sum = call.cast(emit.add("MatMulInteger", std::move(operands)), DType::Float32);
+  const ValueId sum = emit.cast(emit.add("MatMulInteger", std::move(operands)), DType::Float32);
   const DType type = emit.graph().type_of(weight_scale);
   if (type == DType::Float32) return emit.add("Mul", {sum, emit.add("Mul", {data_scale, weight_scale})});
   // A sum can be past the range of float16.
   const ValueId scale =
-      emit.add("Mul", {call.cast(data_scale, DType::Float32), call.cast(weight_scale, DType::Float32)});
-  return call.cast(emit.add("Mul", {sum, scale}), type);
+      emit.add("Mul", {emit.cast(data_scale, DType::Float32), emit.cast(weight_scale, DType::Float32)});
+  return emit.cast(emit.add("Mul", {sum, scale}), type);
 }
 
 }  // namespace blocq

@@ -108,7 +108,7 @@ ValueIds matmul_integer16(Call& call) {
     if (type != DType::UInt16) require_type(type, DType::Int16, "each input");
   }
   const DType sum = types == std::vector{DType::UInt16, DType::UInt16} ? DType::UInt32 : DType::Int32;
-  return {call.emit.add("MatMul", {call.cast(call.input(0), sum), call.cast(call.input(1), sum)})};
+  return {call.emit.add("MatMul", {call.emit.cast(call.input(0), sum), call.emit.cast(call.input(1), sum)})};
 }
 
 // The distances between the rows of two matrices, as |a|^2 + |b|^2 - 2 a.b.

@@ -95,7 +95,7 @@ ValueIds qgemm(Call& call) {
   if (call.optional(6) != kNoValue) {
     const ValueId scale =
         call.scaled(emit.add("Mul", {call.input(1), call.input(4)}), call.reader.number("alpha", 1));
-    operands.push_back(emit.add("Mul", {call.cast(call.input(6), DType::Float32), scale}));
+    operands.push_back(emit.add("Mul", {emit.cast(call.input(6), DType::Float32), scale}));
   }
   const ValueId result = emit.add("Gemm", operands, call.forwarded({"beta"}));
   // The zero point alone decides whether the result is quantized, since it alone has the type.

@@ -94,8 +94,7 @@ ValueId join_heads(Emitter& emit, ValueId value) {
 }
 
 ValueId usual_factor(Emitter& emit, ValueId query, std::int64_t heads) {
-  const ValueId width =
-      emit.add("Cast", {emit.size_of_axis(query, -1)}, {{"to", static_cast<std::int64_t>(DType::Float32)}});
+  const ValueId width = emit.cast(emit.size_of_axis(query, -1), DType::Float32);
   const ValueId features = emit.add("Div", {width, emit.number(static_cast<float>(heads), width)});
   return emit.add("Reciprocal", {emit.add("Sqrt", {features})});
 }

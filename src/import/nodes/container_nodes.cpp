@@ -49,8 +49,7 @@ class ContainerNode {
     const Container given = input(0);
     if (spec_.type == "OptionalHasElement") {
       if (!given.optional) return emit_.constant(make_scalar(!inputs_.empty()));
-      return emit_.add("Cast", {emit_.add("SequenceLength", inputs_)},
-                       {{"to", static_cast<std::int64_t>(DType::Bool)}});
+      return emit_.cast(emit_.add("SequenceLength", inputs_), DType::Bool);
     }
     if (inputs_.empty()) fail("input 0 is required but missing");
     if (!given.optional) return inputs_[0];

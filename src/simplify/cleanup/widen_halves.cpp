@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "ir/bodies.h"
-#include "ir/registry.h"
 #include "ops/attention/cached.h"
-#include "rewrite/graph_view.h"
+#include "rewrite/patch.h"
 
 namespace blocq {
 namespace {
@@ -93,12 +92,8 @@ class Widener {
   /// It comes from no node of the model, so its span has no sources.
   void add_cast(ValueId from, ValueId to) {
     const DType type = graph_.type_of(to);
-    graph_.nodes.push_back({make_op("Cast", {{"to", static_cast<std::int64_t>(type)}}),
-                            {from},
-                            {to},
-                            {str(graph_.values[from].name, "_to_", type), {}},
-                            kNoRegion,
-                            {}});
+    graph_.nodes.push_back(
+        {make_cast(type), {from}, {to}, {str(graph_.values[from].name, "_to_", type), {}}, kNoRegion, {}});
   }
 
   Graph& graph_;

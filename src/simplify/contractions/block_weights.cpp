@@ -73,7 +73,7 @@ class BlockWeights {
     const ValueId table = store_.add(graph, patch, graph.name_of(node.inputs[0]), stored);
     ValueId rows = patch.add(node, std::make_shared<BlockGather>(format), {table, node.inputs[1]});
     if (const DType type = graph.type_of(node.outputs[0]); type != DType::Float32)
-      rows = patch.add(node, make_op("Cast", {{"to", static_cast<std::int64_t>(type)}}), {rows});
+      rows = patch.add(node, make_cast(type), {rows});
     patch.replace(node.outputs[0], rows);
     return patch;
   }

@@ -67,7 +67,7 @@ class Splitter {
     if (value == kNoValue || patch_.type_of(value) == type) return value;
     if (const Tensor* known = patch_.tensor_of(value))
       return patch_.constant(graph_.name_of(value), cast(*known, type));
-    return patch_.add(node_, make_op("Cast", {{"to", static_cast<std::int64_t>(type)}}), {value});
+    return patch_.add(node_, make_cast(type), {value});
   }
 
   /// One layer for both directions.

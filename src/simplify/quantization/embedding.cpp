@@ -34,9 +34,7 @@ Outcome dequantize_gathered_rows(const GraphView& graph, const Node& node) {
     return gather(
         patch.derive(from, "as a column", [&] { return graph.constant(from)->reshaped({rows, 1}); }));
   };
-  const auto as_float = [&](ValueId value) {
-    return patch.add(node, make_op("Cast", {{"to", static_cast<std::int64_t>(DType::Float32)}}), {value});
-  };
+  const auto as_float = [&](ValueId value) { return patch.add(node, make_cast(DType::Float32), {value}); };
   ValueId steps = as_float(gather(dequantize->inputs[0]));
   if (zero_point != kNoValue)
     steps = patch.add(node, make_op("Sub"), {steps, as_float(gather_column(zero_point))});

@@ -22,7 +22,7 @@ class Scope(_lowering.Scope, Protocol):
 
 
 def is_expanded(node: onnx.NodeProto) -> bool:
-    return _runtime.expands("" if node.domain == "ai.onnx" else node.domain, node.op_type)
+    return _runtime.expands(*_lowering.operator_of(node))
 
 
 def _model_of(node: onnx.NodeProto, outputs: list[str], scope: Scope) -> onnx.ModelProto:

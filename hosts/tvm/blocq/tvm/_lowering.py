@@ -175,14 +175,15 @@ _LOWERINGS: dict[tuple[str, str], Callable[[_Rewriter], str]] = {
 }
 
 
-def _operator(node: onnx.NodeProto) -> tuple[str, str]:
+def operator_of(node: onnx.NodeProto) -> tuple[str, str]:
+    """The node's domain and type, with ONNX's own domain always empty."""
     return "" if node.domain == "ai.onnx" else node.domain, node.op_type
 
 
 def is_lowered(node: onnx.NodeProto) -> bool:
-    if _operator(node) == ("", "DequantizeLinear"):
+    if operator_of(node) == ("", "DequantizeLinear"):
         return any(item.name == "block_size" and item.i > 0 for item in node.attribute)
-    return _operator(node) in _LOWERINGS
+    return operator_of(node) in _LOWERINGS
 
 
 def lower(node: onnx.NodeProto, scope: Scope) -> list[onnx.NodeProto]:
@@ -190,5 +191,5 @@ def lower(node: onnx.NodeProto, scope: Scope) -> list[onnx.NodeProto]:
     if not is_lowered(node):
         return [node]
     rewriter = _Rewriter(node, scope)
-    result = _LOWERINGS[_operator(node)](rewriter)
+    result = _LOWERINGS[operator_of(node)](rewriter)
     return [*rewriter.nodes, helper.make_node("Identity", [result], node.output[:1])]
