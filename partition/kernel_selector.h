@@ -9,7 +9,7 @@ namespace blocq {
 class KernelSelector {
  public:
   virtual ~KernelSelector() = default;
-  /// The 8-bit type of the data that they multiply by int8 weights.
+  /// The 8-bit type of the data that the kernels multiply by int8 weights.
   virtual DType data_type() const = 0;
   /// The layout that the likely kernel of a conv or dense reads. Shapes are not known yet: a plan that picks
   /// another kernel derives its form from this one.

@@ -33,7 +33,8 @@ void shift_result(Epilogue& epilogue) {
   }
 }
 
-/// A table that is applied straight to the input stays so.
+/// Shifts the input's type. A table that is indexed directly by the input is rotated to match, so that no
+/// requantization is needed.
 void shift_input(Quantization& input, Epilogue& epilogue) {
   if (epilogue.table && epilogue.output && *epilogue.output == input) {
     shift(*epilogue.output);
@@ -53,8 +54,9 @@ bool all_zero(const Tensor& bytes) {
   return std::ranges::all_of(bytes.elements<std::uint8_t>(), [](std::uint8_t byte) { return byte == 0; });
 }
 
-/// Rebuilds the node list. A node that can yields its result in the wanted type, and is followed by a
-/// conversion back that stays only if something reads it. Any other value is converted where it is read.
+/// Rebuilds the node list. Where possible, a node yields its result directly in the wanted type; that value
+/// is the twin of the original. A conversion back to the original follows, and is removed if nothing reads
+/// it. Other values are converted where they are read.
 class Legalizer {
  public:
   Legalizer(Graph& graph, DType data_type)
@@ -145,6 +147,7 @@ class Legalizer {
     if (to_shift_[node.outputs[0]]) shift_result(epilogue);
   }
 
+  /// Replaces `value` with its twin, and returns whether it has one.
   bool take_twin(ValueId& value) const {
     if (twins_[value] == kNoValue) return false;
     value = twins_[value];
@@ -158,12 +161,13 @@ class Legalizer {
       shift_or_zero(node, zero_point, type);
     }
     const Tensor* zeros = graph_.constant(node.input(zero_point));
-    // One of a wrong size stays, for the shape rule to refuse.
+    // Zero points that are all 0 are dropped, unless their count is wrong: shape inference must still report
+    // that.
     const bool fits = zeros && (zeros->size() == 1 || zeros->size() == channels(node, zero_point));
     if (fits && all_zero(*zeros)) node.inputs[zero_point] = kNoValue;
   }
 
-  /// How many zero points the input may have besides one, as far as that is known without shapes.
+  /// The valid number of per-channel zero points, or 1 if there can be none or it depends on shapes.
   std::int64_t channels(const Node& node, std::size_t zero_point) const {
     const Tensor* weight = graph_.constant(node.inputs[kWeight]);
     if (zero_point != kWeightZeroPoint || !weight || weight->rank() < 2) return 1;
@@ -225,11 +229,11 @@ class Legalizer {
   Graph& graph_;
   DType data_type_;
   std::vector<bool> to_shift_;
-  /// For each original value, what its node now yields in its place.
+  /// For each original value, its twin in the other 8-bit type, or kNoValue.
   std::vector<ValueId> twins_;
   /// By value, region and packing.
   std::map<std::tuple<ValueId, int, std::string>, ValueId> converted_;
-  /// Earlier passes have made parts too.
+  /// The node names in use, which include the parts that earlier passes made.
   std::unordered_set<std::string> names_;
   /// The number to try for the present node's next part.
   int parts_ = 0;

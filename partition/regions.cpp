@@ -20,7 +20,7 @@ namespace {
 enum class Role : std::uint8_t {
   Fallback,
   ShapeArithmetic,
-  /// Offloaded only beside an anchor.
+  /// Offloaded only if offloadable nodes connect it to an anchor.
   Companion,
   /// A contraction or a fused op on 8-bit data: what a region is for.
   Anchor,
@@ -123,8 +123,9 @@ class RegionFinder {
     }
   }
 
-  /// A node's level is the most times that a path to it leaves the offloadable nodes. No path between two of
-  /// those on one level goes through the fallback, so they can share a region.
+  /// A node's level is the largest number of times that any path to it passes from an offloadable node to the
+  /// fallback. No path between two offloadable nodes of one level goes through the fallback, so they can
+  /// share a region.
   std::vector<int> find_levels() const {
     std::vector<int> levels(roles_.size());
     for (std::size_t i = 0; i < roles_.size(); ++i) {

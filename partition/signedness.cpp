@@ -10,7 +10,7 @@
 namespace blocq {
 namespace {
 
-/// Such a pool works on the bytes themselves, which is worth keeping.
+/// Such a pool works directly on bytes, which it can do only while its input and output keep the same type.
 bool pools_without_requantizing(const Node& node) {
   const auto* pool = node.as<FusedPool>();
   if (!pool) return false;

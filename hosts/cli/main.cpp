@@ -281,7 +281,8 @@ void define_program(CLI::App& app, Arguments& arguments) {
       "Exit status: 0 done; 1 bad model, bad input or mismatch; 2 wrong usage.");
 }
 
-// Only a session parses layouts, which it does before it looks at its model. So a load of nothing tells.
+// The public API has no layout parser. A session checks the layout before it reads its model, so loading an
+// empty model reveals a bad one.
 void check_dense_layout(const Options& options) {
   if (options.dense_layout == "auto") return;
   try {
@@ -292,7 +293,7 @@ void check_dense_layout(const Options& options) {
   }
 }
 
-// CLI11 starts some of its messages with it.
+// CLI11 starts some of its messages with the program's name, which report() adds again.
 std::string without_program_name(std::string_view message) {
   constexpr std::string_view kPrefix = "blocq: ";
   return std::string(message.substr(message.starts_with(kPrefix) ? kPrefix.size() : 0));

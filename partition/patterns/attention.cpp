@@ -54,7 +54,7 @@ std::optional<Product> product_of(const GraphView& graph, const Node& node) {
   return left && right ? std::optional(Product{&node, *left, *right}) : std::nullopt;
 }
 
-/// The float value of which `stored` is the rounding, or kNoValue.
+/// The float value that was quantized to give `stored`, with the same parameters, or kNoValue.
 ValueId unrounded(const GraphView& graph, const Stored& stored) {
   const Node* quantize = graph.producer(stored.value, "QuantizeLinear");
   const bool matches =
@@ -62,7 +62,7 @@ ValueId unrounded(const GraphView& graph, const Stored& stored) {
   return matches ? quantize->inputs[0] : kNoValue;
 }
 
-/// The way from the first product to the softmax.
+/// The first product, and the steps between it and the softmax.
 struct Scores {
   struct Step {
     ScoreStep step;
@@ -78,7 +78,7 @@ class ScoreTracer {
  public:
   explicit ScoreTracer(const GraphView& graph) : graph_(graph) {}
 
-  /// `shape_reader` is a Shape node that may read the value too, and goes when attention is fused.
+  /// `shape_reader` is a Shape node that may read the value too, since fusing attention removes it.
   std::optional<Scores> trace(ValueId value, std::size_t steps_left,
                               const Node* shape_reader = nullptr) const {
     const auto is_private = [&](ValueId inner) {
@@ -110,7 +110,8 @@ class ScoreTracer {
     return scores;
   }
 
-  /// Exporters turn a boolean mask into zeros and minus infinities, at four times the size.
+  /// Exporters turn a boolean mask into floats of 0 and minus infinity. This reads the boolean one, which is
+  /// a quarter of the size.
   Scores::Step addition(ValueId mask) const {
     constexpr float kHidden = -std::numeric_limits<float>::infinity();
     if (const Node* where = graph_.producer(mask, "Where")) {
@@ -141,7 +142,8 @@ class ScoreTracer {
   const GraphView& graph_;
 };
 
-/// `value` if this is Where(IsNaN(value), 0, value) and nothing else reads those two, or kNoValue.
+/// If `guarded` is Where(IsNaN(x), 0, x) and nothing else reads x or the IsNaN, returns x. Otherwise
+/// kNoValue.
 ValueId before_nan_guard(const GraphView& graph, ValueId guarded) {
   const Node* where = graph.producer(guarded, "Where");
   const Node* test = where ? graph.producer(where->inputs[0], "IsNaN") : nullptr;
@@ -152,7 +154,7 @@ ValueId before_nan_guard(const GraphView& graph, ValueId guarded) {
                                                                                          : kNoValue;
 }
 
-/// Goes from the weights back to their Softmax, and notes what is done to them on the way.
+/// Traces the attention weights back to their Softmax, and records any roundings and NaN guard in `params`.
 const Node* trace_weights(const GraphView& graph, Stored weights, AttentionParams& params) {
   if (graph.use_count(weights.value) != 1) return nullptr;
   if (!weights.quantization) {
@@ -172,7 +174,8 @@ const Node* trace_weights(const GraphView& graph, Stored weights, AttentionParam
   return trace_weights(graph, {before}, params);
 }
 
-/// 0 unless it is proved, by the facts or by the Transpose that follows. No operand can have more axes.
+/// The result's rank if the shape facts or a following Transpose prove it, or else 0. No operand can have a
+/// higher rank.
 std::int64_t rank_of_result(const GraphView& graph, ValueId result) {
   if (graph.facts(result).exact) return graph.facts(result).min_rank;
   for (const Node* user : graph.some_users(result)) {

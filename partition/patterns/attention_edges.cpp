@@ -50,12 +50,12 @@ class OperandGrower {
   std::int64_t rank() const { return std::ssize(operand_.axes); }
   bool has_factor() const { return inputs_[kFirstFactor + index_] != kNoValue; }
 
-  /// One that others read, as a key cache does, stays for them.
+  /// A Transpose that has other readers, such as a key cache, stays in the graph for them.
   bool take_transpose(const Node& node) {
     const auto permutation = permutation_of(graph_, node);
     if (!permutation || std::ssize(*permutation) != rank()) return false;
     const Ints axes = composed(*permutation, operand_.axes);
-    // The kernel reads adjacent features faster than a Transpose takes.
+    // Keep a Transpose that makes the features contiguous: it costs less than strided reads in the kernel.
     if (operand_.axes.back() == rank() - 1 && axes.back() != rank() - 1) return false;
     operand_.axes = axes;
     inputs_[index_] = node.inputs[0];
@@ -70,7 +70,7 @@ class OperandGrower {
     return true;
   }
 
-  /// Empty if the node is none, or if it might add axes.
+  /// Empty if the node is not a scaling, or if its scalar might raise the rank.
   std::optional<Scaling> plain_scaling(const Node* node) const {
     const auto scaling = node ? scaling_of(graph_, *node) : std::nullopt;
     if (!scaling) return std::nullopt;
@@ -88,7 +88,8 @@ class OperandGrower {
     return true;
   }
 
-  /// Only after a scaling, which has kept the rounding from joining the layer that computes the operand.
+  /// Takes a QuantizeLinear only if it follows a scaling. Otherwise it is better fused into the layer that
+  /// computes the operand.
   bool take_rounding(const Node& node) {
     if (!node.op->is("QuantizeLinear") || operand_.rounding || has_factor() ||
         graph_.use_count(node.outputs[0]) != 1 || quantization_of(graph_, node) != operand_.stored ||

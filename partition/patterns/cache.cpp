@@ -78,7 +78,8 @@ class CacheFuser {
     return true;
   }
 
-  /// How many times the operand's heads are repeated, or 0 if the shapes do not prove that this is all.
+  /// How many times the operand's heads are repeated, or 0 unless the shapes prove that the Expand and
+  /// Reshape do nothing else.
   std::int64_t repeats_of(std::size_t operand) const {
     if (from_.operands[operand].repeat == AttentionOperand::Repeat::No) return 1;
     const ValueId present = node_.inputs[operand];
@@ -132,7 +133,8 @@ class CacheFuser {
     return true;
   }
 
-  /// Exporters cut one mask to the number of keys in every layer.
+  /// Exporters slice one shared mask to the number of keys in every layer. Returns the mask before that
+  /// Slice.
   ValueId before_cut_to_keys(ValueId mask) {
     const auto slice = last_axis_slice(graph_, mask);
     if (!slice || slice->start != Size::constant(0) || slice->end != Size{slice->end.of, 2}) return mask;
@@ -148,9 +150,11 @@ class CacheFuser {
     return !from_.causal || size_in(graph_, node_.input(kCausalOffset)) == Size{inputs_[Cached::kPastKey], 2};
   }
 
-  /// The presents will be made later than they were, and their length must stay out of all other shapes.
+  /// Whether only graph outputs will read the present K and V. The fused op produces them later than the
+  /// Concats did, and no other shape may depend on their length.
   bool only_outputs_read_presents() const {
-    // Counts the uses that values lose when the old attention goes, and with it all that served only it.
+    // For each value, the uses that it loses when the old attention and the nodes that only feed it are
+    // removed.
     std::map<ValueId, int> lost;
     for (const std::vector<ValueId>* kept : {&inputs_, &read_}) {
       for (const ValueId value : *kept) --lost[value];
@@ -176,7 +180,7 @@ class CacheFuser {
   Patch patch_;
   CachedAttentionParams params_;
   std::vector<ValueId> inputs_ = std::vector<ValueId>(Cached::kInputCount, kNoValue);
-  /// What the patch's other nodes read.
+  /// Values that the patch's other nodes read, and that therefore keep a use.
   std::vector<ValueId> read_;
 };
 

@@ -16,13 +16,14 @@ namespace {
 /// Keeps the pass linear, and an epilogue within what oneDNN takes as post-ops.
 constexpr std::size_t kMaxSteps = Epilogue::kMostOperands;
 
-/// What a node does to the float32 value `data`.
+/// A node, expressed as epilogue steps on the float32 value `data`. The fused op that takes these steps into
+/// its epilogue is called their host.
 struct Tail {
   ValueId data = kNoValue;
   Epilogue epilogue;
-  /// Of a Combine.
+  /// The second operand, if a step is a Combine.
   ValueId operand = kNoValue;
-  /// Or the operands of several, which the graph does not have yet.
+  /// Instead of `operand`: new constants, one for each Combine.
   std::vector<Tensor> constants;
 
   void append_operands(const Node& node, Patch& patch, std::vector<ValueId>& inputs) const {
@@ -66,7 +67,7 @@ const Node* sole_producer(const GraphView& graph, ValueId value) {
                                                                                                 : nullptr;
 }
 
-/// The fused op whose epilogue can go on from the 8-bit or float32 value `stored`.
+/// The fused op that yields `stored`, if more steps can be appended to its epilogue.
 const Node* host_of_stored(const GraphView& graph, const Stored& stored) {
   const Node* host = sole_producer(graph, stored.value);
   if (!host) return nullptr;
@@ -149,8 +150,9 @@ Tail combine_tail(const GraphView& graph, const Node& node, std::size_t side) {
   return step_on(node.inputs[side], Combine{kind, operand.quantization}, operand.value);
 }
 
-/// Prefers to go on from a contraction, and of two from the later, whose operand is then ready. With no host,
-/// the earlier input is the data: a gate or a mask is computed from the tensor that it applies to.
+/// Chooses which input of an Add or Mul is the data. It prefers a contraction's result, and of two hosts the
+/// later, since the other operand is then ready. With no host, the earlier input is the data: a gate or a
+/// mask is computed from the tensor that it applies to.
 Tail best_combine_tail(const GraphView& graph, const Node& node) {
   const auto merit = [&](const Tail& tail) {
     const int position = graph.position(stored_form(graph, tail.data).value);
@@ -193,7 +195,7 @@ Patch dequantize_channels(const GraphView& graph, const Node& node, const Channe
   return start(graph, node, {node.inputs[0], Quantization{channels.type, 1, 0}}, tail);
 }
 
-/// Only by a constant, since a quotient of two results is too rare to be worth a place in a layer.
+/// Only division by a constant is fused. A quotient of two run-time tensors is too rare to be worth it.
 std::optional<Tail> quotient_tail(const GraphView& graph, const Node& node) {
   if (!graph.constant(node.inputs[1])) return std::nullopt;
   return step_on(node.inputs[0], Combine{Combine::Kind::Div}, node.inputs[1]);
@@ -253,7 +255,8 @@ Outcome grow_epilogue(const GraphView& graph, const Node& node) {
       return attach_table(graph, node, *epilogue.table);
   }
   if (is_square(graph, node)) {
-    // It is its own operand, so it cannot go on from the op that yields that.
+    // A square reads its base twice, so the base must be in memory and the step cannot join its producer's
+    // epilogue.
     const Stored base = stored_form(graph, node.inputs[0]);
     return start(graph, node, base,
                  step_on(base.value, Combine{Combine::Kind::Mul, base.quantization}, base.value));

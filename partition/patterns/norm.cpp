@@ -22,8 +22,9 @@ Pattern make_rms_pattern() {
   return one_of({x / root, x * one_of({op("Reciprocal", {root}), number(1) / root})});
 }
 
-/// If `data` is a value less its mean, and only the matched norm reads it, that value. The norm is then a
-/// layer norm, whose scale may be of any kind: an adaptive instance norm computes its own in each call.
+/// If `data` is x - mean(x) and only the matched norm reads it, returns x. The norm is then a layer norm.
+/// Unlike simplify's rule, this one needs no constant scale: an adaptive instance norm computes its scale in
+/// each call.
 ValueId before_centring(const GraphView& graph, ValueId data, const Match& norm) {
   static const Pattern centred = any(kX) - op("ReduceMean", {any(kX)}).as(kMean);
   const Node* producer = graph.producer(data);

@@ -29,7 +29,7 @@ Outcome tabulate(const GraphView& graph, const Node& node);
 /// Appends an activation, Add, Mul, QuantizeLinear or table to the epilogue of the fused op that feeds it, or
 /// starts a FusedPointwise with it.
 Outcome grow_epilogue(const GraphView& graph, const Node& node);
-/// The same for a DequantizeLinear that none of its users took in. One of a constant is folded.
+/// The same for a DequantizeLinear that none of its users absorbed. If its input is constant, it is folded.
 Outcome fuse_dequantization(const GraphView& graph, const Node& node);
 
 /// Dense layers of one width that read the same data, such as attention's Q, K and V.

@@ -118,7 +118,8 @@ Outcome tabulate(const GraphView& graph, const Node& node) {
   if (!cone || !table) return {};
   const Quantization bytes{graph.type_of(cone->origin), 1, 0};
   if (is_identity(*table, bytes.type)) {
-    // Such as an Add of a scalar that only shifts the zero point: the quantization before it does its work.
+    // For example, an Add of a scalar that only shifts the zero point. Its sources pass to the pointwise node
+    // before it.
     Patch patch = forward(graph, node, cone->origin);
     const Node* producer = graph.producer(cone->origin);
     if (producer && is_pointwise(graph, *producer)) patch.set_heir(*producer);

@@ -39,7 +39,8 @@ double unit_of(const Tensor& expected) {
   return largest > 0 ? largest : 1;
 }
 
-/// The epilogue with one of its inner roundings a step off, for each of those.
+/// One copy of the epilogue for each inner rounding, with that rounding off by one quantization step in
+/// `direction`.
 std::vector<Epilogue> slipped(const Epilogue& epilogue, int direction) {
   std::vector<Epilogue> variants;
   // Rounding before the step is added keeps a tie from moving by two.
@@ -74,8 +75,8 @@ void add_variants(const Op& op, int direction, std::vector<OpPtr>& variants) {
   }
 }
 
-/// A rounding inside a fused op may be one step off too, and what follows it may magnify that step. Takes off
-/// each gap as much as that explains.
+/// A rounding inside a fused op may be one step off too, and later operations may magnify that. Subtracts
+/// from each gap the difference that such errors can cause.
 void discount_inner_roundings(const Op& op, Inputs inputs, std::size_t output, const Tensor& expected,
                               std::vector<double>& gaps) {
   std::vector<OpPtr> variants;

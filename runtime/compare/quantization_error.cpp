@@ -17,14 +17,14 @@ namespace {
 
 /// How many weights are looked at to tell whether two layers are the same.
 constexpr std::int64_t kSamples = 2048;
-/// The share of them that must be within a step. The rest may have been clipped.
+/// The share of sampled weights that must be within one quantization step. The rest may have been clipped.
 constexpr double kLeastAgreement = 0.9;
 
 /// One layer of the source model: a conv, a dense, or some rows of a merged dense.
 struct Layer {
   std::string name;
   const Node* node;
-  /// These rows of the logical weight, and where they begin in the whole.
+  /// The layer's rows of the node's logical weight, and the index of the first.
   Tensor weight;
   std::int64_t first_row;
 };
@@ -80,7 +80,8 @@ class QuantizedLayer {
  public:
   QuantizedLayer(const Graph& graph, Layer layer) : graph_(&graph), layer_(std::move(layer)) {}
 
-  /// How far the weights are from these, or infinity if they cannot have been quantized from them.
+  /// How far the dequantized weights are from `reals`, or infinity if they cannot have been quantized from
+  /// `reals`.
   double distance_to(const Tensor& reals) const {
     if (reals.shape() != layer_.weight.shape()) return std::numeric_limits<double>::infinity();
     const std::int64_t samples = std::min(reals.size(), kSamples);

@@ -16,8 +16,8 @@ bool overflows(const Pair& data, const Pair& weight) {
   return sum < std::numeric_limits<std::int16_t>::min() || sum > std::numeric_limits<std::int16_t>::max();
 }
 
-/// The values that two neighbouring channels take together, as uint8, less those that another exceeds in
-/// both.
+/// The pairs of uint8 values that two neighbouring channels take at the same position. A pair is left out if
+/// another is at least as large in both values.
 std::vector<Pair> largest_pairs(const Tensor& data, const AxisView& view, std::int64_t channel) {
   const int flip = data.type() == DType::Int8 ? 0x80 : 0;
   std::array<int, 256> largest_second{};

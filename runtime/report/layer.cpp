@@ -44,7 +44,7 @@ void describe_arithmetic(const Graph& graph, const Node& node, const NodeFacts& 
   if (const auto* attention = node.as<FusedAttention>()) return describe_attention(*attention, layer);
   if (const auto* dense = node.as<FusedBlockDense>()) return describe_block_dense(*dense, layer);
   DType data = facts.wide_sums ? DType::Float64 : graph.type_of(node.inputs[0]);
-  // It quantizes its own data.
+  // A Recurrence quantizes its float data itself, so its weight's type gives the arithmetic.
   if (node.as<Recurrence>()) data = graph.type_of(node.inputs[Recurrence::kWeights]);
   if (facts.rounds_to != DType::Undefined) data = facts.rounds_to;
   layer.arithmetic = to_string(is_8bit(data) ? DType::Int8 : data);

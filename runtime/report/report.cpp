@@ -68,7 +68,7 @@ class Reporter {
   }
 
  private:
-  /// The rank of a source that a body has reported.
+  /// Outranks all the ranks in place_sources(), so that a body's report of a source is kept.
   static constexpr int kMovedIntoBody = 4;
 
   int add_entry(const SourceNode& source) {
@@ -81,7 +81,8 @@ class Reporter {
   NodeReport& entry(int source) { return report_.nodes[entries_[source]]; }
   int region_number(int region) const { return region == kNoRegion ? kNoRegion : first_region_ + region; }
 
-  /// A node with bodies also spans what it captured, which now runs in a body or, if none reads it, nowhere.
+  /// Whether `source` is reported under `node`. A node with bodies also spans the nodes that were moved into
+  /// them, which the bodies report.
   bool reports(const Node& node, int source) const {
     return bodies_of(*node.op).empty() || is_part_of(node.span.name, graph_.sources[source]);
   }
@@ -148,8 +149,8 @@ class Reporter {
     return str("runs as ", node.op->spec().type, " in region ", region_number(node.region));
   }
 
-  /// A source that became several nodes is reported by its contraction or else, so that no work is hidden, by
-  /// a part that runs on the fallback.
+  /// A source that became several nodes is reported by the one of highest rank: a contraction, then a node on
+  /// the fallback, so that slow work is not hidden, then an offloaded node, and last a folded one.
   void place_sources(const Node& node, const NodeFacts& facts) {
     const bool offloaded = region_of(node, facts) != kNoRegion;
     const int rank = facts.folded ? 0 : node.op->is_contraction() ? 3 : offloaded ? 1 : 2;
@@ -171,7 +172,8 @@ class Reporter {
     }
   }
 
-  /// Merged dense layers have one width, and attention's two products nearly always one size.
+  /// Divides a node's MACs equally among its source contractions. Merged dense layers have the same width,
+  /// and attention's two products nearly always the same size.
   void share_macs(const Node& node, std::int64_t macs) {
     report_.total_macs += macs;
     if (!node.op->is_contraction() || node.span.sources.empty()) return;

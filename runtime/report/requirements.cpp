@@ -5,7 +5,7 @@
 namespace blocq {
 namespace {
 
-/// A node without a reason has that of the node around it.
+/// A node without a reason gets `reason`, that of the node whose body it is in.
 std::string list_layers_on_fallback(const Graph& graph, const std::string& where, const std::string& reason) {
   std::string listed;
   for (const Node& node : graph.nodes) {

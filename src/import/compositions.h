@@ -6,8 +6,8 @@
 #include "import/emitter.h"
 #include "ir/registry.h"
 
-// ONNX Runtime's operators that are compositions of standard ones, so that later passes see only those. Each
-// file of compositions/ defines one family.
+// Operators that import expands into others, so that later passes need not know them. Most are ONNX
+// Runtime's. Each file of compositions/ defines one family.
 namespace blocq {
 
 struct CompositionCall;
@@ -29,7 +29,7 @@ std::span<const Composition> compositions();
 /// Null if there is none.
 const Composition* find_composition(std::string_view type, std::string_view domain = kMicrosoftDomain);
 
-/// Emits the standard operators for `spec`.
+/// Emits the expansion of `spec`, which must be a registered composition.
 ValueIds expand_composition(Emitter& emit, const OpSpec& spec, const ValueIds& inputs);
 
 }  // namespace blocq

@@ -29,14 +29,14 @@ class Emitter {
   ValueId cast(ValueId value, DType type);
   /// The rank of `value`, as a tensor of shape [1].
   ValueId rank(ValueId value) { return add("Shape", {add("Shape", {value})}); }
-  /// The size of one of its axes, likewise.
+  /// The size of one axis of `value`, as a tensor of shape [1].
   ValueId size_of_axis(ValueId value, std::int64_t axis);
 
   /// Takes back the nodes added so far.
   void discard() { graph_.nodes.resize(first_node_); }
   /// Names a value that was added here. Others keep their names.
   void name(ValueId value, const std::string& name);
-  /// Gives `span` to the node that yields `result`, and its parts to the others.
+  /// Gives `span` to the node that yields `result`, and a numbered part of it to each other node.
   void finish(const Span& span, ValueId result);
 
  private:

@@ -11,13 +11,13 @@
 
 namespace blocq {
 
-/// The elements of initializers that a host holds. The passes read them in place, and
+/// Initializers whose elements a host, such as ONNX Runtime, holds in memory. The passes read them in place,
 /// so most are never copied: a weight is replaced by its packed form.
 class LentConstants {
  public:
   struct Loan {
     std::span<const std::byte> bytes;
-    /// For a tensor that uses them in place. Null if none may.
+    /// The owner for a tensor that views the bytes. Null if they must be copied.
     std::shared_ptr<const void> owner;
   };
 
@@ -26,8 +26,8 @@ class LentConstants {
   /// Empty if the host has no such initializer.
   std::optional<Loan> find(const std::string& name) const;
 
-  /// Gives the graph its own copy of each constant that is still the host's and does not last, and lends
-  /// those no more. Returns false if one is in use even so.
+  /// Copies each constant of the graph that still points into memory that the host lent only for the load,
+  /// and stops lending that memory. Returns false if some tensor still refers to it.
   bool end_loan(Graph& graph);
 
  private:

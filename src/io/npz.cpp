@@ -30,7 +30,7 @@ Archive open_archive(Bytes bytes) {
   if (archive) return {archive, zip_discard};
   zip_source_free(source);
   const int code = zip_error_code_zip(&error);
-  // The file starts as an archive does, so it is its end that libzip did not find.
+  // The file starts with a zip signature, so these errors mean that its end is missing.
   if (code == ZIP_ER_NOZIP || code == ZIP_ER_TRUNCATED_ZIP)
     fail("the archive is cut short or damaged: its directory is missing");
   fail("the archive is damaged: ", zip_error_strerror(&error));

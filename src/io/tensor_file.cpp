@@ -29,7 +29,7 @@ std::vector<NamedTensor> parse_tensors(std::span<const std::byte> bytes) {
     return {parse_tensor_proto(bytes)};
   } catch (const Error& error) {
     if (const std::string_view kind = guess_file_kind(bytes); !kind.empty()) {
-      // What follows a semicolon is advice for models.
+      // The advice after the semicolon applies only to models.
       fail("it looks like ", kind.substr(0, kind.find(';')), ", not a .npy, .npz or .pb file");
     }
     fail("it is neither .npy nor .npz, so it was taken for .pb: ", error.what());

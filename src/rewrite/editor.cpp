@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view kPartMark = "_PART_";
 constexpr std::size_t kLookAhead = 8;
 
-/// A node's parts lie all over the heap, and those of a large graph have left the cache since the last pass.
+/// A node's members are separate allocations, which in a large graph have left the cache since the last pass.
 void prefetch(const Node& node) {
   __builtin_prefetch(node.op.get());
   __builtin_prefetch(node.inputs.data());
@@ -17,8 +17,8 @@ void prefetch(const Node& node) {
   __builtin_prefetch(node.span.sources.data());
 }
 
-/// Sources stay unsorted until the pass ends, and the shorter list joins the longer, so that fusing a long
-/// chain into one node does not take quadratic time.
+/// Moves a removed node's sources to its replacement. The shorter list joins the longer, and sorting waits
+/// until the pass ends, so that fusing a long chain into one node does not take quadratic time.
 void inherit(Span& heir, Span& removed) {
   if (heir.name.starts_with(str(removed.name, kPartMark))) heir.name = removed.name;
   if (heir.sources.size() < removed.sources.size()) heir.sources.swap(removed.sources);

@@ -15,7 +15,7 @@ class Editor final : public GraphView {
  public:
   explicit Editor(Graph& graph);
 
-  /// Settles the place of the last node, and gives the next, or null.
+  /// Fixes the position of the node that was visited last, and returns the next to visit, or null.
   Node* next();
   /// `revisit` says whether next() hands out the patch's nodes.
   void apply(Patch patch, bool revisit);

@@ -32,8 +32,8 @@ class GraphView {
   const Node* producer(ValueId value) const { return value == kNoValue ? nullptr : links_[value].producer; }
   /// Null unless the producer is the ONNX operator `type`.
   const Node* producer(ValueId value, std::string_view type) const;
-  /// Grows with the place of the value's producer in the graph's order. -1 if there is none, or if the pass
-  /// has yet to come to it.
+  /// The position of the value's producer in the graph's order. -1 if there is none, or if the pass has not
+  /// reached it yet.
   int position(ValueId value) const;
 
   /// Counts each input of a node and each graph output.
@@ -58,7 +58,7 @@ class GraphView {
   };
   struct Links {
     Slot* producer = nullptr;
-    /// Removed nodes stay in here, but are not counted.
+    /// Removed nodes stay in this list, but use_count leaves them out.
     std::pmr::vector<Use> uses;
     int use_count = 0;
     ShapeFacts facts;
@@ -68,7 +68,7 @@ class GraphView {
 
   /// Its nodes are moved into slots until the pass ends.
   Graph& graph_;
-  /// Small blocks that are freed one by one would scatter the next pass's over the heap.
+  /// Holds the lists of uses. Many small allocations would fragment the heap for the next pass.
   std::pmr::monotonic_buffer_resource memory_;
   std::deque<Slot> slots_;
   std::vector<Links> links_;

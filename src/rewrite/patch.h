@@ -13,8 +13,9 @@ namespace blocq {
 /// New nodes and constants, and the values that they replace. The nodes go where the visited node is, so they
 /// may read only what is defined before it, and a patch cannot make a cycle.
 ///
-/// Nodes that lose their last use are removed. Their sources pass to the patch's last contraction or else its
-/// last node; if it has no nodes and no heir, they count as folded.
+/// Nodes that lose their last use are removed. Their sources pass to the patch's last contraction, or else
+/// its last node, or else the node given to set_heir(). With none of these, the sources are reported as
+/// folded.
 class Patch {
  public:
   explicit Patch(const GraphView& graph) : graph_(&graph) {}
@@ -23,17 +24,18 @@ class Patch {
   ~Patch();
 
   ValueId constant(std::string name, Tensor tensor);
-  /// A constant made from another, under its name. It is made once per pass, so shared weights stay shared.
+  /// A constant computed from `source` and named after it. `make` runs once per pass for each source and
+  /// `how`, so shared weights stay shared.
   ValueId derive(ValueId source, std::string how, FunctionRef<Tensor()> make);
-  /// Adds a node that does some or all of the work of `origin`, and returns its first output; the others
-  /// follow it in number. The last node of an origin takes its name.
+  /// Adds a node that does some or all of the work of `origin`, and returns its first output; further outputs
+  /// have consecutive ids. If `origin` is removed, the last node added for it takes its name.
   ValueId add(const Node& origin, OpPtr op, std::vector<ValueId> inputs);
   /// Points every use of `old_value` at `new_value`, which has the same type and shape.
   void replace(ValueId old_value, ValueId new_value);
-  /// Names a node of the graph that takes over the work of the removed ones.
+  /// Sets the existing node that inherits the sources of the removed ones.
   void set_heir(const Node& node) { heir_ = &node; }
 
-  /// Both know the graph's values and the patch's.
+  /// These two accept both the graph's values and the patch's.
   DType type_of(ValueId value) const;
   const Tensor* tensor_of(ValueId value) const;
 

@@ -10,7 +10,7 @@ namespace blocq {
 
 class GraphView;
 
-/// Of a constant or a graph input.
+/// What is known of the shape of a constant or a graph input.
 ShapeFacts declared_facts(const Value& value);
 /// Applies the operator's rank rule.
 ShapeFacts infer_facts(const GraphView& graph, const Node& node, std::size_t output);

@@ -85,8 +85,9 @@ class Tracer {
     return list;
   }
 
-  /// Runs the operator. It only moves the elements of the inputs in `moved`, so their numbers stand in for
-  /// them.
+  /// Runs the operator. The inputs in the range `moved` may hold symbolic sizes, since the operator only
+  /// moves their elements: each is replaced by an index and looked up in the result. The others must be
+  /// constant.
   static std::optional<List> evaluate(const Op& op, const std::vector<List>& inputs,
                                       std::pair<std::size_t, std::size_t> moved) {
     std::vector<Size> all;
@@ -110,7 +111,8 @@ class Tracer {
     return result;
   }
 
-  /// No size equals a negative number. Expand's exporters ask so for -1.
+  /// Traces Equal with negative constants, which no size can equal. Exporters compare an Expand's shape with
+  /// -1 this way.
   static std::optional<List> compare(const Op& equal, std::vector<List> inputs) {
     const auto is_negative = [](const Size& size) { return size.is_constant() && size.times < 0; };
     if (!std::ranges::all_of(inputs[1].sizes, is_negative)) return std::nullopt;
@@ -130,7 +132,7 @@ class Tracer {
   }
 
   const GraphView& graph_;
-  /// So that a rule takes constant time.
+  /// Bounds the search, so that a rule takes constant time.
   int visits_left_ = 256;
 };
 
@@ -141,7 +143,7 @@ std::optional<std::vector<Size>> sizes_in(const GraphView& graph, ValueId list) 
     const std::optional<List> traced = Tracer(graph).trace(list);
     return traced ? std::optional(traced->sizes) : std::nullopt;
   } catch (const Error&) {
-    // The node that is at fault says so when it is planned.
+    // An invalid node reports its own error when it is planned.
     return std::nullopt;
   }
 }

@@ -9,8 +9,7 @@
 // a rule can prove what a Reshape, Expand or Slice does in every call.
 namespace blocq {
 
-/// The size of an axis of a value, times a number and then divided by one. Without a value it is that first
-/// number.
+/// shape(of)[axis] * times / over, or the constant `times` if `of` is kNoValue.
 struct Size {
   ValueId of = kNoValue;
   std::int64_t axis = 0;

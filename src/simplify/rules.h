@@ -2,13 +2,13 @@
 
 #include "rewrite/driver.h"
 
-// Each is in the file of its name or of its family. simplify.cpp lists them in the order they run.
+// The rules of simplification. simplify.cpp lists them in the order they run.
 namespace blocq {
 
-/// Evaluates nodes whose inputs are all constant, except DequantizeLinear and random ones. Its copies share
-/// one count of the bytes that they have added to the model.
+/// Evaluates nodes whose inputs are all constant, except DequantizeLinear and random ones. Copies of the rule
+/// share one budget for the bytes that folding adds to the model.
 Rule fold_constants(std::uint64_t memory_limit);
-/// Keeps one of each set of equal quantization nodes. It remembers the nodes of one pass.
+/// Keeps one of each set of equal quantization nodes. The rule has state, so make a new one for each pass.
 Rule merge_duplicates();
 
 Outcome drop_identity(const GraphView& graph, const Node& node);
@@ -39,15 +39,15 @@ Outcome recognize_layer_norm(const GraphView& graph, const Node& node);
 Outcome read_shape_before_norm(const GraphView& graph, const Node& node);
 Outcome fold_layer_norm_bias(const GraphView& graph, const Node& node);
 
-/// How the reason starts that a layer with some quantized operand is left in float.
+/// The start of the reason given for a layer that has a quantized operand but stays in float.
 inline constexpr std::string_view kComputedInFloat = "it is computed in float, because ";
 
 /// Turns a recurrent layer with constant weights into a dense layer over all time steps, and a Recurrence.
 Outcome split_recurrent_layer(const GraphView& graph, const Node& node);
 /// QDQ, QOperator and integer conv, Gemm and MatMul.
 Outcome fuse_quantized_contraction(const GraphView& graph, const Node& node);
-/// MatMulNBits and its kin, and a Gemm or MatMul whose weight alone is quantized, or is so in blocks. It
-/// remembers the weights of one pass.
+/// MatMulNBits and similar operators, and a Gemm or MatMul with weight-only or block quantization. The rule
+/// has state, so make a new one for each pass.
 Rule fuse_block_weights();
 /// Float conv, Gemm and MatMul whose weight is a float constant.
 Outcome fuse_float_layer(const GraphView& graph, const Node& node);

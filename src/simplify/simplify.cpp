@@ -31,7 +31,7 @@ void simplify(Graph& graph, const Rule& fold) {
                     {"dequantize gathered rows", dequantize_gathered_rows},
                     {"hoist quantization", hoist_quantization},
                     merge_duplicates()}});
-  // Before scales are folded, which would take the first Mul of a GELU for a layer's own.
+  // This must precede "fold affine", which would fold a GELU's first Mul into the layer before it.
   run_pass(graph, {"recognize functions",
                    {{"activation", recognize_activation},
                     {"layer norm", recognize_layer_norm},

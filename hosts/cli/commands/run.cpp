@@ -32,7 +32,7 @@ std::vector<std::string> write_outputs(const Arguments& arguments, const Session
   if (error) throw Error(concat("cannot make the folder ", quote(folder.native()), ": ", error.message()));
   std::vector<std::string> paths = safe_file_names(names_of(session.outputs()));
   for (std::string& path : paths) path = folder / concat(path, ".npy");
-  // Only now that the folders exist is it certain where a path with ".." leads.
+  // Checked after the folders are made, since a path with ".." cannot be resolved before.
   refuse_to_overwrite_inputs(arguments, session, paths);
   uninterrupted([&] {
     for (std::size_t i = 0; i < outputs.size(); ++i) write_npy(paths[i], outputs[i]);

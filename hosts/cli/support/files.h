@@ -18,8 +18,8 @@ void uninterrupted(const std::function<void()>& write);
 /// To standard output if `path` is empty.
 void write_text(const std::string& path, std::string_view text);
 
-/// A distinct file name, with no suffix, for each name. None can leave its folder or hide in it, and a name
-/// that is safe already is kept.
+/// A distinct file name, with no suffix, for each name. None has a path separator or starts with a dot, and a
+/// name that is safe already is kept.
 std::vector<std::string> safe_file_names(const std::vector<std::string>& names);
 
 }  // namespace blocq::cli

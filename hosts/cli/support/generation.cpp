@@ -11,7 +11,7 @@
 namespace blocq::cli {
 namespace {
 
-/// Any vocabulary has so many.
+/// Token ids stay below this, so that they fit any vocabulary.
 constexpr std::int64_t kDistinctTokens = 16;
 
 /// The inputs that decoders have beside their cache, for the tokens from `first` up to `end`.
@@ -53,7 +53,7 @@ void measure_generation(const Session& session, const Arguments& arguments, cons
     return static_cast<float>(stopwatch.seconds());
   };
 
-  // The first prompt, which is planned, is left out of the median.
+  // The first prompt includes planning, so it is left out of the median.
   std::vector<float> seconds;
   for (int i = 0; i < kPrompts; ++i) {
     state.reset();

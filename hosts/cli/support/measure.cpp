@@ -13,7 +13,7 @@ namespace blocq::cli {
 namespace {
 
 constexpr std::size_t kFewestCalls = 5;
-// More samples would add little but their own weight to the peak memory.
+// More samples would barely improve the statistics, and would inflate the measured peak memory.
 constexpr std::size_t kMostCalls = 200'000;
 
 struct Caller {

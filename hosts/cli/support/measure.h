@@ -34,7 +34,7 @@ struct Benchmark {
   Feeds feeds;
   std::vector<std::string> made_up;
   double load_seconds = 0;
-  /// Only for a decoder, whose calls are then the tokens after this.
+  /// Set only for a decoder. `latency` then describes the tokens generated after the prompt.
   std::optional<Prompt> prompt;
   Latency latency;
   std::int64_t peak_memory_bytes = 0;
@@ -42,7 +42,7 @@ struct Benchmark {
   Profile profile;
 };
 
-/// Of calls that followed one another.
+/// The statistics of sequential calls, given each one's time.
 Latency latency_of(const std::vector<float>& seconds);
 
 /// Warms up, then times each call of `callers` threads: `runs` calls each, or for `seconds` if that is 0.

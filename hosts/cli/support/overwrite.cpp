@@ -44,7 +44,7 @@ void refuse_to_overwrite_inputs(const Arguments& arguments, const Session& sessi
   for (const std::string& output : outputs) {
     const fs::path replaced = file_replaced_by(output);
     if (replaced.empty()) continue;
-    // Listing them reads the model again, which a new output is spared.
+    // Listing the sources reads the model again, so it is done only if an output exists already.
     if (sources.empty()) sources = sources_of(arguments, session);
     for (const auto& [role, path] : sources) {
       if (std::error_code ignored; fs::equivalent(replaced, path, ignored))

@@ -43,7 +43,7 @@ std::string weight_table(const Explanation& explanation) {
   return '\n' + table(rows, "llllll");
 }
 
-// The step's namesake comes first, ahead of the conversions around it.
+// The source that the step is named after comes first, ahead of the conversions around it.
 std::string sources_of(const StepProfile& step) {
   std::vector<std::string> sources = step.sources;
   std::ranges::stable_partition(sources, [&](const std::string& source) { return source == step.name; });

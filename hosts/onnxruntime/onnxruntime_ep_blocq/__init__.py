@@ -10,8 +10,8 @@ __all__ = ["configure", "get_ep_name", "get_ep_names", "get_library_path", "regi
 
 _OLDEST_HOST = (1, 25, 0)
 _DISABLED_PASSES = "optimization.disable_specified_optimizers"
-# They run before Blocq sees the graph. The first rounds a float bias to int32, where it may saturate, and the
-# second replaces two roundings in a row by one to other steps.
+# ONNX Runtime runs these before Blocq sees the graph. The first rounds a float bias to int32, where it may
+# saturate. The second merges two quantizations in a row into one with a different scale.
 _SPOILING_PASSES = ("WeightBiasQuantization", "DoubleQDQPairsRemover")
 _registering = threading.Lock()
 

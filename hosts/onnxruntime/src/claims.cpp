@@ -12,6 +12,8 @@ constexpr std::int64_t kLeastFloatWeights = 16384;
 constexpr std::int64_t kMostFloatWeightsPerQuantized = 8;
 /// The fallback takes microseconds over a layer whose tensors have at most this many elements.
 constexpr std::int64_t kTinyTensor = 1024;
+/// Levels that are not groups: a constant node whose readers are not placed yet, and a node that the host
+/// keeps.
 constexpr int kUnread = -2;
 constexpr int kHost = -1;
 
@@ -61,7 +63,8 @@ std::vector<bool> find_wanted(const HostGraph& graph, const Surveys& surveys, co
   return wanted;
 }
 
-/// The host runs a node on 8-bit data only if it also has the dequantizations and the quantization around it.
+/// Leaves to the host the DequantizeLinear and QuantizeLinear nodes around its own nodes, since it needs them
+/// to run those nodes in 8 bits.
 std::vector<bool> without_host_quantization(const HostGraph& graph, const std::vector<bool>& wanted) {
   const auto stays = [&](std::size_t index) { return !wanted[index]; };
   const auto is_dequantized = [&](const HostGraph::Input& input) {
@@ -92,7 +95,8 @@ std::vector<bool> find_constants(const HostGraph& graph, const Surveys& surveys)
   return constant;
 }
 
-/// A node's level is the most times that a path to it passes from Blocq to the host. Constants get none yet.
+/// A node's level is the largest number of times that any path to it passes from Blocq to the host. The nodes
+/// of one level form a group. The host's nodes get kHost, and constant ones kUnread until place_constants().
 std::vector<int> find_levels(const HostGraph& graph, const std::vector<bool>& wanted,
                              const std::vector<bool>& constant) {
   std::vector<int> levels(wanted.size());
@@ -107,7 +111,8 @@ std::vector<int> find_levels(const HostGraph& graph, const std::vector<bool>& wa
   return levels;
 }
 
-/// A layer is quantized only if it has the dequantization of its data, which may come from an earlier group.
+/// Moves each DequantizeLinear to the group of its first reader, which could not run as a quantized layer
+/// without it.
 void place_dequantizations(const HostGraph& graph, std::vector<int>& levels) {
   for (std::size_t i = 0; i < levels.size(); ++i) {
     const HostGraph::Node& node = graph.nodes()[i];

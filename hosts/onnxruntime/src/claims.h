@@ -8,7 +8,8 @@
 
 namespace blocq::ort {
 
-/// A graph in which no node may needs no survey.
+/// A cheap test of whether the node could be a reason to claim a group. If no node passes, the graph is not
+/// surveyed.
 bool may_start_group(const HostGraph::Node& node, const Settings& settings);
 
 /// The groups of nodes to take from the host, given a survey of each node. They come in an order in which

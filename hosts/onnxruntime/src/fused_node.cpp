@@ -91,7 +91,8 @@ Session FusedNode::session_for(Ort::KernelContext context, const std::vector<Ten
   const std::scoped_lock lock(mutex_);
   if (!std::ranges::equal(part_.session.inputs(), inputs, fits) ||
       (!constants_checked_ && !std::ranges::equal(part_.constants, constant_positions_, is_unchanged))) {
-    // An input loses its shape for good, so shapes that keep changing do not cause a load each time.
+    // An input that does not fit its declared shape loses it permanently, so that changing shapes cause only
+    // one reload.
     std::vector<ValueInfo> declared = part_.session.inputs();
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (!fits(declared[i], inputs[i])) declared[i].shape.reset();
@@ -116,7 +117,8 @@ void FusedNode::compute(OrtKernelContext* context) {
     inputs.push_back(Tensor::view(dtype_from_onnx(info.GetElementType()).value_or(DType::Undefined),
                                   info.GetShape(), value.GetTensorRawData()));
   }
-  // The host's workers spin for long after its own nodes, on the cores that Blocq's would need.
+  // The host's workers keep spinning after its own nodes, and would compete with Blocq's for cores. So Blocq
+  // borrows them.
   std::optional<KernelThreads> threads;
   if (host_has_work_) threads.emplace(context);
   session_for(kernel, inputs).run_into(inputs, [&](std::size_t index, DType /*type*/, const Shape& shape) {

@@ -11,9 +11,9 @@ namespace blocq::ort {
 
 /// One claimed group, as a Blocq session that the host calls like a kernel. Calls may overlap.
 ///
-/// Two things that the host tells at load may prove wrong in a run, and the group is then loaded again: the
-/// rank of an inner value, which the model may declare wrongly, and a constant, which the user may have
-/// replaced through AddInitializer. The host shows a replacement to no plugin before the first run.
+/// The group is loaded again if a run contradicts what the host said at load. That happens when the model
+/// declares the wrong rank for an inner value, or when the user replaces a constant through AddInitializer,
+/// which plugins cannot see before the first run.
 class FusedNode final : public OrtNodeComputeInfo {
  public:
   /// `host_has_work` is read in each run, and so may still change while the session is created.

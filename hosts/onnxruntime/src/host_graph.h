@@ -48,7 +48,7 @@ class HostGraph {
   const std::vector<Node>& nodes() const { return nodes_; }
   Group all() const;
   Boundary boundary(const Group& group) const;
-  /// The members that would hand the host, or be handed, a value that cannot pass, such as a sequence.
+  /// The group's nodes that would exchange with the host a value that fails can_pass(), such as a sequence.
   Group misfits(const Group& group) const;
 
  private:

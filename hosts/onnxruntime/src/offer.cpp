@@ -28,7 +28,7 @@ std::vector<NodeSurvey> with_host_limits(const HostGraph& graph, std::vector<Nod
   return surveys;
 }
 
-/// Each node that is refused moves the edges, so the groups are chosen again until all fit.
+/// Refusing a node changes the groups' boundaries, so the groups are chosen again until none has misfits.
 std::vector<Group> choose_fitting_groups(const HostGraph& graph, std::vector<NodeSurvey>& surveys,
                                          const Settings& settings) {
   while (true) {

@@ -28,7 +28,8 @@ struct Answer {
 /// Groups are loaded now, while one that fails can still be left to the host.
 Answer answer_offer(const HostGraph& graph, const Settings& settings);
 
-/// The host asks again after it has expanded functions, and still lists the nodes that are taken.
+/// Whether no provider has taken the node. The host offers a graph again after it expands functions, and
+/// still lists the nodes that are taken.
 bool is_free(const HostGraph::Node& node);
 
 }  // namespace blocq::ort

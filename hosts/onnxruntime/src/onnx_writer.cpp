@@ -151,7 +151,7 @@ Message write_node(const HostGraph::Node& linked) {
       reason_to_keep(linked).empty() ? write_attributes(node) : std::nullopt;
   if (!attributes) return message.add(kDomain, kOpaqueDomain);
   for (const Message& attribute : *attributes) message.add(kAttribute, attribute);
-  // The host departs from the specification in these two, and Blocq follows it on request.
+  // ONNX Runtime departs from the specification in these operators. The attribute makes Blocq do the same.
   if (linked.type == "Resize" || linked.type == "MaxUnpool") {
     const std::int64_t kind = kInt - 1;
     message.add(kAttribute,

@@ -9,7 +9,8 @@
 
 namespace blocq::ort {
 
-/// Why the node cannot be put to Blocq, or would give other numbers there than in the host. Empty if neither.
+/// Why the node must stay with the host: it cannot be written for Blocq, or would give other numbers there.
+/// Empty if it need not stay.
 std::string reason_to_keep(const HostGraph::Node& node);
 
 /// A model whose large constants stay in the host's memory.

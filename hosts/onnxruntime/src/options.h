@@ -12,8 +12,8 @@ struct Settings {
   /// Whether to take float layers for their own sake, and not only along with quantized ones.
   bool float_layers = false;
 
-  /// Whether a layer that is not as asked is an error. Blocq must then see every layer, in order to refuse
-  /// it.
+  /// Whether a require_* option is set. Blocq must then see every layer, in order to refuse those that
+  /// violate it.
   bool checks_layers() const { return options.require_offload || options.require_quantized > 0; }
   bool wants_float_layers() const {
     return float_layers || options.precision == Precision::Fast || checks_layers();

@@ -10,15 +10,16 @@
 namespace blocq::ort {
 namespace {
 
-/// The sizes that a model declares of its inner values are often stale, and the host lets a vector pass for a
-/// scalar.
+/// Whether the host checks this input against its declared shape in each run. It checks only the main graph's
+/// inputs, and accepts a vector for a scalar. Shapes declared for inner values are often stale.
 bool has_checked_shape(Ort::ConstGraph graph, Ort::ConstValueInfo input) {
   if (graph.GetParentNode() || !(input.IsRequiredGraphInput() || input.IsOptionalGraphInput())) return false;
   const ValueInfo info = describe(input, Detail::Rank);
   return info.shape && !info.shape->empty();
 }
 
-/// The host makes small constants and external data anew for each offer, and again for the session.
+/// Whether the constant keeps its address for the life of the session. The host allocates small constants and
+/// external data anew for each offer, and again for the session.
 bool stays_in_place(Ort::ConstValueInfo initializer, Ort::ConstValue value) {
   if (!value || bytes_of(value).size() < kSmallestLent) return false;
   Ort::ExternalInitializerInfo external(nullptr);
@@ -63,7 +64,8 @@ Part::Part(const HostGraph& graph, const Group& group, const Settings& settings)
     Constant& constant = constants_.emplace_back(Constant::of(initializer));
     constant.lasting = !settings.release_weights && stays_in_place(initializer, constant.value);
   }
-  // Without the host's constants there is no loading again, so nothing may be assumed.
+  // Once the host has released its constants the group cannot be reloaded, so it must not rely on unchecked
+  // shapes.
   if (settings.release_weights) drop_unchecked_shapes();
   try {
     survey();

@@ -38,7 +38,7 @@ struct LoadedPart {
 
   Session session;
   OnnxWriter writer;
-  /// Empty if the host is told to release its own.
+  /// Empty with the option release_weights.
   std::vector<Fingerprint> constants;
 };
 
@@ -61,7 +61,7 @@ class Part {
   Boundary boundary_;
   OnnxWriter writer_;
   std::vector<ValueInfo> inputs_;
-  /// For each input, whether the host holds it to its declared shape.
+  /// For each input, whether the host checks it against its declared shape.
   std::vector<bool> checked_;
   std::vector<Constant> constants_;
   WrittenModel model_;

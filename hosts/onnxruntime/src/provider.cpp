@@ -18,7 +18,8 @@ bool leaves_work(const HostGraph& graph, const Answer& answer) {
   return left > 0;
 }
 
-/// The host offers a graph once before it expands the model's own functions, and does not say so.
+/// The host first offers a graph with the model's own functions unexpanded, and does not mark that offer. A
+/// node of a custom domain may be such a call.
 bool may_call_functions(const HostGraph& graph) {
   return std::ranges::any_of(graph.nodes(), [](const HostGraph::Node& node) {
     const std::string domain = node.node.GetDomain();

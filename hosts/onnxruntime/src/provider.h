@@ -27,11 +27,12 @@ class Provider final : public OrtEp {
 
   Settings settings_;
   const OrtLogger* logger_;
-  /// Those of the graph that was claimed last. The host compiles a graph's groups before it offers the next.
+  /// The loaded groups of the graph that was claimed last. The host compiles them before it offers the next
+  /// graph.
   std::vector<LoadedPart> parts_;
   /// Why the model does not meet what the options require.
   std::string violation_;
-  /// Whether the host is left any node but control flow.
+  /// Whether the host still runs any node other than control flow.
   bool host_has_work_ = false;
   /// Whether Blocq has taken something, or has said why not.
   std::atomic<bool> accounted_for_ = false;

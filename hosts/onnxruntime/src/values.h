@@ -14,7 +14,7 @@ namespace blocq::ort {
 
 using Values = std::vector<Ort::ConstValueInfo>;
 
-/// Its inputs, and what its subgraphs use from outside. Those that were left out are null.
+/// The node's inputs, followed by the outer values that its subgraphs use. Omitted inputs are null.
 Values all_inputs(Ort::ConstNode node);
 
 /// Empty unless the value is known to be a tensor of a type that Blocq has.
@@ -23,6 +23,7 @@ std::optional<DType> type_of(Ort::ConstValueInfo value);
 /// Whether it is a tensor that both engines hold alike, so that one can hand it to the other in a run.
 bool can_pass(Ort::ConstValueInfo value);
 
+/// How much of a value's declaration describe() keeps.
 enum class Detail : std::uint8_t { Type, Rank, Sizes };
 
 ValueInfo describe(Ort::ConstValueInfo value, Detail detail);
@@ -34,7 +35,7 @@ struct Constant {
   std::string name;
   /// The host's. Null if it is not a tensor of a type that Blocq has.
   Ort::ConstValue value;
-  /// Whether the host is expected to bring this very memory to each run.
+  /// Whether the host is expected to keep the elements at this address for every run.
   bool lasting = false;
 
   static Constant of(Ort::ConstValueInfo initializer);

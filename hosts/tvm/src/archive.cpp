@@ -15,7 +15,8 @@ namespace json = tvm::ffi::json;
 constexpr std::int64_t kVersion = 1;
 /// Compiled files start each tensor at a multiple of this.
 constexpr std::size_t kStep = 64;
-/// Repeats are looked up by this many bytes. Shorter ones would save less than their pieces cost.
+/// The length of the keys by which repeated runs are found. Listing a shorter run as a piece would cost more
+/// than it saves.
 constexpr std::size_t kKeySize = 256;
 
 /// The bytes of several files, without the long runs that a file has in common with an earlier one.

@@ -16,13 +16,13 @@ namespace {
 
 namespace ffi = tvm::ffi;
 
-/// TVM's count, within what the process may use. With more, Blocq's threads would compete with TVM's for its
-/// cores.
+/// TVM's thread count, capped at what the process may use. With more, Blocq's threads would compete with
+/// TVM's for cores.
 int host_threads() {
   const auto count = ffi::Function::GetGlobal("runtime.NumThreads");
   if (!count) return 0;
-  // Asking starts TVM's pool, which moves the calling thread to the machine's first cores whatever it was
-  // given.
+  // The call starts TVM's pool, which pins the calling thread to the machine's first cores regardless of its
+  // affinity. So the affinity is restored.
   cpu_set_t affinity;
   const bool saved = sched_getaffinity(0, sizeof affinity, &affinity) == 0;
   const int threads = (*count)().cast<int>();

@@ -1,4 +1,4 @@
-// Operators that ONNX has too, or later took over.
+// ONNX Runtime's operators that have a counterpart in standard ONNX.
 #include "import/compositions/call.h"
 
 namespace blocq {
@@ -29,7 +29,7 @@ ValueIds range(Call& call) {
   return {call.emit.add("Range", {call.input(0), call.input(1), delta})};
 }
 
-// It keeps the order of first appearance, and lacks the standard's second output.
+// ONNX Runtime's Unique keeps the order of first appearance, and lacks the standard's second output.
 ValueIds unique(Call& call) {
   const ValueIds outputs = call.emit.add(make_op("Unique", {{"sorted", 0}}, 4), {call.input(0)});
   return {outputs[0], outputs[2], outputs[3]};

@@ -35,7 +35,7 @@ ValueId widened(Call& call, ValueId value) {
   return call.converted(value, DType::Float32);
 }
 
-/// Fills in what the attributes say. `query` has its heads joined.
+/// Sets the factor and the causal flag from the attributes. `query` is [batch, tokens, heads x features].
 Attending with_attributes(Call& call, ValueId query, Attending parts) {
   const float scale = call.reader.number("scale", 0);
   parts.factor =
@@ -53,7 +53,7 @@ ValueId mask_of(Call& call, ValueId index, ValueId bias, ValueId key, ValueId pa
   return bias == kNoValue ? mask : call.emit.add("Add", {mask, bias});
 }
 
-/// The result with its heads joined and the two presents, all in the operator's own type.
+/// Returns the result with its heads joined, and the present K and V, all converted to `type`.
 ValueIds attend_as(Call& call, DType type, const Attending& parts) {
   for (const ValueId past : {parts.past_key, parts.past_value}) {
     if (past != kNoValue) require_type(call.emit.graph().type_of(past), type, "the past");
@@ -128,7 +128,8 @@ ValueIds split_bias(Emitter& emit, ValueId bias, ValueId query) {
   return parts;
 }
 
-/// A lone query sees every key, even in a causal layer. That is how a decoder is fed all of K and V.
+/// A single query sees every key, even in a causal layer, so that a decoder can be fed all of K and V without
+/// a past.
 ValueId offset_of_lone_query(Call& call, ValueId query, ValueId key) {
   Emitter& emit = call.emit;
   const ValueId is_lone = emit.add("Equal", {emit.size_of_axis(query, 1), emit.integers({1})});
@@ -189,7 +190,7 @@ ValueIds group_query_attention(Call& call) {
                                      .interleaved = reader.flag("rotary_interleaved", false)};
   for (const std::string_view name : {"k_quant_type", "v_quant_type"}) reader.choice(name, {"NONE"});
   refuse_unless_zero(reader, {"qk_output", "sliding_window_cache"});
-  // These go with the inputs that are refused next.
+  // These attributes matter only with the inputs that are refused below.
   for (const std::string_view name :
        {"kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"})
     reader.ignore(name);

@@ -16,9 +16,10 @@ struct CompositionCall {
   /// All attributes that `own` does not name, for the standard operator to check.
   Attributes forwarded(std::initializer_list<std::string_view> own = {});
 
-  /// The tensor at `index` is followed by its scale and zero point.
+  /// Dequantizes input `index`, whose scale and zero point are the next two inputs.
   ValueId dequantized(std::size_t index, Attributes attributes = {}) const;
-  /// Without a zero point, the result has the type of input `like`.
+  /// Quantizes with the scale and zero point at `scale_index`. Without a zero point, the result has the type
+  /// of input `like`.
   ValueId quantized(ValueId value, std::size_t scale_index, std::size_t like = 0) const;
   ValueId plus_optional(ValueId value, std::size_t index) const;
   ValueId scaled(ValueId value, float factor) const;

@@ -28,7 +28,7 @@ ValueId with_batch(Call& call, ValueId value) {
   return call.emit.add("Expand", {value, call.emit.integers({1, 1})});
 }
 
-/// A row for each sample.
+/// The input as a float32 matrix with a row for each sample.
 ValueId samples(Call& call, std::size_t index = 0) {
   return call.emit.add("Flatten", {with_batch(call, floats(call, index))});
 }
@@ -108,7 +108,7 @@ ValueIds one_hot_encoder(Call& call) {
   const ValueId values = emit.add("Unsqueeze", {call.converted(call.input(0), DType::Int64), last});
   const ValueId hits = emit.cast(emit.add("Equal", {values, emit.integers(categories)}), DType::Float32);
   if (call.reader.flag("zeros", true)) return {hits};
-  // An unknown category is an error: its index into the one factor is out of range.
+  // An unknown category must be an error, so it gets index 1 in a Gather from a one-element tensor.
   const ValueId known = emit.add("ReduceMax", {hits, last});
   const ValueId index = emit.cast(emit.add("Sub", {emit.number(1, known), known}), DType::Int64);
   return {emit.add("Mul", {hits, emit.add("Gather", {vector_of(call, Floats{1}), index})})};
@@ -159,7 +159,8 @@ ValueIds linear_classifier(Call& call) {
   };
   if (count > 1) return {label_of(scores), transformed(call, scores, transform)};
 
-  // One score for two classes chooses the second if it is positive. The first gets what that lacks to 1.
+  // With one score for two classes, a positive score picks the second class. The first class scores 1 minus
+  // the second.
   const auto beside = [&](ValueId left, ValueId right) {
     return emit.add("Concat", {left, right}, {{"axis", 1}});
   };

@@ -24,11 +24,11 @@ ValueIds skip_rms_normalization(Call& call) {
   const Attributes attributes = {{"epsilon", call.reader.number("epsilon", 1e-12F)}};
   const ValueIds norm =
       call.emit.add(make_op("SimplifiedLayerNormalization", attributes, 2), {sum, call.input(2)});
-  // It takes out no mean, so that output is zeros.
+  // An RMS norm subtracts no mean, so the mean output is zeros.
   return {norm[0], call.scaled(norm[1], 0), norm[1], sum};
 }
 
-/// Reads input `index` of an embedding's operator as floats: the rows `ids` of it, or all of it without them.
+/// Reads input `index` as floats: the rows `ids`, or the whole tensor if `ids` is kNoValue.
 using ReadWeight = ValueId (*)(Call& call, std::size_t index, ValueId ids);
 
 ValueId stored_weight(Call& call, std::size_t index, ValueId ids) {
@@ -65,7 +65,7 @@ ValueIds embed(Call& call, ReadWeight read, ValueId positions) {
 }
 
 ValueIds embed_layer_normalization(Call& call) {
-  // It only says whether the second output is asked for.
+  // This attribute only says whether the second output is wanted.
   call.reader.ignore("mask_index_type");
   return embed(call, stored_weight, call.optional(8));
 }

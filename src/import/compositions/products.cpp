@@ -62,7 +62,8 @@ constexpr auto kActivations = std::to_array<FusedActivation>({
     {"ThresholdedRelu", {"alpha"}},
 });
 
-// FusedConv lists the activation's parameters, and FusedGemm names them. Those that it lacks mean nothing.
+// Applies the fused activation. FusedConv gives its parameters as a list, and FusedGemm as named attributes.
+// Parameters that the activation does not take are ignored.
 ValueId activated(Call& call, ValueId value) {
   Emitter& emit = call.emit;
   const Floats listed = call.spec.attributes.get("activation_params", Floats());
@@ -119,7 +120,7 @@ ValueIds distances(Call& call) {
   const ValueId columns = emit.add("Transpose", {call.input(1)}, {{"perm", Ints{1, 0}}});
   const ValueId norms = emit.add("Add", {emit.add("ReduceSumSquare", {rows, emit.integers({1})}),
                                          emit.add("ReduceSumSquare", {columns, emit.integers({0})})});
-  // Rounding can leave a distance of 0 just below it.
+  // Rounding can make a squared distance of 0 slightly negative.
   const ValueId squares =
       emit.add("Relu", {emit.add("Add", {call.scaled(emit.add("MatMul", {rows, columns}), -2), norms})});
   return {takes_root ? emit.add("Sqrt", {squares}) : squares};

@@ -51,8 +51,8 @@ ValueId windowed(Call& call, std::string_view type, ValueIds inputs, Attributes 
   return emit.add(std::make_shared<ChannelTranspose>(true), {result})[0];
 }
 
-// Unlike AveragePool, ONNX Runtime also counts what a window overhangs under ceil_mode, so that becomes
-// padding.
+// Under ceil_mode, ONNX Runtime's quantized pool counts the part of a window that overhangs the input, and
+// AveragePool does not. Explicit padding makes AveragePool count it.
 Attributes with_overhang_as_padding(Call& call, Attributes attributes) {
   Window window = Window::read(call.reader);
   const std::size_t rank = window.kernel_shape.size();
@@ -98,7 +98,7 @@ ValueIds qgemm(Call& call) {
     operands.push_back(emit.add("Mul", {emit.cast(call.input(6), DType::Float32), scale}));
   }
   const ValueId result = emit.add("Gemm", operands, call.forwarded({"beta"}));
-  // The zero point alone decides whether the result is quantized, since it alone has the type.
+  // The result is quantized only if there is a zero point, since nothing else gives the output's type.
   if (call.optional(8) == kNoValue)
     return {call.optional(7) == kNoValue ? result : emit.add("Div", {result, call.input(7)})};
   const ValueId scale = call.optional(7) == kNoValue ? emit.constant(make_scalar(1.0F)) : call.input(7);

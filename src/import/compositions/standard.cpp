@@ -22,7 +22,7 @@ ValueId normalized_axes(Call& call) {
 }
 
 ValueIds mean_variance_normalization(Call& call) {
-  // The standard's, which keeps a constant input from giving NaN.
+  // The epsilon of ONNX's definition. It keeps a constant input from giving NaN.
   constexpr float kEpsilon = 1e-9F;
   Emitter& emit = call.emit;
   const DType type = emit.graph().type_of(call.input(0));

@@ -56,7 +56,7 @@ ValueIds crop(Call& call) {
                                   : Ints{checked_add(border[1], sizes[0]), checked_add(border[0], sizes[1])};
   const ValueId box = emit.add("Slice", {call.input(0), emit.integers({border[1], border[0]}),
                                          emit.integers(ends), emit.integers({2, 3})});
-  // Slice stops at the image's edge, so this refuses a box that reaches past it.
+  // Slice clamps at the image's edge, so the Reshape is there to fail on a box that reaches past it.
   return {sizes.empty() ? box : emit.add("Reshape", {box, emit.integers({0, 0, sizes[0], sizes[1]})})};
 }
 

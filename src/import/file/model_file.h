@@ -12,7 +12,7 @@ namespace blocq {
 using RawData = std::unordered_map<const onnx::TensorProto*, std::span<const std::byte>>;
 
 /// Parses all but the raw_data of the main graph's initializers. That saves a copy of the weights, and lifts
-/// protobuf's limit of 2 GB. A file that is not a model is called what it looks like.
+/// protobuf's limit of 2 GB. If the file is not a model, the error says what it looks like.
 RawData parse_model(std::span<const std::byte> bytes, onnx::ModelProto& model);
 
 /// The same for a lone tensor.

@@ -19,7 +19,7 @@ static_assert(std::endian::native == std::endian::little, "ONNX stores tensors l
 
 using Bytes = std::span<const std::byte>;
 
-// Smaller tensors are copied: they span few whole pages.
+// Smaller tensors are copied out of the file, since they span few whole pages.
 constexpr std::size_t kSmallestKeptInPlace = 16384;
 
 bool is_4bit(DType type) { return type == DType::Int4 || type == DType::UInt4; }
@@ -60,7 +60,7 @@ Tensor from_bytes(Bytes bytes, DType type, const Shape& shape) {
   return decode_in_place(std::move(tensor));
 }
 
-// Copies the elements unless there is an owner, and Blocq holds them just as they are stored.
+// A view if the bytes have an owner and are already in Blocq's format. Otherwise a copy.
 Tensor view_or_copy(Bytes bytes, DType type, const Shape& shape, const std::shared_ptr<const void>& owner) {
   const bool aligned = reinterpret_cast<std::uintptr_t>(bytes.data()) % element_size(type) == 0;
   if (!owner || bytes.empty() || !aligned || is_4bit(type) || type == DType::Bool)

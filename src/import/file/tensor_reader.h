@@ -30,6 +30,7 @@ class TensorReader {
   ExternalData external_;
   const LentConstants* lent_;
   std::uint64_t memory_limit_;
+  /// The size of all sparse tensors so far, once they are dense.
   std::uint64_t expanded_bytes_ = 0;
 };
 

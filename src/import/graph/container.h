@@ -6,8 +6,9 @@
 
 namespace blocq {
 
-/// What a value is, if it is not a tensor. Only the importer knows: in the graph a sequence is packed into a
-/// tensor, and an optional value is a sequence of at most one item, which may itself be a packed sequence.
+/// Says whether a value is a sequence or optional. Only the importer tracks this: in the graph a sequence is
+/// packed into a tensor, and an optional value is a sequence of at most one item, which may itself be a
+/// packed sequence.
 struct Container {
   /// The type of the tensors inside, or Undefined for a value that is a tensor itself.
   DType item_type = DType::Undefined;

@@ -9,7 +9,7 @@
 namespace blocq {
 namespace {
 
-// The type given to a value that Blocq cannot hold, which only nodes that cannot run ever see.
+// A placeholder for types that Blocq lacks. Only unsupported nodes read such values.
 constexpr DType kStandInType = DType::UInt8;
 
 class GraphReader {
@@ -133,7 +133,7 @@ class GraphReader {
     emit.finish({graph_.sources[position].name, {position}}, result);
   }
 
-  // So that add_output() does not fail the whole graph for one.
+  // Marks the node as unsupported, so that add_output() does not fail the whole graph over a container.
   void refuse_container_outputs(const onnx::NodeProto& node) const {
     for (const std::string& name : node.output()) {
       const Container container = scope_.container(scope_.value_if_any(name));

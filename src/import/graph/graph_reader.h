@@ -25,8 +25,8 @@ struct Capture {
   Container container;
 };
 
-/// The graph's inputs are its own, and then the captures that are not constants. `scope` tells afterwards
-/// which of its values are containers.
+/// The result's inputs are the subgraph's own, followed by the captures that are not constants. Afterwards
+/// `scope` tells which of its values are containers.
 Graph read_subgraph(ModelContext& context, Scope& scope, const onnx::GraphProto& proto,
                     std::span<const Argument> arguments, std::span<const Capture> captures);
 

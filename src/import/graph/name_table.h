@@ -7,7 +7,8 @@
 
 namespace blocq {
 
-/// A number for each name. The names must outlive the table.
+/// A hash table from names to numbers. The names must outlive the table.
+///
 /// A search reads one cache line of a compact index. std::unordered_map follows a chain of nodes instead,
 /// which gets several times slower once a graph outgrows the cache.
 class NameTable {
@@ -35,7 +36,7 @@ class NameTable {
   std::size_t place_of(std::string_view name, std::uint32_t hash) const;
 
   std::vector<Entry> entries_;
-  /// A power of two of them, at most half in use.
+  /// The count is a power of two, and at most half are in use.
   std::vector<Bucket> buckets_ = std::vector<Bucket>(2);
 };
 

@@ -29,8 +29,8 @@ void add_free_names(const onnx::GraphProto& graph, std::vector<std::string_view>
   for (const auto& output : graph.output()) use(output.name());
 }
 
-// For each node, the positions of the nodes that feed it. They share one resource, since small blocks that
-// are freed one by one would scatter the graph over the heap.
+// For each node, the positions of the nodes that feed it. The lists share one memory resource, since many
+// small allocations would fragment the heap for the graph that is built next.
 using Feeders = std::pmr::vector<std::pmr::vector<int>>;
 
 NameTable find_producers(const NodeProtos& nodes) {
@@ -63,7 +63,7 @@ std::vector<int> sorted(const NodeProtos& nodes, const Feeders& feeders) {
   enum class State : std::uint8_t { Unseen, Waiting, Placed };
   std::vector<State> states(nodes.size(), State::Unseen);
   std::vector<int> order;
-  // Each with the number of its feeders that are still to be visited.
+  // The stack of the depth-first search: each node, with the number of its feeders still to visit.
   std::vector<std::pair<int, std::size_t>> waiting;
   const auto visit = [&](int node) {
     if (states[node] == State::Waiting) fail("the graph has a cycle through ", describe(nodes[node], node));

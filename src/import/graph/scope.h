@@ -17,7 +17,8 @@ namespace blocq {
 using AttributeProtos = std::map<std::string_view, const onnx::AttributeProto*>;
 using OpsetProtos = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
 
-/// What names mean within one graph or one call of a function. They view protos that must outlive the scope.
+/// Maps names to values within one graph or one function call. The names point into protos, which must
+/// outlive the scope.
 class Scope {
  public:
   Scope() = default;
@@ -38,11 +39,11 @@ class Scope {
   bool has(std::string_view name) const { return values_.find(name) != nullptr; }
   /// Replaces any earlier meaning of the name.
   void bind(std::string_view name, ValueId value);
-  /// Makes it an error, with this message, to use the name.
+  /// Makes any later value() of the name fail with this message.
   void spoil(std::string_view name, std::string problem);
   /// kNoValue for the empty name, and for an input that a call left out.
   ValueId value(std::string_view name) const;
-  /// The same, but also for a spoiled name. kNoValue if there is none.
+  /// Like value(), but never fails, even after spoil(). kNoValue for an unknown name.
   ValueId value_if_any(std::string_view name) const;
 
   /// kNoValue counts as a tensor.
@@ -50,8 +51,8 @@ class Scope {
   void set_container(ValueId value, const Container& container);
 
   void declare(const onnx::ValueInfoProto& info) { declared_[info.name()] = &info; }
-  /// What the model says of a name, as far as Blocq can express it. Nothing checks the shape, which
-  /// tools that edit a model often leave stale, so no result may rest on it.
+  /// The type and shape that the model declares, or nothing if Blocq lacks that type. The shape is unchecked,
+  /// and tools that edit models often leave it stale, so no result may depend on it.
   ValueInfo declared(std::string_view name) const;
 
  private:

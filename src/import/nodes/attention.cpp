@@ -8,7 +8,7 @@
 namespace blocq {
 namespace {
 
-/// The operator's own.
+/// The inputs of ONNX's Attention.
 enum Input : std::uint8_t { kQ, kK, kV, kMask, kPastKey, kPastValue, kUnpaddedLengths, kInputs };
 
 constexpr int kOpsetWithShortMasks = 24;
@@ -47,7 +47,8 @@ ValueIds attend_with_cache(Emitter& emit, const Attending& parts) {
   return emit.add(std::make_shared<CachedAttention>(params), inputs);
 }
 
-/// The partitioner finds the cache in this form, as it does where exporters spell it out.
+/// Appends to the past with plain Concats, as exporters do. The partitioner turns those into a
+/// CachedAttention.
 ValueIds attend_to_concats(Emitter& emit, const Attending& parts) {
   const auto after = [&](ValueId past, ValueId rows) {
     return past == kNoValue ? rows : emit.add("Concat", {past, rows}, {{"axis", std::int64_t{2}}});
@@ -59,14 +60,14 @@ ValueIds attend_to_concats(Emitter& emit, const Attending& parts) {
     inputs[FusedAttention::kCausalOffset] =
         parts.past_key == kNoValue ? parts.causal_offset : emit.size_of_axis(parts.past_key, 2);
   }
-  AttentionParams params{
-      .steps = {{ScoreStep::Kind::Scale}, {ScoreStep::Kind::Add}},
-      .causal = parts.causal,
-      .grouped = true,
-      .short_masks = parts.short_masks,
-      // A query of padding sees no key. NaN from it would reach its whole sequence in the next layer.
-      .zeroes_nan = parts.mask != kNoValue,
-      .result_axes = {0, 1, 2, 3}};
+  AttentionParams params{.steps = {{ScoreStep::Kind::Scale}, {ScoreStep::Kind::Add}},
+                         .causal = parts.causal,
+                         .grouped = true,
+                         .short_masks = parts.short_masks,
+                         // A padding token's query may have every key masked, and its NaN would spread over
+                         // the whole sequence in the next layer.
+                         .zeroes_nan = parts.mask != kNoValue,
+                         .result_axes = {0, 1, 2, 3}};
   for (AttentionOperand& operand : params.operands) operand.axes = params.result_axes;
   if (emit.graph().type_of(parts.mask) == DType::Bool)
     params.steps[1] = {ScoreStep::Kind::FillUnless, {}, -std::numeric_limits<float>::infinity()};

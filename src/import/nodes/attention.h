@@ -13,9 +13,9 @@ struct Attending {
   ValueId query = kNoValue;
   ValueId key = kNoValue;
   ValueId value = kNoValue;
-  /// Of the scores.
+  /// Multiplies the scores.
   ValueId factor = kNoValue;
-  /// Floats to add, or true for the keys to see.
+  /// Floats that are added to the scores, or booleans that are true for the visible keys.
   ValueId mask = kNoValue;
   ValueId past_key = kNoValue;
   ValueId past_value = kNoValue;
@@ -27,18 +27,18 @@ struct Attending {
   float softcap = 0;
 };
 
-/// Returns the result with its heads first, and the present K and V.
+/// Returns the result as [batch, heads, tokens, features], and the present K and V.
 ValueIds attend(Emitter& emit, const Attending& parts);
 
 /// Between [batch, tokens, heads x features] and [batch, heads, tokens, features].
 ValueId split_heads(Emitter& emit, ValueId value, std::int64_t heads);
 ValueId join_heads(Emitter& emit, ValueId value);
-/// 1 / sqrt(features), for a Q whose last axis holds the features of so many heads.
+/// The default scale, 1 / sqrt(features per head), for a Q whose last axis holds `heads` heads.
 ValueId usual_factor(Emitter& emit, ValueId query, std::int64_t heads);
 
-/// Emits ONNX's Attention as a FusedAttention, and returns its outputs. The standard's own function would
-/// build a mask as large as one head's scores. Empty, with nothing emitted, for the forms that need that
-/// function. The node must fit the operator's schema.
+/// Emits ONNX's Attention as a fused op, since its function body would build a mask as large as one head's
+/// scores. Returns the outputs, or emits and returns nothing if there is no fused form. The node must fit the
+/// operator's schema.
 std::optional<ValueIds> expand_attention(Emitter& emit, const OpSpec& spec, ValueIds inputs);
 
 }  // namespace blocq

@@ -77,11 +77,13 @@ class BodyNode {
     return arguments;
   }
 
-  // Appends those that are not constants to the node's inputs.
+  // Finds the outer values that the subgraphs use, and appends those that are not constants to the node's
+  // inputs.
   std::vector<Capture> capture() {
     std::vector<Capture> captures;
     for (const std::string_view name : captured_names(node_)) {
-      // The subgraph reports a name that is nowhere, with the node that uses it.
+      // An undefined name is reported when the subgraph is read, where the error can name the node that uses
+      // it.
       if (!scope_.has(name)) continue;
       const ValueId id = scope_.value(name);
       captures.push_back({name, id == kNoValue ? nullptr : &emit_.graph().values[id], scope_.container(id)});

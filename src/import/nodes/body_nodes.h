@@ -2,7 +2,7 @@
 
 #include "import/nodes/node_reader.h"
 
-// The import of nodes that hold subgraphs. What those use of the graphs around them becomes further inputs.
+// Imports nodes that hold subgraphs. The outer values that a subgraph uses become extra inputs of its node.
 namespace blocq {
 
 /// If, Loop or Scan. `spec` has the attributes that are not graphs.

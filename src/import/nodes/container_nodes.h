@@ -12,8 +12,8 @@ namespace blocq {
 /// In alphabetical order. SequenceMap is not among them: it has a body, and is imported as a Loop.
 std::span<const std::string_view> container_operators();
 
-/// Checks what the inputs are, emits the node, and notes in `scope` what its one output is. `spec` lacks the
-/// attribute that holds a type, which is `type`, or null.
+/// Checks the inputs, emits the node, and records in `scope` whether its one output is a container. `type` is
+/// Optional's attribute of that name, or null; it is not in `spec`.
 ValueId read_container_node(Scope& scope, Emitter& emit, OpSpec spec, const ValueIds& inputs,
                             const onnx::TypeProto* type);
 

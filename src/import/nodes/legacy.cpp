@@ -19,8 +19,8 @@ ValueId align(Emitter& emit, ValueId data, ValueId operand, std::int64_t axis) {
   return emit.add("Reshape", {operand, shape});
 }
 
-// Before opset 17 the operator was ONNX Runtime's own, which lets pass the attributes that its optimizer
-// leaves behind.
+// Before opset 17, LayerNormalization was ONNX Runtime's own operator, and ignored the extra attributes that
+// ONNX Runtime's optimizer leaves on it.
 void drop_stray_attributes(OpSpec& spec) {
   const Attributes old = std::exchange(spec.attributes, {});
   for (const auto& [name, value] : old.entries()) {

@@ -136,7 +136,7 @@ class NodeReader {
     return infos;
   }
 
-  // The node as it would read outside any function.
+  // A copy of the node with its attribute references resolved and its omitted inputs blank.
   onnx::NodeProto resolved_node() const {
     onnx::NodeProto node;
     node.set_op_type(node_.op_type());

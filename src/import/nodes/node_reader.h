@@ -14,11 +14,11 @@ struct ModelContext {
   TensorReader tensors;
   LocalFunctions functions;
   std::int64_t expanded_nodes = 0;
-  /// Nodes without attributes share an operator, by definition, opset and number of outputs.
+  /// Nodes without attributes share one Op for each definition, opset and number of outputs.
   std::map<std::tuple<const OpDefinition*, int, std::size_t>, OpPtr> plain_ops;
 };
 
-/// Throws past the limit, which keeps a small file from growing into a huge graph.
+/// Adds to the count, and throws past a limit that keeps a small file from expanding into a huge graph.
 void count_expanded_nodes(ModelContext& context, std::int64_t count);
 
 /// Emits what the node becomes, and binds its outputs in `scope`. Returns the first that has a name.

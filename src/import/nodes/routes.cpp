@@ -96,7 +96,7 @@ Route route_of(const onnx::NodeProto& node, const LocalFunctions& functions) {
 }
 
 void check_operators(const onnx::GraphProto& graph, const LocalFunctions& functions) {
-  // Most models pass as they are, which saves sorting their nodes twice.
+  // Checking all nodes first spares most models the sort that finds the needed ones.
   if (find_unsupported(graph, functions, false).empty()) return;
   const std::map<OperatorName, Uses> unsupported = find_unsupported(graph, functions, true);
   if (unsupported.empty()) return;

@@ -14,7 +14,8 @@ bool has_body(const onnx::OpSchema& schema) {
   return schema.HasFunction() || schema.HasContextDependentFunction();
 }
 
-// A body names the opset that it is written in, so a later one serves if none is as old as the model.
+// The newest version not after `opset`, or else the oldest. A newer body works too, since it declares its own
+// opset.
 int closest_version(const std::vector<int>& ascending, int opset) {
   const auto later = std::ranges::upper_bound(ascending, opset);
   return later == ascending.begin() ? *later : *(later - 1);
@@ -62,8 +63,9 @@ constexpr std::string_view kDepthwiseByWindows = R"(
     bias_column_ = Unsqueeze(bias_, last_axis_)  result_ = Add(sums_, bias_column_)
 )";
 
-// The standard writes this operator as a Conv with one group for each channel, so it must know their number.
-// Only a constant weight tells it. With any other, each window is gathered and multiplied instead.
+// ONNX defines CausalConvWithState by a Conv with one group per channel, so it needs the number of channels,
+// which is known only for a constant weight. Otherwise that Conv is replaced by gathering and multiplying
+// each window.
 onnx::FunctionProto build_causal_conv(const onnx::OpSchema& schema, const onnx::NodeProto& call, int opset,
                                       std::vector<ValueInfo> inputs) {
   const bool channels_known = inputs.at(1).shape.has_value();
@@ -91,7 +93,7 @@ onnx::FunctionProto build_causal_conv(const onnx::OpSchema& schema, const onnx::
 }  // namespace
 
 int newest_opset() {
-  // The kernels and compositions have what this one changed, whether or not the library knows it.
+  // Blocq implements this opset, even if the ONNX library that it is built with is older.
   constexpr int kNewestChecked = 28;
   return std::max(kNewestChecked,
                   onnx::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second);

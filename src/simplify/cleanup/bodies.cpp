@@ -43,8 +43,9 @@ class Specializer {
   }
 
  private:
-  /// A layer is found from the DequantizeLinear that feeds it. And quantizers put a DynamicQuantizeLinear
-  /// beside its input, where it would run for a branch that is not taken.
+  /// The node to copy into the bodies, or null. A layer is recognized as quantized only beside its
+  /// DequantizeLinear. A DynamicQuantizeLinear that only an If reads moves too, so that it does not run for a
+  /// branch that is not taken.
   const Node* producer_to_move(ValueId value) const {
     if (const Node* dequantize = graph_.producer(value, "DequantizeLinear")) return dequantize;
     const Node* quantize = graph_.producer(value, "DynamicQuantizeLinear");
@@ -87,7 +88,8 @@ class Specializer {
     return body;
   }
 
-  /// The body's value for one of the graph around it. `inner` has those that it knows already.
+  /// Returns the body's value for an outer one, copying in its constant or producer if needed. `inner` maps
+  /// the outer values that the body has already.
   ValueId bring_in(ValueId value, Graph& body, std::map<ValueId, ValueId>& inner) const {
     if (value == kNoValue) return kNoValue;
     if (const auto known = inner.find(value); known != inner.end()) return known->second;
@@ -107,7 +109,7 @@ class Specializer {
   const Node& node_;
   std::span<const ValueId> old_captures_;
   std::vector<ValueId> captures_;
-  /// Where each of those is in the list.
+  /// Each capture's index in captures_.
   std::map<ValueId, std::size_t> places_;
 };
 

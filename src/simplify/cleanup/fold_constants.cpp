@@ -28,7 +28,7 @@ std::optional<std::int64_t> result_bytes(const GraphView& graph, const Node& nod
   }
 }
 
-/// A weight has to be constant to be offloaded, however it is made.
+/// Weights are folded even if they grow much, since only constant weights can be offloaded.
 bool is_weight(const GraphView& graph, ValueId value) {
   return std::ranges::any_of(graph.some_users(value), [&](const Node* user) {
     return user->op->is_contraction() && user->input(0) != value;
@@ -45,7 +45,8 @@ bool keeps_name(const Node& node) {
 }
 
 Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limit, std::int64_t& added) {
-  // A Loop may run for any length of time, and nothing tells how large its results are.
+  // Layers are matched on DequantizeLinear, so it stays. An operator with dynamic shapes, such as Loop, may
+  // take any time and give results of any size.
   if (node.op->is("DequantizeLinear") || node.op->has_dynamic_shapes()) return {};
   if (node.op->traits().runs_every_call) return {};
   const auto inputs = constant_inputs(graph, node);
@@ -61,7 +62,7 @@ Outcome fold(const GraphView& graph, const Node& node, std::uint64_t memory_limi
     if (graph.use_count(node.inputs[i]) == 1) freed_bytes += size;
   }
   const std::int64_t growth = node.op->is_view() ? 0 : *bytes - freed_bytes;
-  // A result that is left to run time is as large there.
+  // Checked even if the node is not folded, since the result would be as large at run time.
   if (!node.op->is_view())
     require_within_memory_limit(*bytes + std::max<std::int64_t>(added, 0), memory_limit);
   const bool modest = *bytes <= kMaxGrowthFactor * input_bytes + kSmallBytes;

@@ -5,8 +5,8 @@
 namespace blocq {
 namespace {
 
-/// Equal for nodes that compute the same. Exporters give each copy its own scale and zero point, so those
-/// count by their contents.
+/// A key that is equal for nodes with the same result. Exporters give each copy its own scale and zero point,
+/// so those are compared by value.
 std::string signature(const GraphView& graph, const Node& node) {
   std::string text = str(node.op->spec().type, graph.type_of(node.outputs[0]), node.outputs.size());
   for (const auto& [name, value] : node.op->spec().attributes.entries()) {
@@ -31,7 +31,7 @@ Outcome merge(const GraphView& graph, const Node& node, FirstOutputs& seen) {
   if (!is_any(*node.op, {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"})) return {};
   if (graph.use_count(node.inputs[0]) == 1) return {};
   ValueId& earlier = seen.try_emplace(signature(graph, node), kNoValue).first->second;
-  // A node that has lost its uses since is no longer in the graph.
+  // The earlier node may have been removed since it was seen.
   if (graph.use_count(earlier) == 0) {
     earlier = node.outputs[0];
     return {};

@@ -37,7 +37,8 @@ Outcome resolve_by_rank(const GraphView& graph, const Node& node) {
   if (!data.exact) return {};
   if (const auto* op = node.as<AnyRankTranspose>()) return resolve_transpose(graph, node, *op, data.min_rank);
   if (const auto* op = node.as<HeadsFirst>()) return resolve_heads_first(graph, node, *op, data.min_rank);
-  // A mask with an axis of keys needs no other input, and so can be made before any layer runs.
+  // A mask of rank 2 or more needs no sizes from K or the past. Without those inputs, it can be computed
+  // before any layer runs.
   if (is_mask_from_index(*node.op) && data.min_rank > 1 && node.inputs.size() > 1)
     return substitute(graph, node, node, node.op, {node.inputs[0]});
   return {};

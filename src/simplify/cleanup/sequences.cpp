@@ -1,4 +1,5 @@
-// A node that is at fault is left as it is, and says so when it runs.
+// Replaces operators on sequences with operators on tensors. An invalid node is left alone, and reports its
+// error when it runs.
 #include <algorithm>
 
 #include "base/dtype.h"
@@ -18,7 +19,8 @@ std::optional<Items> known_items(const GraphView& graph, ValueId sequence) {
   return std::ssize(maker->inputs) <= kMostItems ? std::optional(maker->inputs) : std::nullopt;
 }
 
-/// From 0 to `places` - 1, if it is constant and in range. One that is left out means the last place.
+/// The position as an index below `places`, if it is constant and in range. An omitted position means the
+/// last.
 std::optional<std::int64_t> known_position(const GraphView& graph, ValueId position, std::int64_t length,
                                            std::int64_t places) {
   const Tensor* constant = graph.constant(position);

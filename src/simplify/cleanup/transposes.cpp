@@ -7,8 +7,8 @@
 namespace blocq {
 namespace {
 
-/// A dequantized image whose channels a Transpose has just put last, as around each layer of a model that
-/// ONNX Runtime saved.
+/// An NCHW-to-NHWC Transpose followed by a DequantizeLinear. Models that ONNX Runtime saved have these around
+/// each layer.
 struct QuantizedImage {
   const Node* dequantize;
   const Node* transpose;
@@ -22,7 +22,8 @@ std::optional<QuantizedImage> image_of(const GraphView& graph, ValueId value) {
   return QuantizedImage{dequantize, transpose};
 }
 
-/// Such a Transpose only renames memory, so it is sunk even if it stays for other readers.
+/// Sinks the Transpose of a QuantizedImage even if other readers keep the original, since it copies nothing
+/// at run time.
 Outcome sink_below_dequantization(const GraphView& graph, const Node& node) {
   const bool joins = is_any(*node.op, {"Add", "Mul"});
   const auto first = image_of(graph, node.input(0));

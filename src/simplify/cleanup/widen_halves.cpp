@@ -33,7 +33,7 @@ class Widener {
         add_widened(std::move(node));
         continue;
       }
-      // Such a node would only keep a rounding alive whose result it does not need.
+      // These nodes can read the float32 value, which may leave the Cast to 16 bits unused.
       const bool takes_either = node.op->reads_only_shapes() ||
                                 (node.op->is("Cast") && graph_.type_of(node.outputs[0]) == DType::Float32);
       if (takes_either && is_computed_wide(node.input(0))) node.inputs[0] = twins_[node.inputs[0]];
@@ -89,7 +89,7 @@ class Widener {
     return twins_[value] = graph_.add_value(graph_.values[value].name, DType::Float32);
   }
 
-  /// It comes from no node of the model, so its span has no sources.
+  /// The Cast comes from no node of the model, so its span has no sources.
   void add_cast(ValueId from, ValueId to) {
     const DType type = graph_.type_of(to);
     graph_.nodes.push_back(
@@ -97,9 +97,9 @@ class Widener {
   }
 
   Graph& graph_;
-  /// For each narrow value, the float32 one that stands for it, if any.
+  /// For each 16-bit value, its float32 counterpart, or kNoValue.
   std::vector<ValueId> twins_;
-  /// Whether that twin is the original, and the narrow value its rounding.
+  /// For each 16-bit value, whether it is rounded from that counterpart rather than the reverse.
   std::vector<bool> computed_wide_;
 };
 

@@ -18,8 +18,8 @@
 namespace blocq {
 namespace {
 
-/// Keeps packed matrices side by side, so that even small ones lie in huge pages, and each only once, so that
-/// a tied embedding is the output head's own bytes.
+/// Stores packed matrices in shared slabs, so that even small ones lie in huge pages. Equal matrices are
+/// stored once, so a tied embedding shares its bytes with the output head.
 class MatrixStore {
  public:
   ValueId add(const GraphView& graph, Patch& patch, const std::string& name, const Tensor& stored) {
@@ -113,8 +113,8 @@ class BlockWeights {
     const auto matrix = dequantize    ? matrix_of(graph, *dequantize, summed)
                         : summed == 1 ? matrix_of_block_rows(graph, weight)
                                       : std::nullopt;
-    // A layer with two quantized operands and no blocks keeps the reason why it is not multiplied as
-    // integers.
+    // A layer with two quantized operands and no blocks is not weight-only. Leave it, with the reason why it
+    // could not run in integers.
     if (!matrix ||
         (graph.producer(node.inputs[0], "DequantizeLinear") && matrix->block_size == matrix->inputs))
       return {};

@@ -31,14 +31,14 @@ Tensor tiled(const Tensor& tensor, std::int64_t count, std::int64_t repeat) {
   return result;
 }
 
-/// 4-bit integers already take a byte each.
+/// Views 4-bit integers as 8-bit ones. Tensors already store them one per byte.
 Tensor widened(const Tensor& tensor) {
   if (tensor.type() != DType::Int4 && tensor.type() != DType::UInt4) return tensor;
   const DType type = tensor.type() == DType::Int4 ? DType::Int8 : DType::UInt8;
   return Tensor::view(type, tensor.shape(), tensor.data(), std::make_shared<Tensor>(tensor));
 }
 
-/// Each step returns false, with a reason, to decline.
+/// Builds the fused op. A check_ or take_ method declines by setting a reason and returning false.
 class Builder {
  public:
   Builder(const GraphView& graph, const Node& node, const ContractionForm& form)
@@ -227,7 +227,7 @@ class Builder {
 
   bool check_range() {
     constexpr std::int64_t kLimit = std::numeric_limits<std::int32_t>::max();
-    // A FusedMatMul looks after its own range.
+    // A FusedMatMul, for which channels_ is 0, guards against overflow itself.
     if (!is_quantized() || form_.sum != Sum::Float || channels_ == 0) return true;
     const Tensor& weight = *patch_.tensor_of(inputs_[kWeight]);
     const std::int64_t depth = weight.size() / channels_;
@@ -308,7 +308,7 @@ class Builder {
     return patch_.add(node_, make_op("Mul"), {value, patch_.constant("factor", make_scalar(factor))});
   }
 
-  /// Adds what the fused op cannot hold.
+  /// Appends the scaling, bias and quantization that the fused op does not include.
   ValueId finish(ValueId result) {
     result = times(result, late_alpha_);
     if (late_bias_ != kNoValue)

@@ -4,12 +4,12 @@
 
 namespace blocq {
 
-/// A factor of a contraction as the model stores it. A float one has no parameters.
+/// An operand of a contraction as the model stores it. A float operand has no scale or zero point.
 struct Factor {
   ValueId value = kNoValue;
   ValueId scale = kNoValue;
   ValueId zero_point = kNoValue;
-  /// The axis along which there may be many parameters.
+  /// The axis of per-channel scales and zero points.
   std::int64_t axis = 0;
 };
 
@@ -38,7 +38,7 @@ struct ContractionForm {
 /// Replaces `node` with a FusedConv, FusedDense or FusedMatMul, or says why that would not be exact.
 Outcome build_contraction(const GraphView& graph, const Node& node, const ContractionForm& form);
 
-/// A Gemm's first operand, or the codes of it, as a matrix with a row for each row of the result.
+/// A Gemm's first operand, quantized or not, as a matrix with transA applied.
 ValueId rows_of_gemm(const GraphView& graph, Patch& patch, const Node& gemm, ValueId data);
 
 }  // namespace blocq

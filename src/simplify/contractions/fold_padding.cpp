@@ -14,7 +14,8 @@ std::optional<double> constant_number(const GraphView& graph, ValueId value, dou
   return tensor && tensor->size() == 1 ? std::optional(number_at(*tensor)) : std::nullopt;
 }
 
-/// The widths of a Pad that fills with what the conv takes for zero. Empty for any other.
+/// The widths of a constant Pad whose value is the conv's zero point, or 0 for float data. Empty for any
+/// other Pad.
 Ints zero_padding(const GraphView& graph, const Node& pad, const Node& conv) {
   const Attributes& attributes = pad.op->spec().attributes;
   if (attributes.get<std::string>("mode", "constant") != "constant" || pad.input(3) != kNoValue) return {};

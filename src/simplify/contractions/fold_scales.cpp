@@ -10,8 +10,8 @@
 namespace blocq {
 namespace {
 
-/// The contraction that yields `value`, if nothing else reads it and nothing follows its sum. A
-/// block-quantized one has no scales to change, and leaves such steps to its epilogue.
+/// The contraction that yields `value`, if nothing else reads it and its epilogue is empty. A block-quantized
+/// one is left out: its scales are packed, so scaling goes into its epilogue instead.
 const Node* open_contraction(const GraphView& graph, ValueId value) {
   const Node* node = graph.producer(value);
   const auto* op = node ? node->as<Contraction>() : nullptr;
@@ -89,7 +89,7 @@ bool all_finite(const Floats& elements) {
   return std::ranges::all_of(elements, [](float element) { return std::isfinite(element); });
 }
 
-/// Multiplies equal runs of a tensor's elements each by its factor.
+/// Multiplies each output channel of a weight by its factor.
 Tensor scaled(const Tensor& tensor, const Floats& factors) {
   Tensor result = tensor.clone();
   const std::int64_t run = result.size() / std::ssize(factors);
@@ -171,8 +171,8 @@ Outcome fold_run_time_factor(const GraphView& graph, const Node& node, const Nod
   return patch;
 }
 
-/// A quantizer may add a conv's bias to its integer sum, in steps of the run-time scale. This turns
-/// (sum + bias) * scale into sum * scale + bias * scale, of which the layer can take both parts.
+/// A quantizer may add a conv's bias to its integer sum, in units of the run-time scale. This turns (sum +
+/// bias) * scale into sum * scale + bias * scale, so that both terms can be fused into the layer.
 Outcome scale_before_integer_bias(const GraphView& graph, const Node& node, std::size_t side) {
   const Node* cast = graph.producer(node.inputs[side], "Cast");
   const Node* add = cast ? graph.producer(cast->inputs[0], "Add") : nullptr;

@@ -70,7 +70,7 @@ class Splitter {
     return patch_.add(node_, make_cast(type), {value});
   }
 
-  /// One layer for both directions.
+  /// Adds the dense layer that projects the input, for both directions at once.
   ValueId add_projection() {
     const GateWeights weights = layer_.weights(constants_, kInputWeights);
     const std::int64_t columns = biases_.projection.size();

@@ -14,7 +14,7 @@ namespace {
 
 Movement movement_of(const Node& node) { return node.op->traits().movement; }
 
-/// pad_stored() rewrites the node, and so must know which operator it is.
+/// Checks for Pad by name as well as by trait, since pad_stored() builds a new Pad.
 bool pads_with_value(const Node& node) { return node.op->is("Pad") && movement_of(node) == Movement::Fills; }
 
 /// Dequantizing keeps the order of values, so it may follow a maximum. NNCF counts on that, and does not
@@ -23,7 +23,7 @@ bool picks_largest(const Node& node) {
   if (!node.op->is("MaxPool") || node.outputs.size() != 1) return false;
   OpReader reader(node.op->spec());
   const Window window = Window::read(reader);
-  // A window of nothing but padding has no byte to give.
+  // A window that covers only padding has no 8-bit maximum.
   for (std::size_t i = 0; i < window.pads.size(); ++i) {
     if (window.kernel_shape.empty() || window.pads[i] >= window.kernel_shape[i % window.kernel_shape.size()])
       return false;
@@ -45,7 +45,7 @@ ValueId apply_to(Patch& patch, const Node& node, ValueId data) {
 /// The same for a node that rearranges, and data of another type.
 ValueId rearrange_stored(Patch& patch, const Node& node, ValueId data) {
   std::vector<ValueId> inputs = with_data(node, data);
-  // Such a node ignores its fill value, which still has the old type.
+  // A node that only rearranges ignores its fill value, whose type would no longer match.
   if (const auto fill = node.op->traits().fill_input; fill && *fill < inputs.size()) inputs[*fill] = kNoValue;
   return patch.add(node, node.op, std::move(inputs));
 }
@@ -107,7 +107,8 @@ Outcome sink_dequantization(const GraphView& graph, const Node& node) {
   const Node* dequantize = graph.producer(node.input(0), "DequantizeLinear");
   if (!dequantize) return {};
   const ValueId stored = dequantize->inputs[0];
-  // EyeLike reads no element either, but may take its type from its input.
+  // An operator such as Shape can read the quantized tensor instead. The type check excludes EyeLike, whose
+  // result may take its input's type.
   if (node.op->reads_only_shapes() && node.inputs.size() == 1 &&
       node.op->result_types(std::array{graph.type_of(stored)}) ==
           std::vector{graph.type_of(node.outputs[0])}) {

@@ -23,11 +23,10 @@ Tensor float_constant(const GraphView& graph, ValueId value);
 /// The same with one element, if its rank is at most `max_rank`.
 std::optional<float> float_scalar(const GraphView& graph, ValueId value, std::int64_t max_rank);
 
-/// The elements of a float32 tensor that has one or `count`, as `count`. All `otherwise` if there is none.
+/// Broadcasts a float32 tensor of 1 or `count` elements to `count`. Without a tensor, all are `otherwise`.
 Floats spread(const Tensor* tensor, std::int64_t count, float otherwise);
 Tensor make_vector(const Floats& elements);
-/// Whether a shape of these dimensions has all its elements along the axis that is `from_end` before the
-/// last.
+/// Whether every axis has size 1 except perhaps one, which is `from_end` axes before the last.
 bool lies_along(const Shape& shape, std::int64_t from_end);
 bool same_elements(const Tensor& a, const Tensor& b);
 

@@ -16,7 +16,8 @@ struct Parameters {
   const Tensor* zero_point;
 };
 
-/// Of a node that goes between float32 and 8 bits, and not in blocks.
+/// The constant parameters of a QuantizeLinear or DequantizeLinear between float32 and 8 bits, without
+/// blocks.
 std::optional<Parameters> constant_parameters(const GraphView& graph, const Node& node) {
   const bool quantizes = node.op->is("QuantizeLinear");
   if (!quantizes && !node.op->is("DequantizeLinear")) return std::nullopt;
@@ -34,7 +35,7 @@ std::optional<Parameters> constant_parameters(const GraphView& graph, const Node
   return Parameters{stored, scale, zero_point};
 }
 
-/// Kernels multiply by the reciprocal, and no stored value may stand for an infinity.
+/// The reciprocal must be finite, since kernels multiply by it, and so must every dequantized value.
 bool is_usable_scale(float step) { return step > 0 && std::isnormal(step) && std::isfinite(step * 256); }
 
 }  // namespace

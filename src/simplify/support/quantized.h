@@ -19,13 +19,15 @@ struct ChannelQuantization {
   DType type = DType::UInt8;
   Tensor scales;
   Tensor zero_points;
-  /// If all are the same.
+  /// Set if all channels have the same zero point.
   std::optional<std::int32_t> common_zero_point;
 };
-/// Empty too if the node has one scale, or if its axis is not known before it runs.
+/// The node's parameters, if they are constant and per channel. Empty also if the axis cannot be resolved
+/// before run time.
 std::optional<ChannelQuantization> channel_quantization_of(const GraphView& graph, const Node& node);
 
-/// A float32 value as an 8-bit one and its parameters or, if it is not dequantized that way, as itself.
+/// The 8-bit tensor and parameters behind a per-tensor DequantizeLinear. For any other value, the value
+/// itself with no quantization.
 struct Stored {
   ValueId value = kNoValue;
   std::optional<Quantization> quantization;

@@ -48,7 +48,7 @@ def of_matmul_nbits(
 def of_dequantize(
     axis: int, size: int, codes: NDArray[Any], scales: NDArray[Any], zero_points: NDArray[Any] | None
 ) -> BlockRows:
-    """Of a matrix with blocks of `size` along `axis`, which becomes the axis of the inputs."""
+    """Reads a matrix with blocks of `size` along `axis`, which becomes the axis of the inputs."""
     if zero_points is None:
         zero_points = np.zeros_like(scales)
     codes, scales, zero_points = (np.moveaxis(array, axis, 1) for array in (codes, scales, zero_points))

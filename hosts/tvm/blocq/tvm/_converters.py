@@ -1,4 +1,4 @@
-"""Relax for the nodes of an expansion that TVM's frontend lacks, or would give sizes that nothing can prove.
+"""Converts expanded nodes to Relax where TVM's frontend lacks the operator or would lose symbolic sizes.
 
 A converter that returns None leaves the node to TVM's own.
 """
@@ -13,7 +13,7 @@ from tvm.relax import op
 
 from blocq import Error
 
-#: The operators to which a shape is given as it is, so that its symbols last.
+#: The operators that take a ShapeExpr without conversion to a tensor, so that its symbolic sizes are kept.
 READERS_OF_SHAPES = {"Concat", "Gather", "Reshape", "Slice"}
 
 _Attributes = dict[str, Any]
@@ -26,7 +26,7 @@ def as_tensor(shape: relax.ShapeExpr) -> relax.Expr:
 
 
 def _range(inputs: Any, attributes: _Attributes) -> relax.Expr | None:
-    """Up to the size of an axis."""
+    """A Range whose limit is a symbolic size, such as the length of an axis."""
     start, limit, delta = inputs[:3]
     if not tvm.ir.is_prim_expr(limit) or not all(isinstance(x, tvm.ir.GenericConst) for x in (start, delta)):
         return None
@@ -34,7 +34,7 @@ def _range(inputs: Any, attributes: _Attributes) -> relax.Expr | None:
 
 
 def _attention(inputs: Any, attributes: _Attributes) -> relax.Expr:
-    """In the form that import gives it: heads first, a factor, a mask to add, and the causal offset last."""
+    """FusedAttention as the importer emits it: Q, K and V heads first, factor, mask, and causal offset."""
     query, key, value, factor, mask = inputs[:5]
     scores = op.multiply(op.matmul(query, op.permute_dims(key, [0, 1, 3, 2])), factor)
     if mask is not None:

@@ -1,4 +1,4 @@
-"""ONNX Runtime's operators in standard ones, as Blocq's own importer defines them."""
+"""Expands ONNX Runtime's operators into standard ones, through Blocq's own importer."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def is_expanded(node: onnx.NodeProto) -> bool:
 
 
 def _model_of(node: onnx.NodeProto, outputs: list[str], scope: Scope) -> onnx.ModelProto:
-    """Weights are its inputs, so they are not copied and stay TVM's own. Sizes and pads are constants."""
+    """A model of the node alone. Weights become inputs, to avoid copies; int64 constants are embedded."""
     graph = onnx.GraphProto(
         node=[node], output=[helper.make_empty_tensor_value_info(name) for name in outputs]
     )

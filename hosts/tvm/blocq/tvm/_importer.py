@@ -76,7 +76,7 @@ class _Importer(onnx_frontend.ONNXGraphImporter):  # type: ignore[misc]
 
     def declaration(self, name: str) -> onnx.ValueInfoProto:
         kind, rank = self._nodes[name].ty, self.rank(name)
-        # What is no tensor to TVM is a shape, or one of its sizes.
+        # A value that is not a tensor in TVM is a shape or one of its sizes, and so int64.
         dtype = np.dtype(str(kind.dtype) if isinstance(kind, relax.TensorType) else "int64")
         shape = None if rank is None else [None] * rank
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)

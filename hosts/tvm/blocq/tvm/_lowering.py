@@ -1,4 +1,4 @@
-"""Writes the operators that Blocq has kernels for, and TVM's frontend lacks, in those that it reads."""
+"""Rewrites operators that Blocq has kernels for, but TVM's frontend lacks, into ones that it supports."""
 
 from collections.abc import Callable
 from functools import partial
@@ -89,12 +89,12 @@ class _Rewriter:
         return self.emit("Slice", weight, *(self.constant([n], "int64") for n in (0, rows.inputs, 1)))
 
     def dequantize(self, index: int, **attributes: Any) -> str:
-        """Of the input at `index`, whose scale and zero point follow it."""
+        """Dequantizes the input at `index`, whose scale and zero point follow it."""
         x, scale, zero_point = (self.input(index + offset) for offset in range(3))
         return self.emit("DequantizeLinear", x, scale, zero_point, **attributes)
 
     def quantize(self, x: str, index: int) -> str:
-        """With the scale and zero point at `index`."""
+        """Quantizes `x` with the scale and zero point at `index`."""
         return self.emit("QuantizeLinear", x, self.input(index), self.input(index + 1))
 
     def bias(self, index: int, scale_a: str, scale_b: str) -> str:

@@ -27,7 +27,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _free_sizes(bindings: Sequence[Any], inputs: Sequence[Any]) -> list[Any]:
-    """The symbolic sizes that the bindings use and that no input has as one of its own."""
+    """The symbolic sizes that the bindings use and that cannot be read from an input's shape."""
     leaves = [leaf for binding in bindings for leaf in _leaves(binding.value)]
     types = [binding.var.ty for binding in bindings]
     types += [

@@ -20,7 +20,7 @@ def _found_in(root: Any, kind: type) -> list[Any]:
 
 
 def _is_made_by(kernel: Any, compute: Callable[..., Any], *args: Any) -> bool:
-    """Whether TVM generates this very kernel for `compute(*args)`. A name or a guess alone proves nothing."""
+    """Whether TVM generates exactly this kernel for `compute(*args)`. A matching name is not proof."""
     return bool(tvm_ffi.structural_equal(relax.utils.gen_call_tir_inputs(compute, *args)[0], kernel))
 
 
@@ -83,7 +83,7 @@ class _Preparer(relax.PyExprMutator):  # type: ignore[misc]
         return _raise_pad(kernel, args[0], call.ty_args[0].shape) if name == "pad" else None
 
     def _spelled_out(self, arg: Any) -> Any:
-        """A known shape or tuple in place of its variable, lest `shape_of` keep a tensor for the host."""
+        """Inlines a known shape, tuple or constant, so that no `shape_of` forces a tensor out of a region."""
         if isinstance(arg, relax.Var):
             if isinstance(arg.ty, relax.ShapeType) and arg.ty.values is not None:
                 return relax.ShapeExpr(arg.ty.values)

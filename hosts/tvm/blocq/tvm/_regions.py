@@ -72,7 +72,7 @@ def _connected_groups(steps: Sequence[Step]) -> list[list[Step]]:
 
 
 def _dissolve(group: Sequence[Step]) -> None:
-    """Lets a group with no real work join the later regions that alone read it, or else hands it back."""
+    """Delays a group with no real work if only later regions read it, and else leaves it to the host."""
     readers = [user for step in group for user in step.users if not user.taken or user.stage != step.stage]
     can_wait = (
         bool(readers) and all(user.taken for user in readers) and not any(step.is_output for step in group)

@@ -1,4 +1,4 @@
-"""How each Relax operator that Blocq takes is said in ONNX."""
+"""Converters to ONNX for the Relax operators that Blocq takes."""
 
 from . import contraction, elementwise, movement, normalization, quantization, window
 from .operation import CONVERTERS, DeclinedError, Operation, require

@@ -51,7 +51,7 @@ def _binary(op: Operation) -> Value:
 
 @converts("maximum", "minimum")
 def _extreme(op: Operation) -> Value:
-    """Against a number these become Clip, which Blocq fuses."""
+    """With a scalar constant operand these become Clip, which Blocq fuses."""
     x, bound = op.tensor(0, NUMBERS), op.tensor(1, NUMBERS)
     if bound.scalar() is None:
         x, bound = bound, x

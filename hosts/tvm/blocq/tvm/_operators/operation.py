@@ -67,7 +67,7 @@ def ints(numbers: Any) -> list[int]:
 
 
 def number_as(number: float, dtype: str) -> Value:
-    """An attribute's number, as a constant that can meet a tensor of this type."""
+    """An attribute's number, as a constant of this type. Declines if it does not fit."""
     if dtype not in FLOAT:
         fits = (
             dtype != "bool" and np.iinfo(dtype).min <= number <= np.iinfo(dtype).max and number == int(number)

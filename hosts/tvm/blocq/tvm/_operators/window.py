@@ -94,7 +94,8 @@ def _resize(op: Operation, x: Value, sizes: list[Dim]) -> Value:
         attributes["mode"] = "linear"
     else:
         require(method == "nearest_neighbor", f"its method is {method}")
-        # Elsewhere a position can fall between two pixels, where float error picks the one that is read.
+        # With other factors a position can fall between two pixels, where rounding error decides which is
+        # read.
         require(
             factors and coordinates != "align_corners",
             "it does not repeat each pixel a whole number of times",
