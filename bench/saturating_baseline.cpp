@@ -14,6 +14,7 @@
 #include "base/parallel.h"
 #include "blocq/session.h"
 #include "runtime/dnnl/conv/convolution.h"
+#include "runtime/dnnl/module.h"
 #include "runtime/dnnl/threads.h"
 #include "runtime/session/feeds.h"
 #include "runtime/session/model.h"

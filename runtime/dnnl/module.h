@@ -9,6 +9,8 @@ namespace blocq::onednn {
 
 std::string version();
 
+/// The best instruction set that oneDNN uses. Asking counts as its first use.
+Isa effective_isa();
 /// The target with the instruction set that oneDNN uses. Asking counts as its first use.
 Target as_in_use(Target target);
 /// The cap that the environment variable ONEDNN_MAX_CPU_ISA sets. Asking settles nothing.

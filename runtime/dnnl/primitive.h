@@ -13,9 +13,6 @@ using Descriptor = dnnl::memory::desc;
 /// A primitive's arguments by DNNL_ARG number.
 using ArgumentList = std::vector<std::pair<int, Descriptor>>;
 
-/// The best instruction set that oneDNN uses. Asking settles it for the process.
-Isa effective_isa();
-
 const dnnl::engine& engine();
 dnnl::memory::data_type data_type(DType type);
 Descriptor vector_of(DType type, std::int64_t size);

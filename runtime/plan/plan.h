@@ -5,12 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "base/memory_budget.h"
 #include "blocq/session.h"
-#include "runtime/plan/arena.h"
 #include "runtime/plan/node_facts.h"
 #include "runtime/plan/pool.h"
-#include "runtime/plan/run/profiler.h"
+#include "runtime/plan/run/call_context.h"
 #include "runtime/plan/segment.h"
 #include "runtime/step/step.h"
 
@@ -44,33 +42,6 @@ struct OpenStep {
   std::vector<int> sources;
   /// Per output: the output of the plan whose shape follows from the call's, or -1.
   std::vector<int> results;
-};
-
-/// Asks the caller's allocator, and checks its answer.
-void* allocate_output(const OutputAllocator& allocate, std::size_t index, DType type, const Shape& shape);
-
-bool overlaps(const void* one, std::size_t one_bytes, const void* other, std::size_t other_bytes);
-
-/// What all the plans of one call share.
-struct CallResources {
-  Arena& arena;
-  MemoryBudget& budget;
-  /// These two may be null.
-  Profiler* profiler;
-  CacheKeeper* keeper;
-  /// Whether this part of the call is inside a loop.
-  bool repeats = false;
-};
-
-/// Those, for the plans of one graph.
-struct CallContext : CallResources {
-  /// Names the node in an error.
-  const Graph& graph;
-  /// Per node: its index in Explanation::layers.
-  std::span<const int> layers;
-
-  /// Has the profiler time a step of this node, or with -1 one that only delivers an output.
-  void time(int node, std::string kernel, std::int64_t macs, FunctionRef<void()> action) const;
 };
 
 /// A segment on concrete input shapes: its kernels, and where each tensor lives. Calls may overlap.

@@ -5,6 +5,7 @@
 #include "runtime/dnnl/conv/post_ops.h"
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
+#include "runtime/dnnl/conv/weight_binder.h"
 #include "runtime/dnnl/rounded_operand.h"
 #include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/step/packed_weight.h"

@@ -3,6 +3,7 @@
 #include "runtime/dnnl/conv/convolution.h"
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
+#include "runtime/dnnl/conv/weight_binder.h"
 #include "runtime/dnnl/threads.h"
 #include "runtime/kernels/finisher.h"
 #include "runtime/kernels/layer/cost.h"

@@ -4,10 +4,12 @@
 
 #include "base/dtype.h"
 #include "base/text.h"
+#include "runtime/dnnl/conv/accumulate.h"
 #include "runtime/dnnl/conv/convolution.h"
 #include "runtime/dnnl/conv/staging.h"
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/conv/terms.h"
+#include "runtime/dnnl/conv/weight_binder.h"
 #include "runtime/dnnl/rounded_operand.h"
 #include "runtime/kernels/finisher.h"
 #include "runtime/step/scratch_plan.h"

@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 #include "runtime/kernels/depthwise/depthwise_split.h"
+#include "runtime/kernels/layer/layer_step.h"
 #include "runtime/micro/depthwise_lines.h"
 
 namespace blocq::own {

@@ -6,6 +6,7 @@
 
 #include "runtime/kernels/depthwise/depthwise.h"
 #include "runtime/kernels/depthwise/depthwise_split.h"
+#include "runtime/kernels/layer/layer_step.h"
 #include "runtime/micro/depthwise_3x3_lines.h"
 
 namespace blocq::own {

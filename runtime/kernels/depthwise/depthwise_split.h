@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "base/memory.h"
-#include "runtime/kernels/layer/layer_step.h"
+#include "runtime/kernels/layer/thread_grid.h"
 
 namespace blocq::own {
 

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "runtime/kernels/direct/direct_schedule.h"
 #include "runtime/kernels/direct/direct_weights.h"
+#include "runtime/kernels/direct/runs.h"
 #include "runtime/kernels/direct/staging.h"
 #include "runtime/kernels/layer/cost.h"
 #include "runtime/kernels/layer/layer_step.h"

@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/memory.h"
-#include "runtime/kernels/direct/direct_weights.h"
+#include "runtime/kernels/direct/runs.h"
 #include "runtime/kernels/layer/cost.h"
 
 namespace blocq::own {

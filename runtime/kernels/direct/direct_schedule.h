@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "runtime/kernels/direct/staging.h"
-#include "runtime/kernels/layer/layer_step.h"
+#include "runtime/kernels/layer/thread_grid.h"
 
 namespace blocq::own {
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "runtime/kernels/direct/runs.h"
 
 namespace blocq::own {
 namespace {
@@ -235,12 +236,6 @@ void read_filter(const LayerShape& shape, Arithmetic arithmetic, const DirectWei
 }
 
 }  // namespace
-
-Runs::Runs(const LayerShape& shape, Arithmetic arithmetic)
-    : taps_per_run(shape.groups == 1 && shape.volume.width.dilation == 1 ? shape.volume.width.kernel : 1),
-      count(shape.volume.taps() / taps_per_run),
-      elements(taps_per_run * shape.group_inputs()),
-      steps(divide_up(elements, elements_per_step(arithmetic))) {}
 
 std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic) {
   const std::string form =

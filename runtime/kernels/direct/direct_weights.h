@@ -10,18 +10,6 @@
 
 namespace blocq::own {
 
-/// How a window's taps and channels are cut into runs of adjacent data.
-struct Runs {
-  /// A whole row of the window is one run where its pixels lie next to each other. That pads a first layer's
-  /// three channels once per row instead of once per tap.
-  Runs(const LayerShape& shape, Arithmetic arithmetic);
-
-  std::int64_t taps_per_run;
-  std::int64_t count;
-  std::int64_t elements;
-  std::int64_t steps;
-};
-
 /// A layer's weights as panels for multiply(), group after group.
 struct DirectWeights {
   Tensor panels;

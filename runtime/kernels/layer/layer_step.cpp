@@ -3,9 +3,7 @@
 #include <algorithm>
 
 #include "base/dtype.h"
-#include "base/memory.h"
 #include "runtime/kernels/epilogue/look_up.h"
-#include "runtime/kernels/layer/shared_tasks.h"
 
 namespace blocq::own {
 
@@ -88,28 +86,6 @@ ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScali
 void LayerStep::apply_table(const ByteOutput& bytes, std::int64_t rows) const {
   if (const std::optional<LookupTable>& table = finisher_.epilogue().table)
     look_up_rows(*table, bytes.output, bytes.output_stride, rows, bytes.columns);
-}
-
-int threads_for(const Layer& layer, double cycles) {
-  constexpr double kCyclesWorthAThread = 6000;
-  return static_cast<int>(std::clamp<double>(cycles / kCyclesWorthAThread, 1,
-                                             std::min(layer.request.threads, SharedTasks::kMostParts)));
-}
-
-ThreadGrid ThreadGrid::cheapest(int threads, std::int64_t row_units, std::int64_t column_units,
-                                FunctionRef<double(std::int64_t, std::int64_t)> cost) {
-  ThreadGrid best;
-  double lowest = cost(row_units, column_units);
-  for (auto row_parts = static_cast<int>(std::min<std::int64_t>(threads, row_units)); row_parts >= 1;
-       --row_parts) {
-    const auto column_parts = static_cast<int>(std::min<std::int64_t>(threads / row_parts, column_units));
-    const double busiest = cost(divide_up(row_units, row_parts), divide_up(column_units, column_parts));
-    if (busiest < lowest) {
-      lowest = busiest;
-      best = {row_parts, column_parts};
-    }
-  }
-  return best;
 }
 
 }  // namespace blocq::own

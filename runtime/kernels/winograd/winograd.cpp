@@ -8,6 +8,7 @@
 #include "runtime/kernels/layer/cost.h"
 #include "runtime/kernels/layer/layer_step.h"
 #include "runtime/kernels/layer/shared_tasks.h"
+#include "runtime/kernels/layer/thread_grid.h"
 #include "runtime/kernels/winograd/winograd_weights.h"
 #include "runtime/micro/gemm_block.h"
 #include "runtime/micro/microkernel.h"

@@ -11,6 +11,7 @@
 #include "ops/fused/pool.h"
 #include "ops/recurrent/recurrence.h"
 #include "runtime/kernels/cache/cached_attention.h"
+#include "runtime/kernels/interleaving_step.h"
 #include "runtime/kernels/pointwise.h"
 #include "runtime/kernels/pool.h"
 #include "runtime/kernels/recurrent/recurrence.h"

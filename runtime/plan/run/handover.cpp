@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "runtime/plan/plan.h"
+#include "runtime/plan/run/call_context.h"
 
 namespace blocq {
 
