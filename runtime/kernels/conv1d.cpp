@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "base/memory.h"
-#include "runtime/kernels/finisher.h"
-#include "runtime/kernels/float_panels.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/kernels/layer/shared_tasks.h"
+#include "runtime/kernels/product/float_panels.h"
 #include "runtime/step/layer_shape.h"
 #include "runtime/step/packed_weight.h"
 

@@ -5,7 +5,7 @@
 #include "runtime/dnnl/conv/steps.h"
 #include "runtime/dnnl/conv/weight_binder.h"
 #include "runtime/dnnl/threads.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/kernels/layer/cost.h"
 #include "runtime/step/scratch_plan.h"
 

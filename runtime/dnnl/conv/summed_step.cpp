@@ -11,7 +11,7 @@
 #include "runtime/dnnl/conv/terms.h"
 #include "runtime/dnnl/conv/weight_binder.h"
 #include "runtime/dnnl/rounded_operand.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/step/scratch_plan.h"
 
 namespace blocq::onednn {

@@ -11,7 +11,7 @@
 #include "runtime/dnnl/primitive.h"
 #include "runtime/dnnl/rounded_operand.h"
 #include "runtime/dnnl/sums.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/kernels/product/matmul_scaling.h"
 #include "runtime/step/layer_shape.h"
 #include "runtime/step/matmul_problem.h"

@@ -2,7 +2,7 @@
 
 #include "base/parallel.h"
 #include "ops/blockwise/dense.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/micro/gemm_block.h"
 #include "runtime/step/step.h"
 

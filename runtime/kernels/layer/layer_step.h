@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/kernels/layer/layer.h"
 #include "runtime/micro/byte_output.h"
 

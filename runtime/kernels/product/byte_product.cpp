@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "ops/fused/depth.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/kernels/layer/microkernel_candidate.h"
 #include "runtime/kernels/product/matmul_scaling.h"
 #include "runtime/kernels/product/panel_product.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/memory.h"
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 #include "runtime/step/layer_shape.h"
 #include "runtime/step/matmul_problem.h"
 #include "simd/gemm.h"

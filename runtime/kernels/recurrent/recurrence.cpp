@@ -5,7 +5,7 @@
 #include "ops/quantize/arithmetic.h"
 #include "ops/recurrent/recurrence.h"
 #include "ops/recurrent/sweep.h"
-#include "runtime/kernels/float_panels.h"
+#include "runtime/kernels/product/float_panels.h"
 #include "runtime/kernels/product/panel_product.h"
 #include "runtime/kernels/recurrent/byte_loops.h"
 #include "runtime/step/scratch_plan.h"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/kernels/channel_moments.h"
-#include "runtime/kernels/norm.h"
+#include "runtime/kernels/norm/channel_moments.h"
+#include "runtime/kernels/norm/norm.h"
 #include "runtime/plan/lower/region.h"
 
 namespace blocq {

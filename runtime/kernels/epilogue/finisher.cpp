@@ -1,4 +1,4 @@
-#include "runtime/kernels/finisher.h"
+#include "runtime/kernels/epilogue/finisher.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "runtime/kernels/channel_moments.h"
+#include "runtime/kernels/norm/channel_moments.h"
 
 #include <algorithm>
 #include <cmath>

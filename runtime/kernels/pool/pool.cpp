@@ -1,4 +1,4 @@
-#include "runtime/kernels/pool.h"
+#include "runtime/kernels/pool/pool.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "runtime/kernels/epilogue/look_up.h"
 #include "runtime/kernels/epilogue/program.h"
-#include "runtime/kernels/pool_window.h"
+#include "runtime/kernels/pool/pool_window.h"
 #include "runtime/step/volume.h"
 
 namespace blocq {

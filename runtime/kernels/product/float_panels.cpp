@@ -1,4 +1,4 @@
-#include "runtime/kernels/float_panels.h"
+#include "runtime/kernels/product/float_panels.h"
 
 #include <array>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/float_panels.cpp"
+#define HWY_TARGET_INCLUDE "runtime/kernels/product/float_panels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 

@@ -1,7 +1,7 @@
-#include "runtime/kernels/interleave.h"
+#include "runtime/kernels/pointwise/interleave.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/interleave.cpp"
+#define HWY_TARGET_INCLUDE "runtime/kernels/pointwise/interleave.cpp"
 #include <hwy/foreach_target.h>
 
 #include "runtime/micro/vector-inl.h"

@@ -1,11 +1,11 @@
-#include "runtime/kernels/pool_window.h"
+#include "runtime/kernels/pool/pool_window.h"
 
 #include <array>
 #include <limits>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/pool_window.cpp"
+#define HWY_TARGET_INCLUDE "runtime/kernels/pool/pool_window.cpp"
 #include <hwy/foreach_target.h>
 
 #include "runtime/micro/vector-inl.h"

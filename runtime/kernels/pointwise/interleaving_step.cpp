@@ -1,4 +1,4 @@
-#include "runtime/kernels/interleaving_step.h"
+#include "runtime/kernels/pointwise/interleaving_step.h"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/parallel.h"
 #include "runtime/kernels/epilogue/program.h"
-#include "runtime/kernels/interleave.h"
+#include "runtime/kernels/pointwise/interleave.h"
 
 namespace blocq {
 namespace {

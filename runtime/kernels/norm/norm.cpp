@@ -1,4 +1,4 @@
-#include "runtime/kernels/norm.h"
+#include "runtime/kernels/norm/norm.h"
 
 #include <algorithm>
 

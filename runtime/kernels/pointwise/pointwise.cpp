@@ -1,4 +1,4 @@
-#include "runtime/kernels/pointwise.h"
+#include "runtime/kernels/pointwise/pointwise.h"
 
 #include <algorithm>
 
