@@ -28,8 +28,7 @@ bool fills_tiles(const Contraction& op, const Shape& weight) {
 
 /// The layout that oneDNN's kernel for this layer usually reads.
 Layout usual_layout(const WeightRequest& weight, const Target& target) {
-  const bool dense = dynamic_cast<const FusedDense*>(&weight.op) != nullptr;
-  Layout plain = Layout::plain(dense ? std::string(kDenseAxes) : conv_axes(weight.logical_shape.size() - 2));
+  Layout plain = Layout::plain(weight.axes());
   const ConvProblem problem = typical_problem(
       weight.op, weight.type == DType::Float32 ? DType::Float32 : DType::UInt8, weight.logical_shape);
   // These kernels read a form of their own, which is quickest to derive from the plain one.

@@ -40,9 +40,8 @@ class LayerCandidate final : public MicrokernelCandidate {
   std::optional<Layout> weight_layout(const WeightRequest& weight, const Target& /*target*/) const override {
     if (!is_forward_conv_or_dense(weight.op) || !is_8bit(weight.type)) return std::nullopt;
     const std::size_t rank = weight.logical_shape.size();
-    const std::string axes = rank == 2 ? std::string(kDenseAxes) : conv_axes(rank - 2);
     const bool depthwise = rank > 2 && weight.logical_shape[1] == 1;
-    return Layout::parse(blocked_layout(rank, depthwise ? "16o" : "16o4i"), axes);
+    return Layout::parse(blocked_layout(rank, depthwise ? "16o" : "16o4i"), weight.axes());
   }
 
  private:

@@ -123,12 +123,11 @@ DType Candidates::data_type() const {
 }
 
 Layout Candidates::weight_layout(const Contraction& op, DType weight_type, const Shape& logical_shape) const {
+  const WeightRequest weight{op, weight_type, logical_shape};
   for (const Candidate* candidate : list_) {
-    if (std::optional<Layout> layout = candidate->weight_layout({op, weight_type, logical_shape}, target_))
-      return *layout;
+    if (std::optional<Layout> layout = candidate->weight_layout(weight, target_)) return *layout;
   }
-  return Layout::plain(logical_shape.size() == 2 ? std::string(kDenseAxes)
-                                                 : conv_axes(logical_shape.size() - 2));
+  return Layout::plain(weight.axes());
 }
 
 }  // namespace blocq

@@ -16,6 +16,11 @@ struct WeightRequest {
   const Contraction& op;
   DType type;
   const Shape& logical_shape;
+
+  /// The letters of the weight's axes in a layout string.
+  std::string axes() const {
+    return logical_shape.size() == 2 ? std::string(kDenseAxes) : conv_axes(logical_shape.size() - 2);
+  }
 };
 
 /// One way to compute a conv, dense, matmul or attention. Its answers depend on the request alone, never on

@@ -11,13 +11,6 @@
 namespace blocq {
 namespace {
 
-float lowest_step(const Quantization& quantization) {
-  return static_cast<float>(quantization.lowest() - quantization.zero_point);
-}
-float highest_step(const Quantization& quantization) {
-  return static_cast<float>(quantization.highest() - quantization.zero_point);
-}
-
 constexpr double kLargestFloat = std::numeric_limits<float>::max();
 
 double largest_magnitude(const Operand& operand, double if_left_out) {

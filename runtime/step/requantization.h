@@ -8,6 +8,14 @@ namespace blocq {
 
 struct StepRequest;
 
+/// The range of a quantization, in steps from its zero point.
+inline float lowest_step(const Quantization& quantization) {
+  return static_cast<float>(quantization.lowest() - quantization.zero_point);
+}
+inline float highest_step(const Quantization& quantization) {
+  return static_cast<float>(quantization.highest() - quantization.zero_point);
+}
+
 /// The epilogues that nearly all layers of a quantized network have, which run in one pass:
 ///
 /// 1. y = result * multiplier, in steps of the first quantization.

@@ -37,6 +37,15 @@ inline std::vector<Tensor> outlines_of(const std::vector<Operand>& operands) {
   return outlines;
 }
 
+/// As outlines_of(), but a constant keeps its elements, on which shapes may depend.
+inline std::vector<Tensor> constants_or_outlines_of(const std::vector<Operand>& operands) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(operands.size());
+  for (const Operand& operand : operands)
+    tensors.push_back(operand.constant.defined() ? operand.constant : operand.outline());
+  return tensors;
+}
+
 /// One node on concrete shapes, for a kernel to build a step from. No output is empty.
 ///
 /// The data, result and epilogue operands of a conv or pool are channels-last in memory; all else is

@@ -20,15 +20,12 @@ struct Target {
   bool bfloat16 = false;
 };
 
-constexpr bool x86_has_fast_int8(Isa isa) {
-  return isa == Isa::Avx2Vnni || isa == Isa::Avx512CoreVnni || isa == Isa::Avx512CoreAmx;
-}
-constexpr bool arm_has_fast_int8(const Target& target) { return target.dot_product; }
-
 /// Whether the CPU sums 8-bit products straight into 32 bits.
 constexpr bool has_fast_int8(const Target& target) {
-  return (target.architecture == Target::Architecture::X86 && x86_has_fast_int8(target.isa)) ||
-         (target.architecture == Target::Architecture::Arm && arm_has_fast_int8(target));
+  if (target.architecture == Target::Architecture::Arm) return target.dot_product;
+  return target.architecture == Target::Architecture::X86 &&
+         (target.isa == Isa::Avx2Vnni || target.isa == Isa::Avx512CoreVnni ||
+          target.isa == Isa::Avx512CoreAmx);
 }
 
 }  // namespace blocq

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "runtime/dnnl/conv/convolution.h"
+#include "runtime/step/requantization.h"
 
 namespace blocq::onednn {
 namespace {
@@ -58,7 +59,7 @@ class ChainBuilder {
     const Quantization& to = trip.quantization;
     rescale(to.scale);
     append(Algorithm::eltwise_round);
-    clip(static_cast<float>(to.lowest() - to.zero_point), static_cast<float>(to.highest() - to.zero_point));
+    clip(lowest_step(to), highest_step(to));
   }
 
   void operator()(const Combine& combine) {
@@ -112,8 +113,8 @@ bool ends_in_needless_clip(const Epilogue& epilogue) {
       epilogue.steps.empty() ? nullptr : activation_of(epilogue.steps.back(), Kind::Clip);
   if (!clip || !epilogue.output) return false;
   const Quantization& to = *epilogue.output;
-  return std::nearbyint(clip->alpha / to.scale) <= static_cast<float>(to.lowest() - to.zero_point) &&
-         std::nearbyint(clip->beta / to.scale) >= static_cast<float>(to.highest() - to.zero_point);
+  return std::nearbyint(clip->alpha / to.scale) <= lowest_step(to) &&
+         std::nearbyint(clip->beta / to.scale) >= highest_step(to);
 }
 
 bool is_moderate(const Quantization& quantization) {

@@ -101,9 +101,7 @@ Problem::Problem(const StepRequest& request)
 }
 
 AttentionShape shape_of(const StepRequest& request) {
-  std::vector<Tensor> inputs;
-  for (const Operand& input : request.inputs)
-    inputs.push_back(input.constant.defined() ? input.constant : input.outline());
+  const std::vector<Tensor> inputs = constants_or_outlines_of(request.inputs);
   return {dynamic_cast<const FusedAttention&>(*request.op).params(), inputs};
 }
 

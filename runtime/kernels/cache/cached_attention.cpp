@@ -17,18 +17,11 @@ constexpr std::int64_t kElementsWorthAThread = 1 << 14;
 /// Fewer queries to a head of the cache would leave too many of a vector's columns empty.
 constexpr std::int64_t kLeastColumns = 12;
 
-std::vector<Tensor> shapes_of(const StepRequest& request) {
-  std::vector<Tensor> inputs;
-  for (const Operand& input : request.inputs)
-    inputs.push_back(input.constant.defined() ? input.constant : input.outline());
-  return inputs;
-}
-
 class CachedAttentionStep final : public Step {
  public:
   explicit CachedAttentionStep(const StepRequest& request)
       : params_(dynamic_cast<const CachedAttention&>(*request.op).params()),
-        planned_inputs_(shapes_of(request)),
+        planned_inputs_(constants_or_outlines_of(request.inputs)),
         scratch_bytes_(
             cache::scratch_bytes(std::max(request.outputs[CachedAttention::kPresentKey].shape.back(),
                                           request.outputs[CachedAttention::kPresentValue].shape.back()))),

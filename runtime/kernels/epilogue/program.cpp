@@ -6,6 +6,7 @@
 
 #include "runtime/kernels/epilogue/interpreter.h"
 #include "runtime/kernels/epilogue/look_up.h"
+#include "runtime/step/requantization.h"
 
 namespace blocq {
 namespace {
@@ -58,8 +59,8 @@ void EpilogueProgram::add_combine(const Combine& combine) {
 
 void EpilogueProgram::add_division(const Quantization& quantization, bool by_reciprocal, bool clamp) {
   const float scale = quantization.scale;
-  const auto lowest = static_cast<float>(quantization.lowest() - quantization.zero_point);
-  const auto highest = static_cast<float>(quantization.highest() - quantization.zero_point);
+  const float lowest = lowest_step(quantization);
+  const float highest = highest_step(quantization);
   if (!is_moderate_divisor(scale)) {
     instructions_.push_back({Code::Divide, scale});
   } else if (by_reciprocal || is_power_of_two(scale)) {
