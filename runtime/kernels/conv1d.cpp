@@ -111,7 +111,7 @@ class Conv1dStep final : public Step {
     const Range pixels = share_of(axis_.output, block / column_blocks_ % bands_, bands_);
     const std::int64_t image = block / column_blocks_ / bands_;
     const std::int64_t panel_stride = axis_.kernel * shape_.group_inputs() * kPanel;
-    float_panels::Stretch whole{.columns = std::min(block_columns_, shape_.outputs - column),
+    float_panels::Product whole{.columns = std::min(block_columns_, shape_.outputs - column),
                                 .depth = shape_.group_inputs(),
                                 .data = static_cast<const float*>(arguments.inputs[kData]) +
                                         image * axis_.input * shape_.inputs +
@@ -131,7 +131,7 @@ class Conv1dStep final : public Step {
   }
 
   /// Cuts the phase where a tap enters or leaves the input, so that padding is neither stored nor multiplied.
-  void run_phase(const Phase& phase, const float_panels::Stretch& whole) const {
+  void run_phase(const Phase& phase, const float_panels::Product& whole) const {
     const WindowAxis& window = phase.window;
     const std::int64_t tap_floats = whole.depth * kPanel;
     const auto first_row_with = [&](std::int64_t tap, std::int64_t at_input) {
@@ -142,19 +142,19 @@ class Conv1dStep final : public Step {
       std::int64_t end = window.output;
       if (taps.begin > 0) end = std::min(end, first_row_with(taps.begin - 1, 0));
       if (taps.size() > 0) end = std::min(end, first_row_with(taps.end - 1, window.input));
-      float_panels::Stretch stretch = whole;
-      stretch.rows = end - row;
-      stretch.taps = taps.size();
-      stretch.sums += row * whole.sums_stride;
-      if (stretch.taps > 0) {
-        stretch.data += (window.start(row) + taps.begin * window.dilation) * shape_.inputs;
-        stretch.weights += (phase.first_tap + taps.begin * phase.tap_step) * tap_floats;
+      float_panels::Product product = whole;
+      product.rows = end - row;
+      product.taps = taps.size();
+      product.sums += row * whole.sums_stride;
+      if (product.taps > 0) {
+        product.data += (window.start(row) + taps.begin * window.dilation) * shape_.inputs;
+        product.weights += (phase.first_tap + taps.begin * phase.tap_step) * tap_floats;
         // A stride that is never taken may be too large to multiply.
-        stretch.data_row_stride = std::min(window.stride, window.input) * shape_.inputs;
-        stretch.data_tap_stride = std::min(window.dilation, window.input) * shape_.inputs;
-        stretch.weights_tap_stride = std::max(phase.tap_step, -axis_.kernel) * tap_floats;
+        product.data_row_stride = std::min(window.stride, window.input) * shape_.inputs;
+        product.data_tap_stride = std::min(window.dilation, window.input) * shape_.inputs;
+        product.weights_tap_stride = std::max(phase.tap_step, -axis_.kernel) * tap_floats;
       }
-      shape_.groups > 1 ? float_panels::multiply_depthwise(stretch) : float_panels::multiply_dense(stretch);
+      shape_.groups > 1 ? float_panels::multiply_depthwise(product) : float_panels::multiply_dense(product);
       row = end;
     }
   }

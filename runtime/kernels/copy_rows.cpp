@@ -7,12 +7,12 @@
 namespace blocq {
 namespace {
 
-constexpr std::size_t kChunk = 16;
+constexpr std::size_t kMoveBytes = 16;
 
 /// Rows of a few channels are too short to be worth a call of memcpy.
 void copy_short_row(const std::byte* from, std::byte* to, std::size_t bytes) {
-  for (std::size_t i = 0; i + kChunk < bytes; i += kChunk) std::memcpy(to + i, from + i, kChunk);
-  std::memcpy(to + bytes - kChunk, from + bytes - kChunk, kChunk);
+  for (std::size_t i = 0; i + kMoveBytes < bytes; i += kMoveBytes) std::memcpy(to + i, from + i, kMoveBytes);
+  std::memcpy(to + bytes - kMoveBytes, from + bytes - kMoveBytes, kMoveBytes);
 }
 
 class CopyRows final : public Step {
@@ -32,7 +32,7 @@ class CopyRows final : public Step {
                    std::byte* to = output + begin * output_stride;
                    for (std::int64_t row = begin; row < end;
                         ++row, from += input_stride, to += output_stride) {
-                     if (bytes >= kChunk && bytes <= 8 * kChunk) {
+                     if (bytes >= kMoveBytes && bytes <= 8 * kMoveBytes) {
                        copy_short_row(from, to, bytes);
                      } else {
                        std::memcpy(to, from, bytes);

@@ -26,7 +26,7 @@ struct RoundedTerms {
 
 struct RoundedRows {
   /// [tile][block][unit][row][16], with zeros in a block's padding.
-  std::int8_t* steps = nullptr;
+  std::int8_t* values = nullptr;
   /// [tile][block][row].
   RoundedTerms* terms = nullptr;
   std::int64_t count = 0;

@@ -33,11 +33,11 @@ std::size_t BoundedRows::scratch_bytes(std::int64_t rows, std::int64_t bursts) {
          tiles * bursts * (kTileBurstBytes + kBurstSteps * sizeof(HighStep) + 2 * sizeof(Stretch));
 }
 
-BoundedRows::BoundedRows(const BoundedForm& form, CutTile cut_tile, std::int64_t rows, std::byte* scratch)
-    : form_(form),
+BoundedRows::BoundedRows(const BoundedParams& params, CutTile cut_tile, std::int64_t rows, std::byte* scratch)
+    : params_(params),
       cut_tile_(cut_tile),
-      tile_bytes_(std::ssize(form.weight_bounds) * kTileBurstBytes),
-      tile_steps_(std::ssize(form.weight_bounds) * kBurstSteps),
+      tile_bytes_(std::ssize(params.weight_bounds) * kTileBurstBytes),
+      tile_steps_(std::ssize(params.weight_bounds) * kBurstSteps),
       tiles_(reinterpret_cast<BoundedTile*>(scratch), divide_up(rows, kBoundedTileRows)),
       data_(scratch + index_bytes(std::ssize(tiles_))),
       high_steps_(reinterpret_cast<HighStep*>(data_ + tiles_.size() * tile_bytes_)),
@@ -55,7 +55,7 @@ const BoundedTile* BoundedRows::tiles_of(std::span<const std::byte* const> rows,
     const std::int64_t tile = (first_row + row) / kBoundedTileRows;
     if (!tiles_[tile].empty()) continue;
     Stretch* first = next_stretch_;
-    next_stretch_ = cut_tile_(form_, rows.subspan(row, std::min(kBoundedTileRows, std::ssize(rows) - row)),
+    next_stretch_ = cut_tile_(params_, rows.subspan(row, std::min(kBoundedTileRows, std::ssize(rows) - row)),
                               data_ + tile * tile_bytes_, high_steps_ + tile * tile_steps_, first);
     tiles_[tile] = {first, next_stretch_};
   }

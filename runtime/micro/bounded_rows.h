@@ -60,7 +60,7 @@ struct Stretch {
 using BoundedTile = std::span<const Stretch>;
 
 /// What a layer's rows and weights are like.
-struct BoundedForm {
+struct BoundedParams {
   /// As in GemmBlock, but each run is whole bursts.
   std::span<const std::int64_t> run_offsets;
   std::int64_t bursts_per_run = 0;
@@ -79,8 +79,8 @@ std::int32_t burst_bound(std::int32_t energy);
 std::uint8_t centre_of(std::span<const std::uint8_t> data);
 
 /// Copies one tile's rows to `data`, and writes its stretches from `next` on. Returns their end.
-using CutTile = Stretch* (*)(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
-                             HighStep* high_steps, Stretch* next);
+using CutTile = Stretch* (*)(const BoundedParams& params, std::span<const std::byte* const> rows,
+                             std::byte* data, HighStep* high_steps, Stretch* next);
 
 /// Copies tiles of rows into scratch memory, and cuts them into stretches.
 class BoundedRows {
@@ -88,7 +88,7 @@ class BoundedRows {
   static std::size_t scratch_bytes(std::int64_t rows, std::int64_t bursts);
 
   /// Holds up to `rows` rows.
-  BoundedRows(const BoundedForm& form, CutTile cut_tile, std::int64_t rows, std::byte* scratch);
+  BoundedRows(const BoundedParams& params, CutTile cut_tile, std::int64_t rows, std::byte* scratch);
 
   /// Forgets all tiles.
   void clear();
@@ -96,7 +96,7 @@ class BoundedRows {
   const BoundedTile* tiles_of(std::span<const std::byte* const> rows, std::int64_t first_row);
 
  private:
-  BoundedForm form_;
+  BoundedParams params_;
   CutTile cut_tile_;
   std::int64_t tile_bytes_;
   std::int64_t tile_steps_;

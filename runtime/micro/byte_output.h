@@ -19,7 +19,7 @@ struct ByteOutput {
   /// Both include the form's multiplier.
   alignas(64) std::array<float, kMostColumns> scales;
   alignas(64) std::array<float, kMostColumns> biases;
-  Requantization form;
+  Requantization requantization;
   std::int64_t columns = 0;
   /// At the first row and column.
   std::uint8_t* output = nullptr;

@@ -22,7 +22,7 @@ struct alignas(64) ColumnWeights {
 struct DepthwiseLines {
   /// The first pixel of each line, and the step to the next. A line of padding is one pixel with a step of 0.
   std::array<const std::uint8_t*, 4> inputs{};
-  std::array<std::int64_t, 4> steps{};
+  std::array<std::int64_t, 4> pixel_strides{};
   /// The zero points of 64 channels.
   const std::uint8_t* padding = nullptr;
   /// Its stride is 1 or 2.

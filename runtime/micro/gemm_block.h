@@ -41,7 +41,7 @@ struct GemmBlock {
   std::span<const std::byte* const> rows;
   std::span<const std::int64_t> run_offsets;
   std::int64_t steps_per_run = 0;
-  /// What Arithmetic::BoundedPairs reads in place of the rows, and BoundedForm::centred.
+  /// What Arithmetic::BoundedPairs reads in place of the rows, and BoundedParams::centred.
   const BoundedTile* bounded_tiles = nullptr;
   bool centred = false;
 

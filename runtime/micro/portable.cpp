@@ -147,12 +147,12 @@ void multiply_blockwise(const BlockwiseProduct& product) {
     stored.read_codes(codes);
     for (std::int64_t row = 0; row < product.rows.count; ++row) {
       const std::int64_t block = row / kRoundedTileRows * format.blocks() + i % format.blocks();
-      const std::int8_t* steps =
-          product.rows.steps + block * format.units() * kRoundedUnitBytes + row % kRoundedTileRows * kUnit;
+      const std::int8_t* values =
+          product.rows.values + block * format.units() * kRoundedUnitBytes + row % kRoundedTileRows * kUnit;
       std::int32_t sum = 0;
       for (std::int64_t unit = 0; unit < format.units(); ++unit) {
         for (std::int64_t k = 0; k < kUnit; ++k)
-          sum += steps[unit * kRoundedUnitBytes + k] * codes[unit * kUnit + k];
+          sum += values[unit * kRoundedUnitBytes + k] * codes[unit * kUnit + k];
       }
       const RoundedTerms& terms = product.rows.terms[block * kRoundedTileRows + row % kRoundedTileRows];
       float& total = product.totals[row * kBlockColumns + column];

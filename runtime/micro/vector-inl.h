@@ -1,9 +1,9 @@
 // Vector loads and stores that the kernels share. Included once per instruction set, hence Highway's guard.
-#if defined(BLOCQ_KERNELS_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef BLOCQ_KERNELS_VECTOR_INL_H
-#undef BLOCQ_KERNELS_VECTOR_INL_H
+#if defined(BLOCQ_MICRO_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef BLOCQ_MICRO_VECTOR_INL_H
+#undef BLOCQ_MICRO_VECTOR_INL_H
 #else
-#define BLOCQ_KERNELS_VECTOR_INL_H
+#define BLOCQ_MICRO_VECTOR_INL_H
 #endif
 
 #include <hwy/highway.h>
@@ -102,12 +102,14 @@ HWY_INLINE auto rounded(V value) {
 }
 
 /// Step 2 of a Requantization.
-HWY_INLINE F32s add_residual(const Requantization& form, F32s steps, hn::Vec<decltype(kQuarterU8)> residual) {
-  const F32s clamped =
-      hn::Min(hn::Max(steps, hn::Set(kF32, form.inner_lowest)), hn::Set(kF32, form.inner_highest));
+HWY_INLINE F32s add_residual(const Requantization& requantization, F32s steps,
+                             hn::Vec<decltype(kQuarterU8)> residual) {
+  const F32s clamped = hn::Min(hn::Max(steps, hn::Set(kF32, requantization.inner_lowest)),
+                               hn::Set(kF32, requantization.inner_highest));
   const F32s other = hn::MulAdd(hn::ConvertTo(kF32, hn::PromoteTo(kI32, residual)),
-                                hn::Set(kF32, form.residual_multiplier), hn::Set(kF32, form.residual_offset));
-  return hn::MulAdd(hn::Round(clamped), hn::Set(kF32, form.inner_multiplier), other);
+                                hn::Set(kF32, requantization.residual_multiplier),
+                                hn::Set(kF32, requantization.residual_offset));
+  return hn::MulAdd(hn::Round(clamped), hn::Set(kF32, requantization.inner_multiplier), other);
 }
 
 /// Rounds four vectors, ties to even, then adds the zero point, saturates and packs them into one vector of

@@ -21,7 +21,7 @@ double largest_magnitude(const Operand& operand, double if_left_out) {
   return largest;
 }
 
-std::optional<Requantization> form_of(const Epilogue& epilogue) {
+std::optional<Requantization> match(const Epilogue& epilogue) {
   if (!epilogue.output) return std::nullopt;
   const Quantization& output = *epilogue.output;
   Requantization result{output, 1 / output.scale, lowest_step(output), highest_step(output)};
@@ -69,7 +69,7 @@ bool can_fold(const StepRequest& request, float multiplier) {
 }
 
 /// The form of a quantization with a scale for each column, perhaps after a clip that saturating does anyway.
-std::optional<Requantization> form_with_divisors(const StepRequest& request, const Epilogue& epilogue) {
+std::optional<Requantization> match_with_divisors(const StepRequest& request, const Epilogue& epilogue) {
   const std::vector<EpilogueStep>& steps = epilogue.steps;
   const auto* division = steps.empty() ? nullptr : std::get_if<Combine>(&steps.back());
   if (!division || division->kind != Combine::Kind::Div || division->operand || steps.size() > 2 ||
@@ -104,13 +104,13 @@ std::optional<Requantization> form_with_divisors(const StepRequest& request, con
 std::optional<Requantization> Requantization::of(const StepRequest& request) {
   if (!is_8bit(request.inputs[kData].type)) return std::nullopt;
   const Epilogue& epilogue = contraction_of(request).common().epilogue;
-  const auto form = form_of(epilogue);
-  if (!form) return form_with_divisors(request, epilogue);
-  if (form->has_residual &&
+  const auto matched = match(epilogue);
+  if (!matched) return match_with_divisors(request, epilogue);
+  if (matched->has_residual &&
       is_column_constant(*request.op, request.inputs[kFirstEpilogueOperand], request.outputs[0].shape)) {
     return std::nullopt;
   }
-  return can_fold(request, form->multiplier) ? form : std::nullopt;
+  return can_fold(request, matched->multiplier) ? matched : std::nullopt;
 }
 
 }  // namespace blocq

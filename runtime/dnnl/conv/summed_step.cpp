@@ -41,7 +41,7 @@ ConvProblem without_needless_depth(ConvProblem problem) {
 
 /// Takes the cheapest form that has a direct kernel: the data as it is, a padded copy, or a copy with more
 /// channels in each group.
-std::optional<Choice> choose_form(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
+std::optional<Choice> choose_primitive(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
   const ConvProblem& problem = piece.problem;
   const bool in_place =
       problem.group_inputs() == whole.group_inputs() && runs_in_place(problem, has_zero_point);
@@ -63,7 +63,7 @@ bool has_direct_kernels(Terms& terms) {
   return std::ranges::all_of(terms.decomposition()->slices, [&](const Slice& slice) {
     const Piece piece = piece_of(terms.problem(), slice);
     if (piece.problem.rows() == 0) return true;
-    const std::optional<Choice> choice = choose_form(terms.problem(), piece, /*has_zero_point=*/false);
+    const std::optional<Choice> choice = choose_primitive(terms.problem(), piece, /*has_zero_point=*/false);
     return choice && is_direct(choice->description);
   });
 }
@@ -143,7 +143,7 @@ class SummedStep final : public Step {
     const Piece piece = piece_of(problem_, slice);
     if (piece.problem.rows() == 0) return;
     const std::optional<Choice> found =
-        choose_form(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
+        choose_primitive(problem_, piece, has_zero_point(request.inputs[kDataZeroPoint]));
     if (!found) fail("oneDNN has no kernel for a convolution of this size");
     const Choice& choice = *found;
     const ConvProblem& kernel = choice.kernel;

@@ -39,16 +39,16 @@ void multiply_with_blas(const MatMulProblem& problem, DType data_type, std::int6
   const bool by_rows = problem.rows >= problem.columns;
   const std::int64_t units = by_rows ? problem.rows : divide_up(problem.columns, kColumnMultiple);
   const std::int64_t macs = problem.rows * problem.columns * depth;
-  const std::int64_t pieces = std::clamp<std::int64_t>(std::min(macs / kMacsWorthAThread, units), 1,
-                                                       divide_up<std::int64_t>(thread_count(), count));
-  parallel_for(count * pieces, kMacsWorthAThread / macs, [&](std::int64_t begin, std::int64_t end) {
+  const std::int64_t cuts = std::clamp<std::int64_t>(std::min(macs / kMacsWorthAThread, units), 1,
+                                                     divide_up<std::int64_t>(thread_count(), count));
+  parallel_for(count * cuts, kMacsWorthAThread / macs, [&](std::int64_t begin, std::int64_t end) {
     const Concurrency alone(1);
     for (std::int64_t task = begin; task < end; ++task) {
-      const Range share = share_of(units, task % pieces, pieces);
+      const Range share = share_of(units, task % cuts, cuts);
       const Range columns{share.begin * kColumnMultiple,
                           std::min(share.end * kColumnMultiple, problem.columns)};
-      check_run(by_rows ? multiply(task / pieces, share, {0, problem.columns})
-                        : multiply(task / pieces, {0, problem.rows}, columns));
+      check_run(by_rows ? multiply(task / cuts, share, {0, problem.columns})
+                        : multiply(task / cuts, {0, problem.rows}, columns));
     }
   });
 }

@@ -18,28 +18,28 @@ using own::blockwise::BlockwiseStep;
 
 class FloatStep final : public own::blockwise::FloatBlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kPieceUnits) {}
+  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kUnpackedUnits) {}
 
   std::string kernel() const override { return "gemm:f32+blockwise"; }
 
  private:
-  static constexpr std::int64_t kPieceUnits = 32;
+  static constexpr std::int64_t kUnpackedUnits = 32;
 
   void multiply(const Task& task) const override {
     const Concurrency alone(1);
-    float* piece = piece_in(task.work);
+    float* unpacked = unpacked_in(task.work);
     const float* data = rows_in(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
-    for (std::int64_t first = 0; first < all_units; first += kPieceUnits) {
-      const Range units{first, std::min(first + kPieceUnits, all_units)};
+    for (std::int64_t first = 0; first < all_units; first += kUnpackedUnits) {
+      const Range units{first, std::min(first + kUnpackedUnits, all_units)};
       for (std::int64_t panel = 0; panel < task.panels; ++panel) {
         own::blockwise::vector_loops().dequantize(format_, task.weights + panel * format_.panel_bytes(),
-                                                  units, piece + panel * kPanelColumns, kBlockColumns);
+                                                  units, unpacked + panel * kPanelColumns, kBlockColumns);
       }
       check_run(dnnl_sgemm('N', 'N', task.rows, task.panels * kPanelColumns,
                            units.size() * BlockFormat::kUnitInputs, 1,
-                           data + first * BlockFormat::kUnitInputs, padded_inputs(), piece, kBlockColumns, 1,
-                           task.totals, kBlockColumns));
+                           data + first * BlockFormat::kUnitInputs, padded_inputs(), unpacked, kBlockColumns,
+                           1, task.totals, kBlockColumns));
     }
   }
 };
@@ -49,7 +49,7 @@ class IntegerStep final : public BlockwiseStep {
  public:
   explicit IntegerStep(const StepRequest& request)
       : BlockwiseStep(request), halves_(format_.bits == 8 ? 2 : 1) {
-    steps_ = plan_.reserve(DType::Int8, {band_rows(), format_.inputs});
+    values_ = plan_.reserve(DType::Int8, {band_rows(), format_.inputs});
     blocks_ = plan_.reserve_bytes(band_rows() * format_.blocks() * sizeof(RoundedBlock));
     codes_ = plan_.reserve(DType::UInt8, {kBlockColumns * halves_, format_.padded_block()});
     products_ = plan_.reserve(DType::Int32, {kBlockColumns * halves_, band_rows()});
@@ -69,7 +69,7 @@ class IntegerStep final : public BlockwiseStep {
     for (std::int64_t i = 0, start = 0; i < rows * format_.blocks(); ++i) {
       const std::int64_t count = format_.inputs_of(i % format_.blocks());
       at<RoundedBlock>(work, blocks_)[i] =
-          round_block(data + start, count, at<std::int8_t>(work, steps_) + start);
+          round_block(data + start, count, at<std::int8_t>(work, values_) + start);
       start += count;
     }
   }
@@ -82,7 +82,7 @@ class IntegerStep final : public BlockwiseStep {
       const std::int32_t no_offset = 0;
       check_run(dnnl_gemm_u8s8s32('N', 'T', 'F', columns * halves_, task.rows, format_.inputs_of(block), 1,
                                   unpack(task, block), format_.padded_block(), 0,
-                                  at<std::int8_t>(task.work, steps_) + block * format_.block_size,
+                                  at<std::int8_t>(task.work, values_) + block * format_.block_size,
                                   format_.inputs, 0, 0, products, task.rows, &no_offset));
       for (std::int64_t column = 0; column < columns; ++column) {
         const StoredBlock stored(format_, task.weights, column, block);
@@ -115,7 +115,7 @@ class IntegerStep final : public BlockwiseStep {
 
   std::int64_t halves_;
   ScratchPlan plan_;
-  std::size_t steps_;
+  std::size_t values_;
   std::size_t blocks_;
   std::size_t codes_;
   std::size_t products_;

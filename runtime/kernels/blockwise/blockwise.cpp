@@ -20,15 +20,15 @@ class IntegerStep final : public blockwise::BlockwiseStep {
   std::string kernel() const override { return name_; }
 
  private:
-  std::size_t steps_bytes() const { return band_rows() * padded_inputs(); }
+  std::size_t values_bytes() const { return band_rows() * padded_inputs(); }
 
   std::size_t work_bytes() const override {
-    return unpacking_bytes(format_) + steps_bytes() + band_rows() * format_.blocks() * sizeof(RoundedTerms);
+    return unpacking_bytes(format_) + values_bytes() + band_rows() * format_.blocks() * sizeof(RoundedTerms);
   }
 
   RoundedRows rows_in(std::byte* work, std::int64_t count) const {
-    std::byte* steps = work + unpacking_bytes(format_);
-    return {reinterpret_cast<std::int8_t*>(steps), reinterpret_cast<RoundedTerms*>(steps + steps_bytes()),
+    std::byte* values = work + unpacking_bytes(format_);
+    return {reinterpret_cast<std::int8_t*>(values), reinterpret_cast<RoundedTerms*>(values + values_bytes()),
             count};
   }
 
@@ -51,7 +51,7 @@ class IntegerStep final : public blockwise::BlockwiseStep {
 /// A few rows decode the weights in registers. More share them, decoded a piece at a time.
 class FloatStep final : public blockwise::FloatBlockwiseStep {
  public:
-  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kPieceUnits, kWidePanels) {
+  explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kUnpackedUnits, kWidePanels) {
     ones_.fill(1);
   }
 
@@ -61,7 +61,7 @@ class FloatStep final : public blockwise::FloatBlockwiseStep {
   static constexpr std::int64_t kFewRows = 2;
   /// A piece of 4 panels fits the first-level cache beside the data. This depth also sets the order of the
   /// sums, so it is the same on every CPU.
-  static constexpr std::int64_t kPieceUnits = 6;
+  static constexpr std::int64_t kUnpackedUnits = 6;
 
   void multiply(const Task& task) const override {
     const float* data = rows_in(task.work);
@@ -76,21 +76,22 @@ class FloatStep final : public blockwise::FloatBlockwiseStep {
   }
 
   void multiply_many(const Task& task, const float* data) const {
-    float* piece = piece_in(task.work);
+    float* unpacked = unpacked_in(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
     // A wider piece than one tile would have its rows far apart, where they evict each other.
     const std::int64_t width = std::max(products_.tile_columns, kPanelColumns);
-    for (std::int64_t first = 0; first < all_units; first += kPieceUnits) {
-      const Range units{first, std::min(first + kPieceUnits, all_units)};
+    for (std::int64_t first = 0; first < all_units; first += kUnpackedUnits) {
+      const Range units{first, std::min(first + kUnpackedUnits, all_units)};
       for (std::int64_t column = 0; column < task.panels * kPanelColumns; column += width) {
         for (std::int64_t i = 0; i < width; i += kPanelColumns) {
           const std::int64_t panel = std::min((column + i) / kPanelColumns, task.panels - 1);
-          loops_.dequantize(format_, task.weights + panel * format_.panel_bytes(), units, piece + i, width);
+          loops_.dequantize(format_, task.weights + panel * format_.panel_bytes(), units, unpacked + i,
+                            width);
         }
         products_.multiply({.left = data + first * BlockFormat::kUnitInputs,
                             .row_stride = padded_inputs(),
                             .depth_stride = 1,
-                            .right = {piece, units.size() * BlockFormat::kUnitInputs, width},
+                            .right = {unpacked, units.size() * BlockFormat::kUnitInputs, width},
                             .result = {task.totals + column, task.rows, kBlockColumns},
                             .old_factors = ones_.data()});
       }

@@ -78,21 +78,21 @@ class BlockwiseStep : public Step {
 class FloatBlockwiseStep : public BlockwiseStep {
  protected:
   /// A piece is up to `piece_units` deep and kBlockColumns wide.
-  FloatBlockwiseStep(const StepRequest& request, std::int64_t piece_units,
+  FloatBlockwiseStep(const StepRequest& request, std::int64_t unpacked_units,
                      std::int64_t lone_row_panels = kBlockPanels)
       : BlockwiseStep(request, lone_row_panels),
-        piece_floats_(piece_units * BlockFormat::kUnitInputs * kBlockColumns) {}
+        unpacked_floats_(unpacked_units * BlockFormat::kUnitInputs * kBlockColumns) {}
 
-  static float* piece_in(std::byte* work) { return reinterpret_cast<float*>(work); }
-  float* rows_in(std::byte* work) const { return piece_in(work) + piece_floats_; }
+  static float* unpacked_in(std::byte* work) { return reinterpret_cast<float*>(work); }
+  float* rows_in(std::byte* work) const { return unpacked_in(work) + unpacked_floats_; }
 
  private:
   std::size_t work_bytes() const final {
-    return (piece_floats_ + band_rows() * padded_inputs()) * sizeof(float);
+    return (unpacked_floats_ + band_rows() * padded_inputs()) * sizeof(float);
   }
   void prepare(const float* data, std::int64_t rows, std::byte* work) const final;
 
-  std::int64_t piece_floats_;
+  std::int64_t unpacked_floats_;
 };
 
 }  // namespace blocq::own::blockwise

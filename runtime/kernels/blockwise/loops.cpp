@@ -22,7 +22,7 @@ constexpr int kVectorsPerPanel = BlockFormat::kPanelOutputs / kLanes;
 /// kCount is the block's number of inputs if that is known, and fills its padding. Otherwise it is 0.
 template <std::int64_t kCount>
 HWY_INLINE RoundedBlock round_one_block(const float* data, std::int64_t count, std::int64_t padded,
-                                        std::int8_t* steps) {
+                                        std::int8_t* values) {
   if (kCount > 0) count = padded = kCount;
   const hn::Rebind<std::int8_t, decltype(kF32)> bytes;
   const auto load = [&](std::int64_t i) HWY_ATTR {
@@ -37,12 +37,12 @@ HWY_INLINE RoundedBlock round_one_block(const float* data, std::int64_t count, s
   const F32s multiplier = hn::Set(kF32, steps_per_unit(largest));
   I32s sums = hn::Zero(kI32);
   HWY_UNROLL(2)
-  for (std::int64_t unit = 0; unit < padded; unit += kUnit, steps += own::kRoundedUnitBytes) {
+  for (std::int64_t unit = 0; unit < padded; unit += kUnit, values += own::kRoundedUnitBytes) {
     HWY_UNROLL(4)
     for (std::int64_t i = 0; i < kUnit; i += kLanes) {
       const I32s integers = rounded(load(unit + i) * multiplier);
       sums += integers;
-      hn::StoreU(hn::DemoteTo(bytes, integers), bytes, steps + i);
+      hn::StoreU(hn::DemoteTo(bytes, integers), bytes, values + i);
     }
   }
   return {largest / 127, std::isfinite(largest) ? hn::ReduceSum(kI32, sums) : 0};
@@ -56,18 +56,18 @@ void round_row(const BlockFormat& __restrict format, const float* data, const ow
   const std::int64_t padded = format.padded_block();
   const std::int64_t first = row / own::kRoundedTileRows * blocks;
   const int centre = format.zero_points == BlockFormat::ZeroPoints::Centre ? format.centre() : 0;
-  std::int8_t* steps =
-      rows.steps + first * own::kRoundedTileRows * padded + row % own::kRoundedTileRows * kUnit;
+  std::int8_t* values =
+      rows.values + first * own::kRoundedTileRows * padded + row % own::kRoundedTileRows * kUnit;
   own::RoundedTerms* terms = rows.terms + first * own::kRoundedTileRows + row % own::kRoundedTileRows;
   for (std::int64_t block = 0; block < blocks; ++block) {
     const std::int64_t count = format.inputs_of(block);
     for (std::int64_t i = 0; i < count; i += kUnit) __builtin_prefetch(data + kPrefetchFloats + i);
     const auto [scale, sum] = count == kUsualBlock && padded == count
-                                  ? round_one_block<kUsualBlock>(data, count, padded, steps)
-                                  : round_one_block<0>(data, count, padded, steps);
+                                  ? round_one_block<kUsualBlock>(data, count, padded, values)
+                                  : round_one_block<0>(data, count, padded, values);
     *terms = {scale, -centre * sum, static_cast<float>(-sum)};
     data += count;
-    steps += own::kRoundedTileRows * padded;
+    values += own::kRoundedTileRows * padded;
     terms += own::kRoundedTileRows;
   }
 }

@@ -16,7 +16,7 @@ constexpr std::int64_t kChannels = DepthwiseSplit::kChannels;
 
 struct Weights {
   /// One per chunk of channels. Empty with VNNI if some weight does not fit int8.
-  std::vector<ColumnWeights> chunks;
+  std::vector<ColumnWeights> blocks;
   std::vector<std::int32_t> sums;
 };
 
@@ -42,8 +42,8 @@ Lanes as_pairs(Filter filter) {
 
 Weights pack_weights(const Layer& layer) {
   const Tensor centred = layer.centred_weight();
-  const Depthwise3x3& form = *layer.micro.depthwise_3x3;
-  const bool vnni = form.arithmetic == Arithmetic::Quads;
+  const Depthwise3x3& loop = *layer.micro.depthwise_3x3;
+  const bool vnni = loop.arithmetic == Arithmetic::Quads;
   if (vnni && !fits_int8(centred)) return {};
   Weights weights{std::vector<ColumnWeights>(divide_up(layer.outputs, kChannels))};
   for (std::int64_t channel = 0; channel < layer.outputs; ++channel) {
@@ -52,7 +52,7 @@ Weights pack_weights(const Layer& layer) {
     const Lanes lanes = vnni ? as_columns(filter) : as_pairs(filter);
     for (std::size_t line = 0; line < 2; ++line) {
       for (std::size_t x = 0; x < 3; ++x) {
-        weights.chunks[channel / kChannels].columns[line][x][form.interleaved_places[channel % kChannels]] =
+        weights.blocks[channel / kChannels].columns[line][x][loop.interleaved_places[channel % kChannels]] =
             static_cast<std::int32_t>(lanes[line][x]);
       }
     }
@@ -61,10 +61,10 @@ Weights pack_weights(const Layer& layer) {
 }
 
 template <class T>
-void interleave_in_place(const Depthwise3x3& form, std::array<T, ByteOutput::kMostColumns>& values) {
+void interleave_in_place(const Depthwise3x3& loop, std::array<T, ByteOutput::kMostColumns>& values) {
   const std::array<T, ByteOutput::kMostColumns> plain = values;
   for (std::size_t channel = 0; channel < plain.size(); channel += 4)
-    std::copy_n(&plain[channel], 4, &values[form.interleaved_places[channel]]);
+    std::copy_n(&plain[channel], 4, &values[loop.interleaved_places[channel]]);
 }
 
 double cycles_of(const Layer& layer) { return static_cast<double>(layer.rows() * layer.outputs) / 2; }
@@ -95,13 +95,13 @@ class Depthwise3x3Step final : public LayerStep {
                                    {.first_row = (image * height.output + band.begin) * width.output,
                                     .first_column = channel,
                                     .columns = std::min(kChannels, shape_.outputs - channel)});
-    const Depthwise3x3& form = *micro_.depthwise_3x3;
-    interleave_in_place(form, bytes.offsets);
-    interleave_in_place(form, bytes.scales);
-    interleave_in_place(form, bytes.biases);
+    const Depthwise3x3& loop = *micro_.depthwise_3x3;
+    interleave_in_place(loop, bytes.offsets);
+    interleave_in_place(loop, bytes.scales);
+    interleave_in_place(loop, bytes.biases);
     const std::array<std::uint8_t, kChannels> padding = data_zero_points(arguments, channel);
 
-    const bool vnni = form.arithmetic == Arithmetic::Quads;
+    const bool vnni = loop.arithmetic == Arithmetic::Quads;
     DepthwiseLines lines{.padding = padding.data(), .width = width};
     for (std::int64_t y = band.begin; y < band.end; y += lines.output_lines) {
       lines.output_lines = vnni && height.stride == 1 && width.stride == 1 && y + 1 < band.end ? 2 : 1;
@@ -113,9 +113,9 @@ class Depthwise3x3Step final : public LayerStep {
             inside
                 ? data(arguments) + (image * height.input + input_y) * width.input * shape_.inputs + channel
                 : padding.data();
-        lines.steps[i] = inside ? shape_.inputs : 0;
+        lines.pixel_strides[i] = inside ? shape_.inputs : 0;
       }
-      form.convolve(lines, weights_->chunks[channel / kChannels], bytes);
+      loop.convolve(lines, weights_->blocks[channel / kChannels], bytes);
     }
     apply_table(bytes, band.size() * width.output);
   }
@@ -134,7 +134,7 @@ std::optional<double> cycles_if_taken(const Layer& layer, double /*to_beat*/) {
 std::unique_ptr<Step> make_step(const Layer& layer) {
   std::shared_ptr<const Weights> weights =
       layer.derived<Weights>("depthwise 3x3", [&] { return pack_weights(layer); });
-  if (weights->chunks.empty()) return nullptr;
+  if (weights->blocks.empty()) return nullptr;
   auto step = std::make_unique<Depthwise3x3Step>(layer, std::move(weights));
   return step->usable() ? std::move(step) : nullptr;
 }

@@ -17,16 +17,16 @@ class DepthwiseSplit {
   DepthwiseSplit(const LayerShape& shape, int threads)
       : height_(shape.volume.height.output),
         lines_(shape.batch * height_),
-        chunks_(divide_up(shape.outputs, kChannels)) {
+        blocks_(divide_up(shape.outputs, kChannels)) {
     // All chunks of a band should find its input in the second-level cache.
     constexpr std::int64_t kBandBytes = 128 << 10;
     band_lines_ =
         round_up(std::max<std::int64_t>(
                      kBandBytes / (shape.volume.width.input * shape.inputs * shape.volume.height.stride), 8),
                  2);
-    grid_ = ThreadGrid::cheapest(threads, lines_, chunks_, [&](std::int64_t lines, std::int64_t chunks) {
+    grid_ = ThreadGrid::cheapest(threads, lines_, blocks_, [&](std::int64_t lines, std::int64_t blocks) {
       // The layers on either side mostly share out pixels, and data is best read where it was written.
-      return static_cast<double>(lines * chunks) * (chunks < chunks_ ? 1.4 : 1);
+      return static_cast<double>(lines * blocks) * (blocks < blocks_ ? 1.4 : 1);
     });
   }
 
@@ -37,12 +37,12 @@ class DepthwiseSplit {
   void run(const Work& work) const {
     parallel_parts(parts(), [&](int part) {
       const Range lines = grid_.rows(part, lines_);
-      const Range chunks = grid_.columns(part, chunks_);
+      const Range blocks = grid_.columns(part, blocks_);
       for (std::int64_t line = lines.begin; line < lines.end;) {
         const std::int64_t y = line % height_;
         const std::int64_t count = std::min({band_lines_, height_ - y, lines.end - line});
-        for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk)
-          work(part, line / height_, Range{y, y + count}, chunk * kChannels);
+        for (std::int64_t block = blocks.begin; block < blocks.end; ++block)
+          work(part, line / height_, Range{y, y + count}, block * kChannels);
         line += count;
       }
     });
@@ -51,7 +51,7 @@ class DepthwiseSplit {
  private:
   std::int64_t height_;
   std::int64_t lines_;
-  std::int64_t chunks_;
+  std::int64_t blocks_;
   std::int64_t band_lines_ = 0;
   ThreadGrid grid_;
 };

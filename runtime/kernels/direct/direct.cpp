@@ -55,13 +55,13 @@ class DirectStep final : public LayerStep {
     const std::size_t data_bytes = shape_.batch * shape_.volume.input_pixels() * shape_.inputs;
     const std::uint8_t centre = weights_->centred ? centre_of({data(arguments), data_bytes}) : 0;
     const Call call{arguments, staged, centre, scaling(arguments, centre)};
-    SharedTasks tasks(schedule_.grid.parts(), schedule_.bands * schedule_.blocks * schedule_.slices);
+    SharedTasks tasks(schedule_.grid.parts(), schedule_.bands * schedule_.blocks * schedule_.subbands);
     parallel_parts(schedule_.grid.parts(), [&](int part) {
       Windows windows;
       if (staging_.widens_by_band()) windows.widened = arguments.scratch_of_part<std::byte>(part);
       if (bounded()) {
-        windows.bounded.emplace(BoundedForm{run_offsets_, runs_.steps / kBurstSteps, weights_->burst_bounds,
-                                            weights_->centred, centre},
+        windows.bounded.emplace(BoundedParams{run_offsets_, runs_.steps / kBurstSteps, weights_->burst_bounds,
+                                              weights_->centred, centre},
                                 micro_.cut_tile, schedule_.band_rows,
                                 arguments.scratch_of_part<std::byte>(part));
       }
@@ -160,15 +160,15 @@ class DirectStep final : public LayerStep {
   }
 
   void run_task(const Call& call, SharedTasks::Task task, Windows& windows) const {
-    const std::int64_t band_index = task.index / (schedule_.blocks * schedule_.slices);
+    const std::int64_t band_index = task.index / (schedule_.blocks * schedule_.subbands);
     const Range part_rows = schedule_.grid.rows(task.part, shape_.rows());
     const Range band = share_of(part_rows.size(), band_index, schedule_.bands);
-    const Range slice = share_of_rows(band.size(), task.index % schedule_.slices, schedule_.slices);
-    if (slice.size() == 0) return;
+    const Range subband = share_of_rows(band.size(), task.index % schedule_.subbands, schedule_.subbands);
+    if (subband.size() == 0) return;
     const std::int64_t first_row = part_rows.begin + band.begin;
     const Range part_panels = schedule_.grid.columns(task.part, all_panels());
     const std::int64_t first_panel =
-        part_panels.begin + task.index / schedule_.slices % schedule_.blocks * kBlockPanels;
+        part_panels.begin + task.index / schedule_.subbands % schedule_.blocks * kBlockPanels;
     const std::int64_t end_panel = std::min(first_panel + kBlockPanels, part_panels.end);
     const std::int64_t per_group = weights_->panels_per_group;
 
@@ -179,12 +179,12 @@ class DirectStep final : public LayerStep {
                     .step_stride = weights_->step_stride};
     if (block.panel_stride == panel_bytes_ && (band_index == 0 || !schedule_.weights_stay_cached)) {
       const Range next = share_of(std::min(kBlockPanels, part_panels.end - end_panel) * panel_bytes_,
-                                  task.index % schedule_.slices, schedule_.slices);
+                                  task.index % schedule_.subbands, schedule_.subbands);
       block.upcoming = {weights_->panels.data<std::byte>() + end_panel * panel_bytes_ + next.begin,
                         static_cast<std::size_t>(next.size())};
     } else if (schedule_.streams_activations && band_index + 1 < schedule_.bands) {
-      const Range next = share_of(band.size(), task.index % (schedule_.blocks * schedule_.slices),
-                                  schedule_.blocks * schedule_.slices);
+      const Range next = share_of(band.size(), task.index % (schedule_.blocks * schedule_.subbands),
+                                  schedule_.blocks * schedule_.subbands);
       block.upcoming = activations_of(call, {first_row + band.size() + next.begin,
                                              std::min(first_row + band.size() + next.end, part_rows.end)});
     }
@@ -198,8 +198,8 @@ class DirectStep final : public LayerStep {
         windows.first_row = first_row;
         windows.group = group;
       }
-      block.rows = block.rows.subspan(slice.begin, slice.size());
-      if (windows.bounded) block.bounded_tiles = windows.bounded->tiles_of(block.rows, slice.begin);
+      block.rows = block.rows.subspan(subband.begin, subband.size());
+      if (windows.bounded) block.bounded_tiles = windows.bounded->tiles_of(block.rows, subband.begin);
       block.panels = std::min(end_panel, (group + 1) * per_group) - panel;
       block.weights = weights_->panels.data<std::byte>() + panel * block.panel_stride;
       if (arithmetic_ == Arithmetic::SplitPairs) block.extra_steps = &weights_->extra_step_lists[2 * panel];
@@ -207,10 +207,10 @@ class DirectStep final : public LayerStep {
       const std::int64_t columns = std::min(block.panels * kPanelColumns, shape_.group_outputs() - column);
       block.ends_in_half_panel = fills_half_a_last_panel(columns);
       run_block(call, block,
-                {.first_row = first_row + slice.begin,
+                {.first_row = first_row + subband.begin,
                  .first_column = group * shape_.group_outputs() + column,
                  .columns = columns,
-                 .row_sums = needs_row_sums_ ? &windows.sums[slice.begin] : nullptr});
+                 .row_sums = needs_row_sums_ ? &windows.sums[subband.begin] : nullptr});
     }
   }
 

@@ -49,13 +49,13 @@ DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const 
   blocks = divide_up(part_panels, kBlockPanels);
   // Threads can even out only as finely as the tasks are cut.
   constexpr std::int64_t kEnoughTasks = 12;
-  constexpr std::int64_t kFewestSliceRows = 12;
-  constexpr double kFewestSliceCycles = 20000;
+  constexpr std::int64_t kFewestSubbandRows = 12;
+  constexpr double kFewestSubbandCycles = 20000;
   const auto affordable_tasks =
-      static_cast<std::int64_t>(cycles(part_rows, part_panels) / kFewestSliceCycles);
+      static_cast<std::int64_t>(cycles(part_rows, part_panels) / kFewestSubbandCycles);
   const std::int64_t wanted = std::min(kEnoughTasks, affordable_tasks) / (bands * blocks);
   if (grid.parts() > 1)
-    slices = std::max<std::int64_t>(std::min(wanted, part_rows / bands / kFewestSliceRows), 1);
+    subbands = std::max<std::int64_t>(std::min(wanted, part_rows / bands / kFewestSubbandRows), 1);
 }
 
 }  // namespace blocq::own

@@ -18,7 +18,7 @@ struct DirectSchedule {
   /// pass; blocks of panels; slices of a band.
   std::int64_t bands = 1;
   std::int64_t blocks = 1;
-  std::int64_t slices = 1;
+  std::int64_t subbands = 1;
   /// Of the tallest band.
   std::int64_t band_rows = 0;
   bool weights_stay_cached = true;

@@ -22,7 +22,7 @@ struct DirectWeights {
   /// For Arithmetic::SplitPairs, per half panel.
   std::vector<std::vector<ExtraStep>> extra_steps;
   std::vector<std::span<const ExtraStep>> extra_step_lists;
-  /// For Arithmetic::BoundedPairs, as in BoundedForm.
+  /// For Arithmetic::BoundedPairs, as in BoundedParams.
   std::vector<std::int32_t> burst_bounds;
   bool centred = false;
 };

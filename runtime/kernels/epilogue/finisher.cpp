@@ -33,7 +33,8 @@ ColumnScales::ColumnScales(const StepRequest& request, std::int64_t columns)
     std::ranges::transform(scales_, per_column(request.inputs[kDataScale], columns, 1), scales_.begin(),
                            std::multiplies());
   }
-  if (const auto form = Requantization::of(request); form && form->has_column_divisors) {
+  if (const auto requantization = Requantization::of(request);
+      requantization && requantization->has_column_divisors) {
     const std::vector<float> divisors = per_column(request.inputs[kFirstEpilogueOperand], columns, 1);
     std::ranges::transform(scales_, divisors, scales_.begin(), std::divides());
     std::ranges::transform(bias_, divisors, bias_.begin(), std::divides());

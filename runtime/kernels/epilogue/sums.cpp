@@ -44,19 +44,19 @@ struct ColumnTerms {
 // One strip of up to four vectors of columns. `kPlain` leaves out what most layers don't need: row sums, a
 // lower clamp, and a residual that ends within a vector.
 template <int kVectors, bool kResidual, bool kPlain>
-void requantize_strip(const Requantization form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                      std::int64_t first, const BlockOutput& destination) {
+void requantize_columns(const Requantization requantization, const SumScaling& scaling,
+                        const Tile<std::int32_t>& tile, std::int64_t first, const BlockOutput& destination) {
   const std::int64_t column = tile.first_column + first;
   const std::int64_t columns = tile.columns - first;
   ColumnTerms terms[kVectors];
   HWY_UNROLL(4)
   for (int v = 0; v < kVectors; ++v) {
     terms[v] = ColumnTerms(scaling, tile, column + v * kLanes);
-    terms[v].read_scales(scaling, column + v * kLanes, form.multiplier);
+    terms[v].read_scales(scaling, column + v * kLanes, requantization.multiplier);
   }
-  const BytePacker pack(form.output);
-  const F32s lowest = hn::Set(kF32, form.lowest);
-  const F32s highest = hn::Set(kF32, form.highest);
+  const BytePacker pack(requantization.output);
+  const F32s lowest = hn::Set(kF32, requantization.lowest);
+  const F32s highest = hn::Set(kF32, requantization.highest);
 
   const std::int64_t rows = tile.rows;
   const std::int64_t sum_stride = tile.stride;
@@ -78,7 +78,7 @@ void requantize_strip(const Requantization form, const SumScaling& scaling, cons
         const auto bytes =
             kPlain ? hn::LoadU(kQuarterU8, from)
                    : load_up_to(kQuarterU8, from, std::max<std::int64_t>(columns - v * kLanes, 0));
-        y[v] = add_residual(form, y[v], bytes);
+        y[v] = add_residual(requantization, y[v], bytes);
       }
       y[v] = hn::Min(kPlain ? y[v] : hn::Max(y[v], lowest), highest);
     }
@@ -88,29 +88,29 @@ void requantize_strip(const Requantization form, const SumScaling& scaling, cons
 }
 
 template <int kVectors>
-void requantize_strip(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                      std::int64_t first, const BlockOutput& destination) {
-  const bool plain =
-      !tile.row_sums && !form.clamps_low && (!form.has_residual || tile.columns - first >= kVectors * kLanes);
-  const auto strip =
-      form.has_residual
-          ? (plain ? requantize_strip<kVectors, true, true> : requantize_strip<kVectors, true, false>)
-          : (plain ? requantize_strip<kVectors, false, true> : requantize_strip<kVectors, false, false>);
-  strip(form, scaling, tile, first, destination);
+void requantize_columns(const Requantization& requantization, const SumScaling& scaling,
+                        const Tile<std::int32_t>& tile, std::int64_t first, const BlockOutput& destination) {
+  const bool plain = !tile.row_sums && !requantization.clamps_low &&
+                     (!requantization.has_residual || tile.columns - first >= kVectors * kLanes);
+  const auto loop =
+      requantization.has_residual
+          ? (plain ? requantize_columns<kVectors, true, true> : requantize_columns<kVectors, true, false>)
+          : (plain ? requantize_columns<kVectors, false, true> : requantize_columns<kVectors, false, false>);
+  loop(requantization, scaling, tile, first, destination);
 }
 
 }  // namespace
 
-void requantize(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                const BlockOutput& destination) {
+void requantize(const Requantization& requantization, const SumScaling& scaling,
+                const Tile<std::int32_t>& tile, const BlockOutput& destination) {
   for (std::int64_t first = 0; first < tile.columns; first += 4 * kLanes) {
     const std::int64_t left = tile.columns - first;
     if (left > 2 * kLanes) {
-      requantize_strip<4>(form, scaling, tile, first, destination);
+      requantize_columns<4>(requantization, scaling, tile, first, destination);
     } else if (left > kLanes) {
-      requantize_strip<2>(form, scaling, tile, first, destination);
+      requantize_columns<2>(requantization, scaling, tile, first, destination);
     } else {
-      requantize_strip<1>(form, scaling, tile, first, destination);
+      requantize_columns<1>(requantization, scaling, tile, first, destination);
     }
   }
 }
@@ -135,9 +135,9 @@ namespace blocq {
 HWY_EXPORT(requantize);
 HWY_EXPORT(correct_sums);
 
-void requantize_sums(const Requantization& form, const SumScaling& scaling, const Tile<std::int32_t>& tile,
-                     const BlockOutput& output) {
-  HWY_DYNAMIC_DISPATCH(requantize)(form, scaling, tile, output);
+void requantize_sums(const Requantization& requantization, const SumScaling& scaling,
+                     const Tile<std::int32_t>& tile, const BlockOutput& output) {
+  HWY_DYNAMIC_DISPATCH(requantize)(requantization, scaling, tile, output);
 }
 
 void store_sums(const SumScaling& scaling, const Tile<std::int32_t>& tile, const BlockOutput& output) {

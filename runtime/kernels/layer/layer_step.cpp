@@ -58,14 +58,14 @@ SumScaling LayerStep::scaling(const StepArguments& arguments, std::uint8_t centr
 
 ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScaling& scaling,
                                   const Tile<std::int32_t>& tile) const {
-  const Requantization form = finisher_.requantization().value_or(Requantization());
+  const Requantization requantization = finisher_.requantization().value_or(Requantization());
   ByteOutput bytes;
-  bytes.form = form;
+  bytes.requantization = requantization;
   bytes.columns = tile.columns;
   bytes.output_stride = finisher_.output_stride();
   bytes.output = static_cast<std::uint8_t*>(arguments.outputs[0]) + tile.first_row * bytes.output_stride +
                  tile.first_column;
-  if (form.has_residual) {
+  if (requantization.has_residual) {
     bytes.residual_stride = shape_.outputs;
     bytes.residual = static_cast<const std::uint8_t*>(arguments.inputs[kFirstEpilogueOperand]) +
                      tile.first_row * shape_.outputs + tile.first_column;
@@ -73,8 +73,9 @@ ByteOutput LayerStep::byte_output(const StepArguments& arguments, const SumScali
   const float* __restrict scales = scaling.scales + tile.first_column;
   const float* __restrict biases = scaling.bias + tile.first_column;
   for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i)
-    bytes.scales[i] = scales[i] * scaling.scale * form.multiplier;
-  for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i) bytes.biases[i] = biases[i] * form.multiplier;
+    bytes.scales[i] = scales[i] * scaling.scale * requantization.multiplier;
+  for (std::size_t i = 0; i < ByteOutput::kMostColumns; ++i)
+    bytes.biases[i] = biases[i] * requantization.multiplier;
   bytes.offsets.fill(0);
   for (std::size_t i = 0; scaling.offsets && i < ByteOutput::kMostColumns; ++i) {
     bytes.offsets[i] = static_cast<std::int32_t>(std::int64_t{scaling.offsets[tile.first_column + i]} *

@@ -44,8 +44,8 @@ class LayerStep : public Step {
 
   /// Whether the epilogue is simple enough for a kernel to apply it in its registers.
   bool can_store_bytes() const {
-    const std::optional<Requantization>& form = finisher_.requantization();
-    return form && !form->clamps_low && finisher_.has_one_output();
+    const std::optional<Requantization>& requantization = finisher_.requantization();
+    return requantization && !requantization->clamps_low && finisher_.has_one_output();
   }
   bool has_residual() const {
     return can_store_bytes() && finisher_.requantization().value_or(Requantization()).has_residual;

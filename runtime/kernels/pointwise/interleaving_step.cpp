@@ -25,28 +25,28 @@ class InterleavingStep final : public Step {
   std::string kernel() const override { return "blocq:pointwise+reorder"; }
 
   void run(const StepArguments& arguments) const override {
-    const std::int64_t stretches = divide_up(pixels_, kStretch);
-    parallel_for(batch_ * stretches, kElementsWorthAThread / (kStretch * channels_),
+    const std::int64_t chunks = divide_up(pixels_, kChunkPixels);
+    parallel_for(batch_ * chunks, kElementsWorthAThread / (kChunkPixels * channels_),
                  [&](std::int64_t begin, std::int64_t end) {
                    for (std::int64_t task = begin; task < end; ++task)
-                     convert(arguments, task / stretches, task % stretches * kStretch);
+                     convert(arguments, task / chunks, task % chunks * kChunkPixels);
                  });
   }
 
  private:
-  static constexpr std::int64_t kStretch = 2048;
+  static constexpr std::int64_t kChunkPixels = 2048;
 
   void convert(const StepArguments& arguments, std::int64_t image, std::int64_t first_pixel) const {
-    const std::int64_t pixels = std::min(kStretch, pixels_ - first_pixel);
-    std::array<std::uint8_t, kMostInterleavedPlanes * kStretch> planes;
+    const std::int64_t pixels = std::min(kChunkPixels, pixels_ - first_pixel);
+    std::array<std::uint8_t, kMostInterleavedPlanes * kChunkPixels> planes;
     const MatrixView input = MatrixView{arguments.inputs[0], pixels_}.from(image * channels_, first_pixel,
                                                                            stored_type(params_.input));
     for (std::int64_t channel = 0; channel < channels_; ++channel) {
       program_.run(input.from(channel, 0, stored_type(params_.input)), params_.input, 1, pixels,
-                   {&planes[channel * kStretch]});
+                   {&planes[channel * kChunkPixels]});
     }
     interleave(
-        planes.data(), kStretch, channels_, pixels,
+        planes.data(), kChunkPixels, channels_, pixels,
         static_cast<std::uint8_t*>(arguments.outputs[0]) + (image * pixels_ + first_pixel) * channels_);
   }
 

@@ -70,12 +70,12 @@ class PoolStep final : public Step {
     const Reach depth =
         reach_of(volume_.depth, line / volume_.height.output % volume_.depth.output, count_padding);
     const std::int64_t image = line / volume_.height.output / volume_.depth.output;
-    const std::int64_t row_step = volume_.width.input * channels_;
+    const std::int64_t line_stride = volume_.width.input * channels_;
     const std::int64_t first_pixel =
         ((image * volume_.depth.input + depth.first) * volume_.height.input + height.first) *
         volume_.width.input;
-    PoolWindow window{.steps = {volume_.depth.dilation * volume_.height.input * row_step,
-                                volume_.height.dilation * row_step, volume_.width.dilation * channels_}};
+    PoolWindow window{.strides = {volume_.depth.dilation * volume_.height.input * line_stride,
+                                  volume_.height.dilation * line_stride, volume_.width.dilation * channels_}};
     const auto window_at = [&](std::int64_t x, std::int64_t channel,
                                std::int64_t count) -> const PoolWindow& {
       const Reach width = reach_of(volume_.width, x, count_padding);

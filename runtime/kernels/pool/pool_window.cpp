@@ -19,8 +19,8 @@ HWY_INLINE V over_window(const PoolWindow& window, std::int64_t channel, V resul
   for (std::int64_t z = 0; z < window.counts[0]; ++z) {
     for (std::int64_t y = 0; y < window.counts[1]; ++y) {
       const T* row =
-          static_cast<const T*>(window.first) + z * window.steps[0] + y * window.steps[1] + channel;
-      for (std::int64_t x = 0; x < window.counts[2]; ++x) result = merge(result, row + x * window.steps[2]);
+          static_cast<const T*>(window.first) + z * window.strides[0] + y * window.strides[1] + channel;
+      for (std::int64_t x = 0; x < window.counts[2]; ++x) result = merge(result, row + x * window.strides[2]);
     }
   }
   return result;

@@ -12,7 +12,7 @@ struct PoolWindow {
   const void* first = nullptr;
   /// Per spatial axis. Steps are in elements.
   std::array<std::int64_t, 3> counts{};
-  std::array<std::int64_t, 3> steps{};
+  std::array<std::int64_t, 3> strides{};
   std::int64_t channels = 0;
   /// Of an average.
   float divisor = 1;

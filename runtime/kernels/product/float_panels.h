@@ -9,7 +9,7 @@ namespace blocq::own::float_panels {
 inline constexpr std::int64_t kPanel = 16;
 
 /// Evenly spaced pixels of the result that the same taps reach. Strides count floats.
-struct Stretch {
+struct Product {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
   /// May be 0, which leaves only the bias.
@@ -34,7 +34,7 @@ struct Stretch {
 };
 
 /// Both add a sum's terms tap by tap and input by input, then the bias, whatever the width of the vectors.
-void multiply_dense(const Stretch& stretch);
-void multiply_depthwise(const Stretch& stretch);
+void multiply_dense(const Product& product);
+void multiply_depthwise(const Product& product);
 
 }  // namespace blocq::own::float_panels

@@ -84,8 +84,8 @@ void multiply_nibbles(const own::Nibbles& row, const std::byte* panel, std::int3
   for (int v = 0; v < kVectorsOfPanel; ++v) hn::StoreU(totals[v], kI32, sums + v * kLanes);
 }
 
-void scale_sums(const own::SumScaling& given, const std::int32_t* sums, std::int64_t count, float* results) {
-  const own::SumScaling scaling = given;
+void scale_sums(const own::RowScaling& given, const std::int32_t* sums, std::int64_t count, float* results) {
+  const own::RowScaling scaling = given;
   const hn::Rebind<std::int8_t, decltype(kI32)> quarter;
   for (std::int64_t i = 0; i < count; i += kLanes) {
     const std::int64_t left = count - i;

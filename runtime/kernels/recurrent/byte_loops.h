@@ -16,7 +16,7 @@ struct Nibbles {
 };
 
 /// What turns a row's sums of raw codes into real numbers. The arrays have an element for each column.
-struct SumScaling {
+struct RowScaling {
   float data_scale = 1;
   std::int32_t data_zero_point = 0;
   /// Of the row's codes, each less the zero point.
@@ -31,7 +31,7 @@ struct ByteLoops {
   std::int32_t (*split)(const std::uint8_t* codes, std::int64_t count, std::uint8_t* low, std::uint8_t* high);
   /// Sets the exact sums of one panel of int8 weights.
   void (*multiply)(const Nibbles& row, const std::byte* panel, std::int32_t* sums);
-  void (*scale)(const SumScaling& scaling, const std::int32_t* sums, std::int64_t count, float* results);
+  void (*scale)(const RowScaling& scaling, const std::int32_t* sums, std::int64_t count, float* results);
 };
 
 /// For the instruction set that the process uses.

@@ -19,7 +19,7 @@ namespace {
 constexpr std::int64_t kMostPoints = 36;
 constexpr std::int64_t kMostBatchTiles = 54;
 // The pixels of a line that go to the epilogue together.
-constexpr std::int64_t kStripPixels = 16;
+constexpr std::int64_t kChunkPixels = 16;
 
 // How a layer is cut into tiles. They are worked on in batches, over each of which all the weights pass.
 struct Tiling {
@@ -188,23 +188,23 @@ class WinogradStep final : public LayerStep {
 
   void write_tiles(const StepArguments& arguments, const std::int32_t* points, Range tiles,
                    std::int64_t block) const {
-    constexpr std::int64_t kLineStride = kStripPixels * kBlockColumns;
-    alignas(kCacheLine) std::array<std::int32_t, 4 * kLineStride + kColumnSlack> strip;
+    constexpr std::int64_t kLineStride = kChunkPixels * kBlockColumns;
+    alignas(kCacheLine) std::array<std::int32_t, 4 * kLineStride + kColumnSlack> chunk;
     const SumScaling sum_scaling = scaling(arguments);
     const std::int64_t height = shape_.volume.height.output;
     const std::int64_t width = shape_.volume.width.output;
     for (std::int64_t first = tiles.begin; first < tiles.end;) {
       const Place place = place_of(first);
       const std::int64_t count =
-          std::min({kStripPixels / tiling_.tile, tiles.end - first, tiling_.across - place.x / tiling_.tile});
+          std::min({kChunkPixels / tiling_.tile, tiles.end - first, tiling_.across - place.x / tiling_.tile});
       for (std::int64_t i = 0; i < count; ++i, ++first) {
         micro_.transform_output(tiling_.tile, points + (first - tiles.begin) * kBlockColumns,
                                 sum_point_stride_, columns_of(block),
-                                &strip[i * tiling_.tile * kBlockColumns], kLineStride);
+                                &chunk[i * tiling_.tile * kBlockColumns], kLineStride);
       }
       for (std::int64_t line = 0; line < tiling_.tile && place.y + line < height; ++line) {
         finish(arguments, sum_scaling,
-               {.values = &strip[line * kLineStride],
+               {.values = &chunk[line * kLineStride],
                 .stride = kBlockColumns,
                 .first_row = (place.image * height + place.y + line) * width + place.x,
                 .rows = std::min(count * tiling_.tile, width - place.x),

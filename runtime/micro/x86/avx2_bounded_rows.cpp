@@ -198,22 +198,22 @@ HWY_INLINE void energies_to_norms(std::int32_t* values, std::int64_t count) {
 }  // namespace
 
 template <bool kCentred>
-Stretch* cut_tile(const own::BoundedForm& form, std::span<const std::byte* const> tile_rows, std::byte* data,
-                  own::HighStep* high_steps, Stretch* next) {
+Stretch* cut_tile(const own::BoundedParams& params, std::span<const std::byte* const> tile_rows,
+                  std::byte* data, own::HighStep* high_steps, Stretch* next) {
   // A low tile repeats its last row.
   const std::uint8_t* rows[own::kBoundedTileRows];
   HWY_UNROLL(6)
   for (std::size_t r = 0; r < own::kBoundedTileRows; ++r)
     rows[r] = reinterpret_cast<const std::uint8_t*>(tile_rows[std::min(r, tile_rows.size() - 1)]);
-  const U8s centre = kCentred ? hn::Set(kU8, form.centre) : hn::Zero(kU8);
+  const U8s centre = kCentred ? hn::Set(kU8, params.centre) : hn::Zero(kU8);
   StretchWriter<kCentred, Summing::Whole> whole;
   StretchWriter<kCentred, Summing::Pairs> pairs;
   HighStepWriter<kCentred> high(high_steps);
   std::array<std::int32_t, kMostMeasured> norms{};
   std::int64_t index = 0;
-  for (const std::int64_t run : form.run_offsets) {
-    for (std::int64_t first = 0; first < form.bursts_per_run; first += kMostMeasured) {
-      const std::int64_t bursts = std::min(kMostMeasured, form.bursts_per_run - first);
+  for (const std::int64_t run : params.run_offsets) {
+    for (std::int64_t first = 0; first < params.bursts_per_run; first += kMostMeasured) {
+      const std::int64_t bursts = std::min(kMostMeasured, params.bursts_per_run - first);
       for (std::int64_t i = 0; i < bursts; ++i) {
         Burst burst = gather_burst(rows, run + (first + i) * own::kBurstBytes);
         const auto at_risk = steps_at_risk<kCentred>(burst, centre);
@@ -226,7 +226,7 @@ Stretch* cut_tile(const own::BoundedForm& form, std::span<const std::byte* const
       }
       energies_to_norms(norms.data(), bursts);
       for (std::int64_t i = 0; i < bursts; ++i, ++index, data += own::kTileBurstBytes) {
-        const std::int32_t bound = norms[i] * form.weight_bounds[index];
+        const std::int32_t bound = norms[i] * params.weight_bounds[index];
         bound <= INT16_MAX ? whole.add(data, index, bound, next) : pairs.add(data, index, 0, next);
       }
     }
@@ -239,10 +239,10 @@ HWY_AFTER_NAMESPACE();
 
 namespace blocq::own {
 
-Stretch* avx2::cut_tile(const BoundedForm& form, std::span<const std::byte* const> rows, std::byte* data,
+Stretch* avx2::cut_tile(const BoundedParams& params, std::span<const std::byte* const> rows, std::byte* data,
                         HighStep* high_steps, Stretch* next) {
-  return (form.centred ? N_AVX2::cut_tile<true> : N_AVX2::cut_tile<false>)(form, rows, data, high_steps,
-                                                                           next);
+  return (params.centred ? N_AVX2::cut_tile<true> : N_AVX2::cut_tile<false>)(params, rows, data, high_steps,
+                                                                             next);
 }
 
 }  // namespace blocq::own

@@ -24,9 +24,10 @@ void convolve(const own::DepthwiseLines lines, const own::ColumnWeights& __restr
     Bytes quarters[4];
   };
   const auto channels = hn::FirstN(u8, bytes.columns);
-  const auto highest = hn::Set(f32, bytes.form.highest);
-  const auto zero_point = hn::Set(i16, static_cast<std::int16_t>(unsigned_zero_point(bytes.form.output)));
-  const Bytes flip = hn::Set(u8, sign_flip(bytes.form.output));
+  const auto highest = hn::Set(f32, bytes.requantization.highest);
+  const auto zero_point =
+      hn::Set(i16, static_cast<std::int16_t>(unsigned_zero_point(bytes.requantization.output)));
+  const Bytes flip = hn::Set(u8, sign_flip(bytes.requantization.output));
   const std::int64_t output_stride = bytes.output_stride;
 
   const auto interleaved = [&](Bytes first, Bytes second, Bytes third, Bytes fourth) HWY_ATTR -> Column {
@@ -45,7 +46,7 @@ void convolve(const own::DepthwiseLines lines, const own::ColumnWeights& __restr
       return interleaved(padding, padding, padding, padding);
     }
     const auto pixel = [&](int line) HWY_ATTR {
-      return hn::MaskedLoad(channels, u8, lines.inputs[line] + x * lines.steps[line]);
+      return hn::MaskedLoad(channels, u8, lines.inputs[line] + x * lines.pixel_strides[line]);
     };
     const Bytes third = pixel(2);
     return interleaved(pixel(0), pixel(1), third, kOutputLines == 2 ? pixel(3) : third);

@@ -160,7 +160,7 @@ class Tile {
     const std::int64_t first = row / own::kRoundedTileRows * product.format.blocks() + blocks.begin;
     const std::int64_t within = row % own::kRoundedTileRows;
     const std::int8_t* data =
-        product.rows.steps + first * units * own::kRoundedUnitBytes + within * BlockFormat::kUnitInputs;
+        product.rows.values + first * units * own::kRoundedUnitBytes + within * BlockFormat::kUnitInputs;
     const RoundedTerms* terms = product.rows.terms + first * own::kRoundedTileRows + within;
     float* const totals = product.totals + row * kBlockColumns + column;
     for (std::int64_t left = blocks.size(); left > 0; --left, terms += own::kRoundedTileRows) {
@@ -195,13 +195,13 @@ class Tile {
       for (int r = 0; r < kRows; ++r) {
         std::int32_t four = 0;
         std::memcpy(&four, data + r * BlockFormat::kUnitInputs + step * own::kStepBytes, sizeof four);
-        const I32s steps = hn::Set(kI32, four);
+        const I32s values = hn::Set(kI32, four);
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v) {
           if (kFirstUnit && step == 0) {
-            add_products<Instructions, true>(sums[r][v], codes[v], steps);
+            add_products<Instructions, true>(sums[r][v], codes[v], values);
           } else {
-            add_products<Instructions, false>(sums[r][v], codes[v], steps);
+            add_products<Instructions, false>(sums[r][v], codes[v], values);
           }
         }
       }

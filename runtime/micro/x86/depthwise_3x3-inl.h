@@ -35,12 +35,13 @@ class Slider {
  public:
   HWY_INLINE Slider(const own::DepthwiseLines& lines, const own::ColumnWeights& weights,
                     const own::ByteOutput& bytes, std::int64_t channel)
-      : highest_(hn::Set(kF32, bytes.form.highest)),
-        zero_point_(hn::Set(kI16, static_cast<std::int16_t>(unsigned_zero_point(bytes.form.output)))),
-        flip_(hn::Set(kHalfU8, sign_flip(bytes.form.output))),
+      : highest_(hn::Set(kF32, bytes.requantization.highest)),
+        zero_point_(
+            hn::Set(kI16, static_cast<std::int16_t>(unsigned_zero_point(bytes.requantization.output)))),
+        flip_(hn::Set(kHalfU8, sign_flip(bytes.requantization.output))),
         lines_(lines),
         inputs_{lines.inputs[0] + channel, lines.inputs[1] + channel, lines.inputs[2] + channel},
-        steps_{lines.steps[0], lines.steps[1], lines.steps[2]},
+        pixel_strides_{lines.pixel_strides[0], lines.pixel_strides[1], lines.pixel_strides[2]},
         padding_(lines.padding + channel),
         channels_(bytes.columns - channel),
         taps_(hidden(&weights.columns[0][0][channel])),
@@ -84,7 +85,7 @@ class Slider {
       return {{padding, padding}, padding};
     }
     const auto pixel = [&](int line) HWY_ATTR {
-      const std::uint8_t* from = inputs_[line] + x * steps_[line];
+      const std::uint8_t* from = inputs_[line] + x * pixel_strides_[line];
       return hn::PromoteTo(kI16, kWhole ? hn::LoadU(kHalfU8, from) : hn::LoadN(kHalfU8, from, channels_));
     };
     return {{pixel(0), pixel(1)}, pixel(2)};
@@ -111,7 +112,7 @@ class Slider {
   hn::Vec<decltype(kHalfU8)> flip_;
   const own::DepthwiseLines& lines_;
   const std::uint8_t* inputs_[3];
-  std::int64_t steps_[3];
+  std::int64_t pixel_strides_[3];
   const std::uint8_t* padding_;
   std::int64_t channels_;
   // Hidden, since GCC would otherwise keep a pointer for each vector, on the stack.

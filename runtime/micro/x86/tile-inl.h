@@ -78,7 +78,7 @@ HWY_INLINE auto quarter(V bytes) {
 template <bool kResidual, int kRows, int kVectors>
 HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::ByteOutput& __restrict bytes,
                             std::int64_t row, std::int64_t column) {
-  const BytePacker pack(bytes.form.output);
+  const BytePacker pack(bytes.requantization.output);
   const std::int64_t columns = bytes.columns - column;
   const std::int64_t stride = bytes.output_stride;
   std::uint8_t* output = bytes.output + row * stride + column;
@@ -89,11 +89,11 @@ HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::Byte
                         hn::Load(kF32, &bytes.biases[at]));
     if constexpr (kResidual) {
       const std::uint8_t* from = bytes.residual + (row + r) * bytes.residual_stride + at;
-      y = add_residual(bytes.form, y,
+      y = add_residual(bytes.requantization, y,
                        v + 1 < kVectors ? hn::LoadU(kQuarterU8, from)
                                         : load_columns(kQuarterU8, from, columns - v * kLanes));
     }
-    return hn::Min(y, hn::Set(kF32, bytes.form.highest));
+    return hn::Min(y, hn::Set(kF32, bytes.requantization.highest));
   };
   // Four vectors are packed at a time, so a narrow tile packs several rows together.
   if constexpr (kVectors > 2) {
