@@ -31,7 +31,7 @@ Layout usual_layout(const WeightRequest& weight, const Target& target) {
   Layout plain = Layout::plain(weight.axes());
   const ConvProblem problem = typical_problem(
       weight.op, weight.type == DType::Float32 ? DType::Float32 : DType::UInt8, weight.logical_shape);
-  // These kernels read a form of their own, which is quickest to derive from the plain one.
+  // Grouped and transposed convs need a form of their own, which is quickest to derive from the plain layout.
   if (problem.groups != 1 || problem.transposed) return plain;
 
   use_target(target);
@@ -117,7 +117,8 @@ class Bfloat16Candidate final : public Candidate {
   }
 
  private:
-  /// Each call rounds what is not constant, which pays only if each such element is multiplied many times.
+  /// Every call has to round the operands that are not constant. That pays only if each element is then
+  /// multiplied many times.
   static bool gains(const StepRequest& request) {
     constexpr std::int64_t kLeastUses = 8;
     if (is_matmul(*request.op)) {

@@ -26,10 +26,10 @@ bool is_reference(const dnnl::primitive_desc& description);
 /// Whether it has a kernel of the problem's own: neither the reference nor one that goes through GEMM.
 bool is_direct(const dnnl::primitive_desc& description);
 
-/// The only way in which Blocq makes one, since it leaves oneDNN usable if memory runs out.
+/// Use this to make every primitive, since it leaves oneDNN usable if memory runs out.
 dnnl::primitive create_primitive(const dnnl::primitive_desc_base& description);
 
-/// Throws unless a kernel has run.
+/// Throws if the status of a run is an error.
 void check_run(dnnl_status_t status);
 
 /// An immutable primitive with the descriptors of its arguments.

@@ -33,7 +33,7 @@ class RoundedOperand {
 
  private:
   std::size_t input_;
-  /// Of the elements to round.
+  /// The number of elements to round; 0 if the input is used as it is.
   std::int64_t count_;
   std::size_t offset_;
 };

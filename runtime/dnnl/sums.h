@@ -12,7 +12,7 @@ namespace blocq::onednn {
 /// that while the weights of either sign add up to at most this.
 inline constexpr std::int64_t kExactWeightSum = (1 << 24) / 256;
 
-/// Without fast int8, x86 adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits.
+/// Without VNNI, x86 adds pairs of uint8 x int8 products in 16 bits: 2 * 255 * 64 still fits.
 inline constexpr int kUnsaturatedWeight = 64;
 
 inline constexpr std::int64_t kMostFinishedRows = 256;

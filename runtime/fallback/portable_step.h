@@ -11,7 +11,7 @@ namespace blocq {
 /// Such as "portable:Softmax".
 std::string portable_kernel_name(const Op& op);
 
-/// Runs an operator's own kernel. The tensors give types and shapes only.
+/// Runs an operator's portable kernel. The tensors give types and shapes only.
 std::unique_ptr<Step> make_portable_step(OpPtr op, std::vector<Tensor> inputs, std::vector<Tensor> outputs,
                                          std::string kernel);
 

@@ -15,7 +15,8 @@ namespace {
 
 using float_panels::kPanel;
 
-/// A task is a block of the result. Each of its panels is read for this many rows while it is in cache.
+/// A task is a band of rows by a block of columns. It has about this many rows for each phase, over which a
+/// panel stays in cache.
 constexpr std::int64_t kRowsOfPhase = 192;
 constexpr std::int64_t kMostBlockRows = 4 * kRowsOfPhase;
 constexpr std::int64_t kMostBlockColumns = 4 * kPanel;
@@ -32,7 +33,8 @@ Tensor panels_of(PackedWeight& weight) {
 /// Pixels of the result that meet the same taps, if the input is long enough. A forward conv has one such
 /// phase, and a transposed one as many as its stride.
 struct Phase {
-  /// Its pixels seen as a forward conv of their own, whose tap j is the weight's first_tap + j * tap_step.
+  /// The phase's pixels seen as a forward conv of their own, whose tap j is the weight's first_tap + j *
+  /// tap_step.
   WindowAxis window;
   std::int64_t first_tap = 0;
   std::int64_t tap_step = 1;
@@ -149,7 +151,7 @@ class Conv1dStep final : public Step {
       if (product.taps > 0) {
         product.data += (window.start(row) + taps.begin * window.dilation) * shape_.inputs;
         product.weights += (phase.first_tap + taps.begin * phase.tap_step) * tap_floats;
-        // A stride that is never taken may be too large to multiply.
+        // A stride beyond the input is never used, but could overflow here, so it is clamped.
         product.data_row_stride = std::min(window.stride, window.input) * shape_.inputs;
         product.data_tap_stride = std::min(window.dilation, window.input) * shape_.inputs;
         product.weights_tap_stride = std::max(phase.tap_step, -axis_.kernel) * tap_floats;
@@ -168,7 +170,7 @@ class Conv1dStep final : public Step {
   Finisher finisher_;
   std::int64_t block_columns_;
   std::int64_t column_blocks_;
-  /// Of each image's pixels.
+  /// The number of bands in each image.
   std::int64_t bands_ = 1;
   int parts_ = 1;
 };

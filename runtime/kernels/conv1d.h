@@ -9,7 +9,7 @@ namespace blocq::own {
 
 inline constexpr std::string_view kFloatConv1d = "blocq:conv1d:float";
 
-/// Float convs along one axis, transposed ones too, that have one group or are depthwise. A sound has another
+/// Float convs along one axis, transposed ones too, that have one group or are depthwise. Audio has another
 /// length in nearly every call, and oneDNN would generate each layer's code again for each length.
 std::unique_ptr<Candidate> float_conv1d_candidate();
 

@@ -23,7 +23,7 @@ class RotaryStep final : public Step {
  private:
   RotaryLayout layout_;
   Rotary::Places places_;
-  /// Without elements, and undefined if there are none.
+  /// The type and shape of the positions. Undefined if the node has none.
   Tensor positions_;
 };
 

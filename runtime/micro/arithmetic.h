@@ -8,11 +8,12 @@ namespace blocq::own {
 enum class Arithmetic : std::uint8_t {
   /// uint8 x int8 with VNNI.
   Quads,
-  /// uint8 x int8 through 16-bit sums of pairs, which is exact only once outliers are split off.
+  /// uint8 x int8 through 16-bit sums of two products. That is exact once the outliers, weights whose pair
+  /// could saturate, are moved to ExtraSteps.
   SplitPairs,
   /// uint8 x int8 through 16-bit sums of as many pairs as are proved to fit; see bounded_rows.h.
   BoundedPairs,
-  /// int16 x int16.
+  /// int16 x int16, so a step holds only two elements.
   Widened,
 };
 

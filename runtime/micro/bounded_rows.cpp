@@ -12,14 +12,14 @@ std::size_t index_bytes(std::int64_t tiles) { return round_up(tiles * sizeof(Bou
 
 }  // namespace
 
-// The 2 makes up for the data's halved energy.
+// The data's sums of squares are halved to fit 16 bits, and the 2 here makes up for that.
 std::int32_t burst_bound(std::int32_t energy) {
   return static_cast<std::int32_t>(std::ceil(std::sqrt(2.0 * energy)));
 }
 
 std::uint8_t centre_of(std::span<const std::uint8_t> data) {
   constexpr std::size_t kSamples = 128;
-  // An odd step, so as not to stay in a few channels.
+  // An odd distance keeps the samples from falling in only a few channels.
   const std::size_t step = data.size() / kSamples | 1;
   std::size_t total = 0;
   for (std::size_t i = 0; i < data.size(); i += step) total += data[i];

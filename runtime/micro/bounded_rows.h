@@ -11,18 +11,19 @@
 //
 // Most quantized activations lie near their zero point, so many products fit one 16-bit sum, and only its
 // total need be widened. By Cauchy-Schwarz, a lane's sum is at most the norm of its data times the norm of
-// its weights. The first is measured in each call and the second when packing, and each row is cut into
-// stretches within which that bound fits. So the data decides how long a product takes, but never whether it
-// is exact.
+// its weights. The data's norm is measured in each call and the weights' when they are packed. The depth of
+// each tile is then cut into stretches, within which that bound fits 16 bits. So the data decides how long a
+// product takes, but never whether it is exact.
 namespace blocq::own {
 
-/// Norms are taken over a burst of steps. Each 16-bit lane then gets eight products.
+/// Norms are taken over a burst of four steps, in which each 16-bit lane gets eight products.
 inline constexpr std::int64_t kBurstSteps = 4;
 inline constexpr std::int64_t kBurstBytes = kBurstSteps * kStepBytes;
 inline constexpr std::int64_t kBoundedTileRows = 6;
 inline constexpr std::int64_t kTileBurstBytes = kBoundedTileRows * kBurstBytes;
 
-/// The rows of a tile travel in pairs, one in each half of a vector.
+/// Rows r and r + 3 of a tile share an AVX2 vector, one in each half. These give a row's byte offset within a
+/// burst, and its index in Stretch::starts and HighStep::words.
 constexpr std::int64_t burst_offset(std::int64_t row) { return (row % 3 * 2 + row / 3) * kBurstBytes; }
 constexpr std::int64_t start_index(std::int64_t row) { return row % 3 + row / 3 * 4; }
 
@@ -32,50 +33,53 @@ enum class Summing : std::uint8_t {
   Whole,
   /// Only a pair of products is known to fit, so each step is widened.
   Pairs,
-  /// Where not even that fits, a step's data is cut into two digits of base 16. The low ones stay in their
-  /// burst, and the high ones are gathered as HighSteps.
+  /// Where even a pair could saturate, each byte of the step is cut into two digits of base 16. The low
+  /// digits stay in their burst, and the high ones are gathered as HighSteps.
   HighDigits,
 };
 
-/// One step's four bytes for each row, at start_index(). A place that no row has holds the step's number.
+/// The high digits of one step: four bytes for each row, at start_index(). The spare word at kNumberIndex
+/// says which step it is.
 struct alignas(32) HighStep {
   static constexpr std::size_t kNumberIndex = 3;
-  /// So many fit 16 bits, whatever the weights.
+  /// The products of this many HighSteps fit a 16-bit sum, whatever the weights.
   static constexpr std::int32_t kMostInStretch = INT16_MAX / (2 * 15 * 128);
 
   std::array<std::int32_t, 8> words;
 };
 
-/// Adjacent bursts of one tile, or some of its HighSteps.
+/// Adjacent bursts of one tile that are summed in the same way, or some of the tile's HighSteps.
 struct Stretch {
   /// For centred data, what each row's lanes start from. It cancels the 128 that is added to the weights.
   std::array<std::int32_t, 8> starts;
   const std::byte* data;
   std::int64_t first_burst;
-  /// Of bursts, or of HighSteps.
+  /// The number of bursts, or of HighSteps.
   std::int32_t count;
   Summing summing;
 };
 
 using BoundedTile = std::span<const Stretch>;
 
-/// What a layer's rows and weights are like.
+/// What cutting a tile into stretches needs to know of the layer.
 struct BoundedParams {
   /// As in GemmBlock, but each run is whole bursts.
   std::span<const std::int64_t> run_offsets;
   std::int64_t bursts_per_run = 0;
-  /// For each burst, from burst_bound().
+  /// For each burst, the burst_bound() of its weights.
   std::span<const std::int32_t> weight_bounds;
   /// Whether the data becomes int8 less `centre`, and the weights uint8. If not, the centre is 0.
   bool centred = false;
   std::uint8_t centre = 0;
 };
 
-/// `energy` is the largest sum of squares of the weights in one lane of a burst, over all columns. For data
-/// that is not centred, and so never negative, the weights of each sign may be summed apart.
+/// The weights' factor in a burst's bound. `energy` is the largest sum of their squares in any 16-bit lane of
+/// any column. Data that is not centred is never negative, so the positive and the negative weights may then
+/// be counted apart.
 std::int32_t burst_bound(std::int32_t energy);
 
-/// The mean of a sample. Any centre gives the same result, and this one about the smallest norms.
+/// The mean of a sample of the data. Any centre gives exact sums, but the mean gives about the smallest
+/// norms, and so the longest stretches.
 std::uint8_t centre_of(std::span<const std::uint8_t> data);
 
 /// Copies one tile's rows to `data`, and writes its stretches from `next` on. Returns their end.
@@ -92,7 +96,8 @@ class BoundedRows {
 
   /// Forgets all tiles.
   void clear();
-  /// The tiles of `rows`, which start at row `first_row`, a multiple of a tile's. Each is made once.
+  /// The tiles of `rows`, which start at row `first_row`, a multiple of kBoundedTileRows. A tile is cut on
+  /// first use, and kept until clear().
   const BoundedTile* tiles_of(std::span<const std::byte* const> rows, std::int64_t first_row);
 
  private:

@@ -16,7 +16,7 @@ struct ByteOutput {
 
   /// What each sum starts from.
   alignas(64) std::array<std::int32_t, kMostColumns> offsets;
-  /// Both include the form's multiplier.
+  /// Both are already multiplied by Requantization::multiplier.
   alignas(64) std::array<float, kMostColumns> scales;
   alignas(64) std::array<float, kMostColumns> biases;
   Requantization requantization;

@@ -8,8 +8,9 @@
 #include "runtime/step/volume.h"
 
 // A 3 x 3 depthwise conv in registers, where lines are interleaved so that a 32-bit lane holds several taps
-// of one channel. With VNNI that is a column of four lines, which with a stride of 1 serve two lines of
-// output. Without VNNI it is two int16: the top two of a column, or neighbours in the bottom line.
+// of one channel. With VNNI, a lane holds one pixel from each of four input lines, which is enough for two
+// output lines at a stride of 1. Without VNNI it holds two int16: the top two taps of a window's column, or
+// two neighbours in its bottom line.
 namespace blocq::own {
 
 /// For up to 64 channels. With VNNI: [upper or lower line of output][column of the window][interleaved
@@ -20,7 +21,8 @@ struct alignas(64) ColumnWeights {
 };
 
 struct DepthwiseLines {
-  /// The first pixel of each line, and the step to the next. A line of padding is one pixel with a step of 0.
+  /// The first pixel of each input line, and the distance between its pixels. A line of padding is one pixel
+  /// with a stride of 0.
   std::array<const std::uint8_t*, 4> inputs{};
   std::array<std::int64_t, 4> pixel_strides{};
   /// The zero points of 64 channels.
@@ -40,13 +42,14 @@ constexpr auto table_of_places(std::size_t (*place)(std::size_t channel)) {
 }
 
 struct Depthwise3x3 {
-  /// Quads for the form with VNNI, and Widened for that without.
+  /// Quads with VNNI, and Widened without.
   Arithmetic arithmetic;
-  /// Interleaving works within the 128-bit blocks of a vector, and deals their channels out to several
-  /// vectors in fours. Packing undoes that, so all that is per channel is kept in that order: the place of a
-  /// channel among 64.
+  /// For each of 64 channels, its position once the lines are interleaved. x86 interleaves within 128-bit
+  /// lanes, which permutes the channels in groups of four. Packing the results to bytes undoes that, so
+  /// per-channel arrays are simply kept in the permuted order.
   std::array<std::uint8_t, ByteOutput::kMostColumns> interleaved_places;
-  /// `bytes` gives all but the place of the output, with its per-column arrays in interleaved order.
+  /// Writes to `lines.output`, not to `bytes.output`. The per-column arrays of `bytes` are in interleaved
+  /// order.
   void (*convolve)(const DepthwiseLines& lines, const ColumnWeights& weights, const ByteOutput& bytes);
 };
 

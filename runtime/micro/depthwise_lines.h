@@ -5,11 +5,12 @@
 
 #include "runtime/micro/arithmetic.h"
 
-// A depthwise conv has no channels to sum over, so a step takes neighbouring pixels instead. First each
-// channel of a line gets, at every pixel, a 32-bit history: that pixel lowest, and above it the one or three
-// before it.
+// A depthwise conv has no channels to sum over, so a step multiplies neighbouring pixels instead. Each pixel
+// and channel of an input line first gets a history: a 32-bit word with that pixel in its lowest bits, and
+// above it the three pixels before it as bytes, or the one before it as int16.
 namespace blocq::own {
 
+/// An input line to make histories from.
 struct HistoryLine {
   /// The first channel of the line's first real pixel. Unused if there are none.
   const std::uint8_t* input = nullptr;
@@ -25,6 +26,7 @@ struct HistoryLine {
   const std::uint8_t* padding = nullptr;
 };
 
+/// An output line to compute from histories.
 struct DepthwiseLine {
   /// Per step, the history that the first output pixel reads in the first vector of channels.
   std::span<const std::int32_t* const> steps;

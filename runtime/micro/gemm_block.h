@@ -9,7 +9,8 @@
 #include "runtime/micro/bounded_rows.h"
 #include "runtime/micro/byte_output.h"
 
-// The integer matrix product under the direct and Winograd kernels.
+// The integer matrix product under the direct and Winograd kernels. "The loop nest" in docs/architecture.md
+// defines step, run, panel, block, tile and the kernels' other words.
 namespace blocq::own {
 
 /// Weights come in panels of 16 columns, whose four bytes for one step fill a cache line.
@@ -18,15 +19,15 @@ inline constexpr std::int64_t kPanelStepBytes = kPanelColumns * kStepBytes;
 inline constexpr std::int64_t kBlockPanels = 4;
 inline constexpr std::int64_t kBlockColumns = kBlockPanels * kPanelColumns;
 
-/// Outliers are split off for half a panel, one AVX2 vector, at a time: that needs fewer extra steps than a
-/// whole.
+/// Outliers (see Arithmetic::SplitPairs) are split off for half a panel, one AVX2 vector, at a time. Half a
+/// panel has an outlier in fewer of its steps than a whole one.
 inline constexpr std::int64_t kHalfPanelColumns = kPanelColumns / 2;
 
 constexpr bool fills_half_a_last_panel(std::int64_t columns) {
   return (columns - 1) % kPanelColumns < kHalfPanelColumns;
 }
 
-/// Weights that were taken out of a step because their pairs could saturate, and which re-read the same data.
+/// The outliers of one step of half a panel. They are multiplied after the ordinary steps, by the same data.
 struct ExtraStep {
   /// For each column, the second weight of each of its two pairs, or 0 if that stayed.
   std::array<std::int16_t, 2 * kHalfPanelColumns> weights{};
@@ -36,12 +37,12 @@ struct ExtraStep {
 
 /// Some rows times up to kBlockPanels panels.
 struct GemmBlock {
-  /// A row is read in runs of adjacent steps, which start at these offsets from it: the rows of a conv's
-  /// window.
+  /// Where each row starts. A row is read as runs of adjacent steps, at these byte offsets from its start.
   std::span<const std::byte* const> rows;
   std::span<const std::int64_t> run_offsets;
   std::int64_t steps_per_run = 0;
-  /// What Arithmetic::BoundedPairs reads in place of the rows, and BoundedParams::centred.
+  /// Only for Arithmetic::BoundedPairs, which reads these tiles in place of the rows. See
+  /// BoundedParams::centred.
   const BoundedTile* bounded_tiles = nullptr;
   bool centred = false;
 
@@ -60,7 +61,7 @@ struct GemmBlock {
   /// If not null, the product goes here instead, straight from the registers. See Microkernel::finishes.
   const ByteOutput* bytes = nullptr;
 
-  /// Memory to fetch a little at a time meanwhile: the weights that come next.
+  /// Memory to prefetch during the product: the weights or the data that the caller needs next.
   std::span<const std::byte> upcoming;
 };
 

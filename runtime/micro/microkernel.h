@@ -13,23 +13,25 @@
 namespace blocq::own {
 
 /// The innermost loops of Blocq's own int8 kernels on one instruction set, and what they cost. The drivers
-/// (direct, Winograd, depthwise, blockwise) know no more of a CPU than this.
+/// (direct, Winograd, depthwise, blockwise) know no more of a CPU than this. "The loop nest" in
+/// docs/architecture.md shows where the one ends and the other begins.
 struct Microkernel {
-  /// For one step of one row and one panel. 0 for an arithmetic that multiply() lacks.
+  /// Cycles for one step of one row and one panel. 0 for an arithmetic that multiply() lacks.
   struct StepCycles {
     double quads = 0;
     double split_pairs = 0;
     double bounded_pairs = 0;
     double widened = 0;
   };
-  /// For which blocks multiply() takes GemmBlock::bytes.
+  /// When multiply() can requantize in its registers (GemmBlock::bytes): never, if the columns fill whole
+  /// vectors, or always.
   enum class Finishes : std::uint8_t { None, WholeVectors, All };
 
   /// The end of its kernels' names.
   std::string_view name;
   CpuFeatures needs = 0;
   StepCycles step_cycles;
-  /// For the epilogue of one row and one panel.
+  /// Cycles for the epilogue of one row and one panel.
   double finish_cycles = 0;
   /// The 32-bit lanes of a vector: 8 or 16.
   std::int64_t lanes = 8;
@@ -57,11 +59,12 @@ struct Microkernel {
   void (*transform_output)(int tile, const std::int32_t* points, std::int64_t point_stride,
                            std::int64_t columns, std::int32_t* sums, std::int64_t line_stride) = nullptr;
 
-  /// Writes [vector of channels][pixel][lane]. The arithmetic of these two is Quads or Widened.
+  /// The two halves of a depthwise conv; see depthwise_lines.h. Histories are [vector of
+  /// channels][pixel][lane], and the arithmetic is Quads or Widened.
   void (*record_histories)(Arithmetic arithmetic, const HistoryLine& line, std::int32_t* histories) = nullptr;
   void (*multiply_histories)(Arithmetic arithmetic, const DepthwiseLine& line, std::int32_t* sums,
                              std::int64_t sums_stride) = nullptr;
-  /// Null if it has no such shortcut.
+  /// Null if there is no special loop for 3 x 3 depthwise convs.
   const Depthwise3x3* depthwise_3x3 = nullptr;
 
   void (*multiply_blockwise)(const BlockwiseProduct& product) = nullptr;
@@ -79,11 +82,11 @@ struct Microkernel {
 /// 2^32.
 inline constexpr std::int32_t kInverseOfNine = 954437177;
 
-/// Those that use vector instructions, the fastest first.
+/// The microkernels that use vector instructions, the fastest first.
 std::span<const Microkernel* const> vector_microkernels();
 /// In plain C++, so it runs the drivers on any CPU, and states what the others compute.
 extern const Microkernel kPortable;
-/// The first of all those that runs with these features.
+/// The fastest microkernel that runs with these features.
 const Microkernel& best_microkernel(CpuFeatures features);
 
 }  // namespace blocq::own

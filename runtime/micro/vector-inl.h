@@ -32,7 +32,8 @@ using I32s = hn::Vec<hn::ScalableTag<std::int32_t>>;
 using I16s = hn::Vec<hn::ScalableTag<std::int16_t>>;
 using U8s = hn::Vec<hn::ScalableTag<std::uint8_t>>;
 
-/// The same pointer, but the compiler no longer knows where it came from.
+/// Hides a pointer's origin from the compiler, which then cannot hoist loads through it out of a loop, where
+/// they would use up registers.
 template <class T>
 HWY_INLINE T* hidden(T* pointer) {
   asm volatile("" : "+r"(pointer));
@@ -78,7 +79,8 @@ class ByteLoader {
   }
 
  private:
-  /// The low bits of this float count in ones, so a byte needs no conversion.
+  /// The lowest mantissa bit of 2^23 is worth 1, so putting a byte into the low bits adds its value, with no
+  /// conversion instruction.
   static constexpr float kUnitBits = 0x1p23F;
 
   I32s marker_;
@@ -101,7 +103,7 @@ HWY_INLINE auto rounded(V value) {
 #endif
 }
 
-/// Step 2 of a Requantization.
+/// Stage 2 of a Requantization. `steps` is in steps of the first quantization.
 HWY_INLINE F32s add_residual(const Requantization& requantization, F32s steps,
                              hn::Vec<decltype(kQuarterU8)> residual) {
   const F32s clamped = hn::Min(hn::Max(steps, hn::Set(kF32, requantization.inner_lowest)),

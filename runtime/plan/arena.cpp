@@ -83,7 +83,7 @@ class SameSizes {
 
 template <class Allocator>
 ArenaLayout lay_out(std::span<const Lifetime> buffers) {
-  // Within a step, births sort before deaths, so its outputs never share memory with its inputs.
+  // Within a step, allocations sort before releases, so its outputs never share memory with its inputs.
   std::vector<std::tuple<int, bool, std::size_t>> events;
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i].bytes == 0) continue;

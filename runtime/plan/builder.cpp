@@ -146,7 +146,8 @@ void PlanBuilder::append_step(std::unique_ptr<Step> step, std::vector<BufferId> 
   plan_->steps.push_back({.step = std::move(step), .node = node_, .macs = macs});
 }
 
-// The buffer that holds an output becomes the caller's memory, unless it is somebody else's already.
+// An arena buffer that holds an output is moved into the caller's memory. An input, a constant, another
+// output or a part of a buffer is copied there.
 void PlanBuilder::deliver(PlanTensor& tensor) {
   const Address output{Address::Space::Output, plan_->outputs.size()};
   plan_->outputs.push_back({tensor.type, tensor.shape, {}});
@@ -177,7 +178,7 @@ void PlanBuilder::place_buffers() {
   }
   const std::size_t start = threads_ * plan_->thread_scratch_stride;
   ArenaLayout layout = lay_out_arena(lifetimes, threads_);
-  // The layout for several threads trades memory for speed.
+  // The layout for several threads trades memory for speed, so the compact one may still fit.
   if (start + layout.bytes + plan_->output_bytes() > memory_limit_) layout = lay_out_arena(lifetimes, 1);
   for (std::size_t id = 0; id < buffers_.size(); ++id) {
     Address& address = buffers_[id].address;

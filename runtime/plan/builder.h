@@ -64,7 +64,7 @@ class PlanBuilder {
   BufferId write(PlanTensor& tensor, Order order);
   /// Makes `tensor` another name for what a buffer holds.
   void alias(PlanTensor& tensor, Order order, BufferId buffer);
-  /// A stretch of `whole` that starts `offset` bytes in.
+  /// The part of `whole` that starts `offset` bytes in.
   BufferId part_of(BufferId whole, std::size_t offset);
   /// Makes `tensor` a name for the rows of a cut. They are gathered only once a step reads the tensor.
   void alias(PlanTensor& tensor, Order order, const Cut& cut);

@@ -31,15 +31,16 @@ std::vector<std::unique_ptr<Candidate>> make_list() {
   list.push_back(onednn::candidate_for_large_layers());
   for (const own::Microkernel* micro : own::vector_microkernels()) add_own(*micro);
   list.push_back(onednn::candidate_for_any_layer());
-  // Of what these take, oneDNN has left only block-quantized layers. The others run only when forced.
+  // The portable microkernel comes after oneDNN, so unless a test forces it, it gets only block-quantized
+  // layers.
   add_own(own::kPortable);
   list.push_back(onednn::blockwise_candidate());
   list.push_back(fallback_candidate());
   return list;
 }
 
-/// Whether the model multiplies bytes, and leaves no float conv or dense to oneDNN, whose sums follow the
-/// CPU.
+/// Whether the model is promised the same bytes on every CPU (docs/numerics.md): it has a quantized layer,
+/// and no float conv or dense, whose sums oneDNN adds in an order that depends on the CPU.
 bool promises_same_bits(const Graph& model) {
   bool quantized = false;
   bool has_float_layer = false;

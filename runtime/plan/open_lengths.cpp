@@ -15,8 +15,7 @@ bool is_cached_attention(const Node& node) {
   return node.region != kNoRegion && node.as<CachedAttention>() != nullptr;
 }
 
-/// Per value: whether it is an input, a constant, or comes from a node that `accepts` and that reads only
-/// such.
+/// Per value: whether it can be computed from the inputs and constants using only nodes that `accepts` takes.
 std::vector<bool> reachable(const Graph& graph, FunctionRef<bool(const Node&)> accepts) {
   std::vector<bool> reached(graph.values.size(), true);
   for (const Node& node : graph.nodes) {
@@ -28,8 +27,9 @@ std::vector<bool> reachable(const Graph& graph, FunctionRef<bool(const Node&)> a
   return reached;
 }
 
-/// Per value: whether it is there once the preamble has run. That has the nodes before all regions, and all
-/// that an attention's mask and total length need if no layer is among it.
+/// Per value: whether it is known once the preamble has run. The preamble has the fallback nodes that depend
+/// on no region, and the nodes that compute an attention's mask and total length, unless those need a
+/// contraction.
 std::vector<bool> find_preamble(const Graph& graph) {
   const std::vector<bool> light = reachable(graph, [](const Node& node) {
     return !node.op->is_contraction() && !node.op->traits().runs_every_call;

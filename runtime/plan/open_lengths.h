@@ -23,14 +23,14 @@ struct OpenLengths {
   std::size_t preamble_end = 0;
   /// Per node: whether it is an attention whose caches no other planned node reads.
   std::vector<bool> is_open;
-  /// Those caches.
+  /// The caches of those nodes.
   std::vector<CachePair> caches;
 };
 
-/// -1 if it is not there.
+/// The index of `id` in the list, or -1.
 int place_in(const std::vector<ValueId>& list, ValueId id);
 
-/// The pair that two values are, if the past is an input and the present an output that nothing else `uses`.
+/// Empty unless `past` is a graph input, `present` is a graph output, and neither has any other use.
 std::optional<CachePair> cache_pair(const Graph& graph, const std::vector<int>& uses, ValueId past,
                                     ValueId present);
 

@@ -61,7 +61,8 @@ void Plan::find_open_shapes(std::span<const Tensor> inputs, const Graph& graph, 
     for (std::size_t i = 0; i < given.size(); ++i) {
       if (open.sources[i] < 0) continue;
       given[i] = inputs[open.sources[i]];
-      // The frame outlives the call, and must not keep the caller's memory alive.
+      // Rebinding drops the tensor's ownership. The frame outlives the call, and must not keep the caller's
+      // memory alive.
       given[i].rebind(given[i].data());
     }
     const Node& node = graph.nodes[steps[open.step].node];
@@ -82,7 +83,8 @@ bool Plan::would_overwrite(std::size_t index, const Tensor& input, const Frame& 
     if (first_writes[i] > last_reads[index] ||
         !overlaps(start, bytes, frame.outputs[i], frame.output_bytes[i]))
       continue;
-    // Only a keeper can say where the heads of a cache start if its length changes.
+    // A cache may be appended to in place. If its length changes, that needs a CacheKeeper to say where its
+    // heads start.
     const bool appends = std::cmp_equal(appended_to[index], i) && start == frame.outputs[i] &&
                          (call.keeper || input.shape() == frame.output_shapes[i]);
     if (!appends) return true;
@@ -95,7 +97,7 @@ void Plan::run(std::span<const Tensor> inputs, const OutputAllocator& allocate,
   const auto frame = frames_.take([&] { return make_frame(); });
   std::byte* memory = nullptr;
   blaming_largest(call.graph, [&] {
-    // The arena counts alike in the call that allocates it and in those that find it.
+    // The arena counts against the memory limit once in every call, whether or not it has to be allocated.
     call.budget.borrow(arena_bytes);
     const MemoryBudget counted_already(kNoMemoryLimit);
     memory = call.arena.reserve(arena_bytes);

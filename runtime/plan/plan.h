@@ -29,7 +29,7 @@ struct PlannedStep {
   std::vector<Address> inputs;
   std::vector<Address> outputs;
   Address scratch;
-  /// The node that it computes or prepares for; -1 if it only delivers an output.
+  /// The node that the step computes or prepares for; -1 if it only delivers an output.
   int node = -1;
   std::int64_t macs = 0;
 };
@@ -37,7 +37,8 @@ struct PlannedStep {
 /// A step whose inputs and outputs may have other lengths in each call.
 struct OpenStep {
   std::size_t step = 0;
-  /// As they were planned, and for each the input of the plan that takes its place in a call, or -1.
+  /// The step's inputs as they were planned. `sources` has, for each, the input of the plan that gives its
+  /// shape in a call, or -1.
   std::vector<Tensor> inputs;
   std::vector<int> sources;
   /// Per output: the output of the plan whose shape follows from the call's, or -1.
@@ -60,7 +61,7 @@ class Plan {
   std::vector<Tensor> constants;
   /// The arena starts with this much scratch memory for each thread.
   std::size_t thread_scratch_stride = 0;
-  /// Of the constants that this plan alone keeps.
+  /// The size of the constants that this plan alone keeps.
   std::size_t folded_bytes = 0;
   std::size_t arena_bytes = 0;
   /// One per node of the segment.
@@ -73,8 +74,10 @@ class Plan {
   std::vector<int> first_writes;
 
   std::size_t output_bytes() const;
+  /// Whether this plan is valid for these inputs.
   bool serves(std::span<const Tensor> inputs) const;
   void run(std::span<const Tensor> inputs, const OutputAllocator& allocate, const CallContext& call) const;
+  /// Runs `action`, and names `largest_node` in any error.
   void blaming_largest(const Graph& graph, FunctionRef<void()> action) const;
 
  private:
@@ -84,7 +87,7 @@ class Plan {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
     std::vector<void*> arguments;
-    /// Of this call.
+    /// The shapes and sizes in this call, which open steps may change from the planned ones.
     std::vector<Shape> output_shapes;
     std::vector<std::size_t> output_bytes;
     std::vector<std::vector<Tensor>> open_inputs;

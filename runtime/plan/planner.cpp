@@ -23,8 +23,9 @@ namespace {
 constexpr std::int64_t kLargestOptionalFold = 1024;
 constexpr std::uint64_t kMostAdaptedBytes = 32 << 20;
 
-/// Whether a node turns a weight into another for these shapes, as in resizing a table of positions. What
-/// makes much from little, such as a mask, or only picks out elements, is as quickly done in the call.
+/// Whether a node turns a weight into another for these shapes, as in resizing a table of positions. A node
+/// that expands a small input, as for a mask, or that only selects elements, does not count: computing it in
+/// the call is as fast as reading a stored result.
 bool adapts_weight(const Lowering& node, std::int64_t result_elements) {
   std::int64_t elements = 0;
   for (const PlanTensor* input : node.inputs) elements += input->present() ? element_count(input->shape) : 0;
@@ -151,7 +152,8 @@ class Planner {
       facts.output_shape = shapes[0];
       return;
     }
-    // Before a kernel is made, since that may itself take memory and time in proportion.
+    // Checked before a kernel is made, since that may itself take memory and time in proportion to the
+    // output.
     for (const PlanTensor* output : lowering.outputs) {
       if (!node.op->is_view()) require_within_memory_limit(output->byte_size(), context_.memory_limit);
     }
@@ -184,7 +186,7 @@ class Planner {
     facts = {.planned = true, .macs = node.op->macs(inputs), .output_shape = shapes[0]};
     for (std::size_t i = 0; i < shapes.size(); ++i) {
       const bool is_present = i != CachedAttention::kResult;
-      // An empty output would get no place, and this one may have rows in a later call.
+      // An empty output would get no memory, but this one may have rows in a later call.
       if (is_present && shapes[i][CachedAttention::kLengthAxis] == 0)
         shapes[i][CachedAttention::kLengthAxis] = 1;
       lowering.outputs.push_back(tensors_[node.outputs[i]] =

@@ -11,15 +11,15 @@ namespace {
 constexpr int kNone = -1;
 constexpr int kEverywhere = -2;
 
-/// An attention whose lengths are open finds its presents' shapes in the call.
+/// An attention whose lengths are open finds the shapes of its output caches in the call, not in the plan.
 bool plan_needs_elements(const Graph& graph, const OpenLengths& open, std::size_t node, std::size_t input) {
   return !open.is_open[node] && graph.nodes[node].op->shapes_depend_on(input);
 }
 
 std::vector<Segment> cut_at_dynamic_nodes(const Graph& graph, const OpenLengths& open) {
   std::vector<Segment> segments(1);
-  // The segment whose plan can compute each value from shapes and constants. Any can take one from the
-  // preamble.
+  // Per value: the segment whose plan can compute it from shapes and constants. Every segment can use such a
+  // value from the preamble.
   std::vector<int> known_in(graph.values.size(), kNone);
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
@@ -84,7 +84,8 @@ void connect(const Graph& graph, std::vector<Segment>& segments) {
   for (const ValueId id : graph.outputs) read(id, static_cast<int>(segments.size()));
 }
 
-/// Per value, for where it is a segment's input. `needed` are those on whose elements shapes depend.
+/// Per value: what a plan assumes of it if it is a segment's input. `needed` marks the values on whose
+/// elements shapes depend.
 std::vector<PlannedFor> find_planned_for(const Graph& graph, const OpenLengths& open,
                                          const std::vector<bool>& needed) {
   using enum CachedAttention::Input;

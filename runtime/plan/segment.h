@@ -13,15 +13,16 @@ enum class PlannedFor : std::uint8_t {
   Shape,
   /// A result of the preamble on which shapes depend.
   Elements,
-  /// The shape of a cache but for its length, and that of a mask but for its last axis.
+  /// Any length of a cache, and any last axis of a mask. The other axes are fixed.
   AnyLength,
   AnyWidth,
   /// No node reads it, as when only the other branch does.
   Nothing,
 };
 
-/// A run of nodes whose shapes all follow from the shapes of its inputs, so that one plan can cover it, or
-/// else one node that is evaluated by itself: one of the preamble, or one whose shapes depend on data.
+/// Consecutive nodes whose shapes all follow from the shapes of their inputs, so that one plan can cover
+/// them. A `dynamic` segment is instead one node that is evaluated without a plan: one of the preamble, or
+/// one whose shapes depend on data.
 struct Segment {
   std::size_t first_node = 0;
   std::size_t end_node = 0;
@@ -38,11 +39,11 @@ struct Segmentation {
   std::vector<Segment> segments;
   /// Per node: whether some shape depends on its result, so that a plan must compute it.
   std::vector<bool> shapes_need;
-  /// Per value: how many node inputs and graph outputs it is.
+  /// Per value: how often it is a node's input or a graph output.
   std::vector<int> uses;
   OpenLengths open;
-  /// Per value that passes between segments: a small number. For each of those, the segments and graph
-  /// outputs that read it.
+  /// Per value that passes between segments: its slot in a Handover. Per slot: how many segments and graph
+  /// outputs read it.
   std::vector<int> slots;
   std::vector<int> slot_readers;
   /// Per value: a graph output that it is, or -1.

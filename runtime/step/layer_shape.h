@@ -17,7 +17,7 @@ struct LayerShape {
   Volume volume;
   std::int64_t batch = 1;
   std::int64_t groups = 1;
-  /// Of all groups.
+  /// Channels, summed over all groups.
   std::int64_t inputs = 0;
   std::int64_t outputs = 0;
 
@@ -27,12 +27,13 @@ struct LayerShape {
   std::int64_t group_inputs() const { return inputs / groups; }
   std::int64_t group_outputs() const { return outputs / groups; }
   bool is_depthwise() const { return groups > 1 && groups == inputs && groups == outputs; }
-  /// Of the result seen as a matrix, whose columns are the outputs.
+  /// The result seen as a matrix has this many rows, and a column for each output channel.
   std::int64_t rows() const { return batch * volume.output_pixels(); }
 };
 
-/// Whether a conv's or dense's weight, with its scale, zero point and bias, is the model's own. The importer
-/// makes no other, but a compiled file could hold one.
+/// Whether a conv's or dense's weight, with its scale, zero point and bias, is constant, as is any
+/// per-channel scale or zero point of the data. That always holds after import, but a compiled file could say
+/// otherwise.
 bool has_constant_weight(const StepRequest& request);
 
 /// Whether the data's scale or zero point is one for each channel.

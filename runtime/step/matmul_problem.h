@@ -27,7 +27,7 @@ struct MatMulProblem {
   std::int64_t run = 1;
 
  private:
-  /// Batch axes of equal number.
+  /// The operands' batch axes, padded with ones to the same rank.
   Shape left_;
   Shape right_;
 };

@@ -32,7 +32,7 @@ Tensor PackedWeight::stored() const {
 
 Tensor PackedWeight::logical() const {
   const std::scoped_lock lock(mutex_);
-  // Holding it keeps it from expiring before stored() looks.
+  // The strong reference keeps the tensor alive for the calls of stored() below.
   const std::shared_ptr<const Tensor> tensor = stored_.lock();
   if (!tensor) return rebuild_();
   return packing_ ? crop(unpack(stored(), *packing_), packing_->logical_shape) : stored();

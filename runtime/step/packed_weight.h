@@ -12,24 +12,26 @@
 
 namespace blocq {
 
-/// The weight of a conv or dense, and the forms that kernels derive from it for all plans to share. It is
-/// held once: when a form can give the weight back, the stored tensor lives only while a kernel reads it.
-/// Thread-safe.
+/// The weight of a conv or dense, and its forms: the repacked or transformed copies that kernels derive from
+/// it, which all plans share. So that a weight is held only once, the stored tensor is dropped as soon as a
+/// form can rebuild it. Thread-safe.
 class PackedWeight {
  public:
   /// Without a packing, `stored` has the logical shape.
   PackedWeight(const Tensor& stored, std::optional<Packing> packing);
 
   const std::optional<Packing>& packing() const { return packing_; }
-  /// In the packing's layout, and aligned to a cache line. These two rebuild it if need be.
+  /// stored() is in the packing's layout and aligned to a cache line; logical() is as the model has it. After
+  /// hand_over(), either may have to rebuild the tensor.
   Tensor stored() const;
   Tensor logical() const;
 
   /// Lets go of the stored tensor. `rebuild` gives the logical one from a form.
   void hand_over(std::function<Tensor()> rebuild);
 
-  /// Makes a form on first use. `name` tells all that its content depends on besides the weight and its zero
-  /// point, which is a constant of the model, and so its type `T`. `make` may ask for other forms.
+  /// Returns the form called `name`, and makes it on first use. The name must determine `T`, and everything
+  /// that the content depends on besides the weight and `zero_point`, a constant of the model. `make` may ask
+  /// for other forms.
   template <class T, class Make>
   std::shared_ptr<const T> form(const Tensor& zero_point, const std::string& name, const Make& make) {
     return std::static_pointer_cast<const T>(

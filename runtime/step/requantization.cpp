@@ -21,6 +21,7 @@ double largest_magnitude(const Operand& operand, double if_left_out) {
   return largest;
 }
 
+/// Matches an epilogue that is a quantization, perhaps after a residual and a clip.
 std::optional<Requantization> match(const Epilogue& epilogue) {
   if (!epilogue.output) return std::nullopt;
   const Quantization& output = *epilogue.output;
@@ -63,12 +64,12 @@ std::optional<Requantization> match(const Epilogue& epilogue) {
 bool can_fold(const StepRequest& request, float multiplier) {
   const double scale =
       largest_magnitude(request.inputs[kDataScale], 1) * largest_magnitude(request.inputs[kWeightScale], 1);
-  // Half leaves room for the roundings on the way.
+  // Half the range leaves a margin for float rounding.
   return multiplier == 1 ||
          std::max(scale, largest_magnitude(request.inputs[kBias], 0)) * multiplier <= kLargestFloat / 2;
 }
 
-/// The form of a quantization with a scale for each column, perhaps after a clip that saturating does anyway.
+/// Matches a quantization with a scale for each column, perhaps after a clip that saturating does anyway.
 std::optional<Requantization> match_with_divisors(const StepRequest& request, const Epilogue& epilogue) {
   const std::vector<EpilogueStep>& steps = epilogue.steps;
   const auto* division = steps.empty() ? nullptr : std::get_if<Combine>(&steps.back());

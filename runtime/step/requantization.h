@@ -41,7 +41,7 @@ struct Requantization {
   float residual_multiplier = 1;
   float residual_offset = 0;
 
-  /// Empty for a float layer, if the epilogue has another form, or if its multiplier cannot be folded.
+  /// Empty for a float layer, if the epilogue is of another kind, or if its multiplier cannot be folded.
   static std::optional<Requantization> of(const StepRequest& request);
 };
 

@@ -11,7 +11,8 @@ namespace blocq {
 /// Hands out the parts of a step's scratch, each aligned to a cache line.
 class ScratchPlan {
  public:
-  /// Both return the part's offset.
+  /// Both return the part's offset. `slack` is a number of extra elements, for vector loads that pass the
+  /// end.
   std::size_t reserve(DType type, const Shape& shape, std::int64_t slack = 0) {
     return reserve_bytes((element_count(shape) + slack) * element_size(type));
   }

@@ -59,7 +59,8 @@ struct StepRequest {
   int threads = 1;
   /// Of a conv or dense, whose steps get the weight from here and not as an input.
   PackedWeight* weight = nullptr;
-  /// For a kernel that would take long to make before the plan could refuse its scratch.
+  /// The plan checks this limit afterwards. A kernel that is slow to build can check its scratch against it
+  /// first.
   std::uint64_t memory_limit = kNoMemoryLimit;
 };
 
@@ -83,7 +84,7 @@ struct StepArguments {
   std::size_t thread_scratch_stride = 0;
   /// Only for a step whose lengths the plan leaves open: its inputs with the shapes of this call.
   const std::vector<Tensor>* open_inputs = nullptr;
-  /// Null unless the call is a state's.
+  /// Knows how much room each decoder cache has. Null unless the call runs through a State.
   CacheKeeper* keeper = nullptr;
 
   template <class T>
@@ -97,7 +98,7 @@ class Step {
  public:
   virtual ~Step() = default;
 
-  /// For people only: nothing decides by it.
+  /// The kernel's name in explanations and profiles. No code decides anything by it.
   virtual std::string kernel() const = 0;
   /// The layout string of the weight as the kernel reads it.
   virtual std::string kernel_layout() const { return {}; }

@@ -6,8 +6,8 @@
 
 namespace blocq {
 
-/// What kernel selection knows of a CPU, after any cap. Plain data, so tests can describe
-/// any.
+/// What kernel selection knows of a CPU, after any cap on the instruction set. It is plain data, so that
+/// tests can describe any CPU.
 struct Target {
   enum class Architecture : std::uint8_t { X86, Arm, Other };
 

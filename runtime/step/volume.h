@@ -7,14 +7,14 @@
 
 namespace blocq {
 
-/// One spatial axis of a sliding window.
+/// One spatial axis of a sliding window. A tap is one position within the window.
 struct WindowAxis {
   std::int64_t input = 1;
   std::int64_t output = 1;
   std::int64_t kernel = 1;
   std::int64_t stride = 1;
   std::int64_t dilation = 1;
-  /// A negative one skips input.
+  /// Negative padding skips input.
   std::int64_t pad_begin = 0;
   std::int64_t pad_end = 0;
 

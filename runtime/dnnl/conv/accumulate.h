@@ -13,7 +13,8 @@ struct Contribution {
   const std::int32_t* offsets = nullptr;
 };
 
-/// Adds a piece's result, int32 or float, to its pixels of the whole result.
+/// Adds a piece's result, int32 or float, to its pixels of the whole result. `kernel` is the piece as its
+/// primitive sees it, perhaps with padded groups.
 void accumulate(const ConvProblem& whole, const Piece& piece, const ConvProblem& kernel, const void* result,
                 const Contribution& contribution, void* sums);
 

@@ -15,8 +15,9 @@ Shape weight_dims(const ConvProblem& problem) {
   return problem.dims(std::move(leading), &WindowAxis::kernel);
 }
 
-/// This kernel takes an image of exactly five pixels in one tile, with up to five vectors of outputs. Its
-/// weights then land in two registers that it needs for multiplying without VNNI.
+/// Works around a bug in oneDNN's 8-bit 1x1 kernel for AVX-512 without VNNI. It takes an image of exactly
+/// five pixels as one tile, of up to five vectors of outputs, and then loads weights into two registers that
+/// its multiplication also uses.
 bool runs_out_of_registers(const ConvProblem& problem, const dnnl::primitive_desc& description) {
   return problem.rows() == 5 * problem.batch && description &&
          std::string_view(description.impl_info_str()) == "jit_int8_1x1:avx512_core";
@@ -64,7 +65,8 @@ std::optional<Layout> layout_of(const Descriptor& weight, const ConvProblem& pro
     outer[block_axes[i]] /= block_sizes[i];
     blocks += str(block_sizes[i], static_cast<char>(std::tolower(axes[block_axes[i]])));
   }
-  // An axis of size 1 has the stride of the one that it follows.
+  // Sorts the axes by stride. An axis of size 1 has the same stride as its outer neighbour, and goes after
+  // it.
   std::vector<std::size_t> order(axes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(),

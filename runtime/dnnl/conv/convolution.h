@@ -21,8 +21,8 @@ struct Convolution {
 /// The data or result of a problem, channels-last.
 Descriptor activation_descriptor(const Shape& dims, DType type);
 
-/// A weight descriptor as a layout over the axes of `op`'s weight, with G in front if it has groups.
-/// Empty if the grammar cannot say it.
+/// A weight descriptor as a layout over the axes of `op`'s weight, with G in front if it has groups. Empty if
+/// no layout string can express it.
 std::optional<Layout> layout_of(const Descriptor& weight, const ConvProblem& problem, const Contraction& op);
 
 }  // namespace blocq::onednn

@@ -14,7 +14,7 @@ using Algorithm = dnnl::algorithm;
 using Kind = Activation::Kind;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-/// A step makes up to four post-ops, of the 32 that oneDNN allows.
+/// An epilogue step makes up to four post-ops, of the 32 that oneDNN allows.
 constexpr std::size_t kMaxSteps = 7;
 
 const Activation* activation_of(const EpilogueStep& step, Kind kind) {
@@ -22,7 +22,8 @@ const Activation* activation_of(const EpilogueStep& step, Kind kind) {
   return activation && activation->kind == kind ? activation : nullptr;
 }
 
-/// Keeps the kernel's value in whatever unit the last step left it in, so that each rescaling is one post-op.
+/// Turns epilogue steps into post-ops. The running value is real / `unit_`, and stays in the unit of the last
+/// quantization until a step needs another, so that two rescalings in a row become one post-op.
 class ChainBuilder {
  public:
   explicit ChainBuilder(const Shape& result) : result_(result) {}
@@ -128,7 +129,8 @@ bool fits(const EpilogueStep& step, bool float_result) {
   const auto& combine = std::get<Combine>(step);
   if (combine.kind != Combine::Kind::Add && combine.kind != Combine::Kind::Mul) return false;
   if (!combine.operand) return true;
-  // A zero point is taken from the other addend, which costs it low bits that only a float result would show.
+  // The operand's zero point is subtracted from the running value instead. That loses low bits, which only a
+  // float result would show.
   const bool takes_zero_point = combine.kind == Combine::Kind::Add && !float_result;
   return is_moderate(*combine.operand) && (combine.operand->zero_point == 0 || takes_zero_point);
 }

@@ -18,7 +18,7 @@ struct PostOps {
 PostOps make_post_ops(const Epilogue& epilogue, const Shape& result);
 
 /// Whether the post-ops give the epilogue's result. They multiply by ratios of its scales, which must not
-/// overflow, and oneDNN bounds their number.
+/// overflow, and oneDNN allows only 32 post-ops.
 bool fits_post_ops(const Epilogue& epilogue);
 
 }  // namespace blocq::onednn

@@ -10,9 +10,9 @@ namespace blocq::onednn {
 /// A channels-last convolution as oneDNN sees it. A dense layer is a 1-D one over its rows. The padding at
 /// the end of an axis is its overhang().
 struct ConvProblem : LayerShape {
-  /// As it is multiplied, which may be bfloat16 for float32 data.
+  /// The type that is multiplied, which may be bfloat16 for float32 data.
   DType data_type = DType::Float32;
-  /// It has the last this many axes of the volume.
+  /// The number of spatial axes, which are the last ones of the volume.
   std::size_t rank = 1;
   bool transposed = false;
 
@@ -25,7 +25,7 @@ struct ConvProblem : LayerShape {
   Shape dims(Shape leading, std::int64_t WindowAxis::* field) const;
 };
 
-/// Both for a FusedConv or FusedDense.
+/// For a FusedConv or FusedDense: its problem on the request's shapes, or on data of a typical size.
 ConvProblem problem_of(const StepRequest& request);
 ConvProblem typical_problem(const Contraction& op, DType data_type, const Shape& weight_shape);
 

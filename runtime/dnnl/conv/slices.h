@@ -8,7 +8,8 @@
 #include "runtime/dnnl/conv/problem.h"
 #include "runtime/dnnl/sums.h"
 
-// Restates a convolution as a sum of forward ones that oneDNN computes exactly.
+// Restates a convolution as a sum of forward ones that oneDNN computes exactly. "The loop nest" in
+// docs/onednn.md defines slice, phase, piece and term.
 namespace blocq::onednn {
 
 /// Evenly spaced taps of a kernel's axis.
@@ -18,7 +19,7 @@ struct Taps {
   std::int64_t count = 1;
 };
 
-/// A box of the reduced axes.
+/// A part of what each output sums over: some input channels, and some taps along each axis.
 struct Slice {
   /// Within each group.
   Range channels;
@@ -33,13 +34,14 @@ std::vector<Slice> phases_of(const ConvProblem& problem);
 inline bool runs_by_planes(const ConvProblem& problem, const Target& target) {
   return !problem.quantized() && problem.rank == 3 && target.isa == Isa::Sse41;
 }
-/// At least as many as there are phases, or planes of them.
+/// An upper bound on the pieces that phases and planes make, without listing them.
 std::int64_t count_pieces(const ConvProblem& problem, const Target& target);
 
 /// Cuts the slices to one tap in depth each, which makes each a batch of 2-D convolutions.
 std::vector<Slice> cut_into_planes(const std::vector<Slice>& slices);
 
-/// Halves the slices until each of the int8 weights keeps to kExactWeightSum within each.
+/// Halves the slices until, in every slice of every weight, an output's weights of either sign add up to at
+/// most kExactWeightSum.
 std::vector<Slice> cut_for_exact_sums(const ConvProblem& problem, std::vector<Slice> slices,
                                       const std::vector<Tensor>& weights);
 

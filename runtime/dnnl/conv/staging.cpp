@@ -30,7 +30,8 @@ struct LineCopy {
   WindowAxis width;
   std::int64_t pixels;
   std::int64_t groups;
-  /// The bytes of a group in the data, that are copied, and in the staged line.
+  /// The size of one group of a pixel, in bytes: in the data, the part of it that is copied, and in the
+  /// staged line.
   std::int64_t group_from;
   std::int64_t group_bytes;
   std::int64_t group_to;

@@ -5,8 +5,8 @@
 
 #include "runtime/dnnl/conv/slices.h"
 
-// Moves data to and from a primitive that does not work on a convolution's own tensors. `kernel` is the
-// problem as that primitive sees it.
+// Copies of the data, for a primitive that cannot read the convolution's own input. `kernel` is the problem
+// as that primitive sees it.
 namespace blocq::onednn {
 
 /// Whether oneDNN can be trusted with the problem as it is. Its kernels get padding wrong in some layers with

@@ -35,7 +35,7 @@ struct Strips {
 
   WindowAxis axis;
   ConvProblem strip;
-  /// Of the result, and of the data.
+  /// The size of one line: rows of the result, and bytes of the data.
   std::int64_t line_rows = 0;
   std::int64_t line_bytes = 0;
   std::int64_t lines = 0;
@@ -122,7 +122,7 @@ class StripStep final : public Step {
   ColumnScales scales_;
   Finisher finisher_;
   int parts_;
-  /// The sums come first.
+  /// A strip's sums at offset 0, then the primitive's scratchpad.
   ScratchPlan thread_scratch_;
   std::size_t scratchpad_ = 0;
 };

@@ -17,10 +17,10 @@
 namespace blocq::onednn {
 namespace {
 
-/// The form in which oneDNN gets a piece.
+/// How a piece is put to oneDNN.
 struct Choice {
   ConvProblem kernel;
-  /// The same on the same memory, but perhaps with an axis less.
+  /// `kernel` after without_needless_depth(), which moves no data.
   Convolution convolution;
   dnnl::primitive_desc description;
   bool staged = false;
@@ -39,7 +39,7 @@ ConvProblem without_needless_depth(ConvProblem problem) {
   return problem;
 }
 
-/// Takes the cheapest form that has a direct kernel: the data as it is, a padded copy, or a copy with more
+/// Takes the cheapest input that has a direct kernel: the data as it is, a padded copy, or a copy with more
 /// channels in each group.
 std::optional<Choice> choose_primitive(const ConvProblem& whole, const Piece& piece, bool has_zero_point) {
   const ConvProblem& problem = piece.problem;
@@ -165,7 +165,8 @@ class SummedStep final : public Step {
         {index, piece, kernel, choice.staged, split, Primitive(binder.description()), std::move(weights)});
   }
 
-  /// Zero points that differ by group go into the weights' sums, which a zero point of 1 then multiplies.
+  /// Data zero points that differ by group are multiplied into the weights' sums here. run() then goes on as
+  /// if the zero point were 1.
   void take_zero_points(const Tensor& zero_points) {
     zero_points_ = zero_points;
     auto weighted = std::make_shared<Decomposition>(*decomposition_);
@@ -196,7 +197,8 @@ class SummedStep final : public Step {
     scratchpad_ = scratch_.reserve_bytes(scratchpad);
   }
 
-  /// The first result goes straight into the sums if it has their shape. The epilogue then corrects it.
+  /// Whether the primitive writes straight into the sums, as the first does if it has their shape. finish()
+  /// then corrects that part for the data's zero point.
   bool writes_sums(const Pass& pass, std::size_t term) const {
     return first_writes_sums_ && &pass == passes_.data() && term == 0;
   }
@@ -274,7 +276,7 @@ class SummedStep final : public Step {
   bool first_writes_sums_ = false;
   /// Minus the weight's zero points, if there is a column of ones.
   std::vector<std::int32_t> row_factors_;
-  /// Of the data, if each channel has its own.
+  /// The data's zero points, if each channel has its own.
   Tensor zero_points_;
   std::string layout_;
   ScratchPlan scratch_;

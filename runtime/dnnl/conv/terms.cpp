@@ -94,7 +94,8 @@ Decomposition Terms::decompose() {
   make_terms();
   const bool may_saturate = !has_fast_int8(request_.target) && std::ranges::any_of(terms_, has_large_weight);
   Decomposition result{signs_, may_saturate, phases_of(problem_), {}};
-  // A lone sum is rounded to float32 by the epilogue anyway. Sums that are added to may cancel.
+  // oneDNN rounds each sum to float32. That is harmless if the epilogue converts it to float anyway, but not
+  // if it is an integer result, or if something is added to it that may cancel its top bits.
   if (terms_.size() > 1 || may_saturate || has_ones_column_ ||
       has_zero_point(request_.inputs[kDataZeroPoint]) || contraction_of(request_).common().integer_result) {
     result.slices = cut_for_exact_sums(problem_, std::move(result.slices), terms_);

@@ -16,17 +16,18 @@ struct Decomposition {
   /// Whether pairs of products could saturate on this CPU, so that the data must be split.
   bool may_saturate = false;
   std::vector<Slice> slices;
-  /// By slice and term: each column's sum of weights times the sign, with slack. The data's zero point
-  /// multiplies these.
+  /// [slice][term][column]: the sum of the weights times the term's sign, padded by kColumnSlack. The data's
+  /// zero point multiplies these.
   std::vector<std::vector<std::vector<std::int32_t>>> weight_sums;
 
   bool whole() const { return signs.size() == 1 && slices.size() == 1; }
 };
 
-/// Decomposes a conv's or dense's weight. Nothing is computed until it is asked for and the weight lacks it.
+/// Decomposes a conv's or dense's weight. The terms are computed only if a form that needs them is not there
+/// yet.
 ///
-/// Without groups, the weight's zero point is left to the epilogue, and one more column, of ones, gives the
-/// sums of the data that it multiplies. With groups it is a term of its own.
+/// oneDNN has no weight zero points. Without groups, the epilogue subtracts zero point * sum of the data, and
+/// an extra output column of ones gives that sum. With groups, the zero point is a term of its own.
 class Terms {
  public:
   /// `multiplied` becomes the problem's data type. The terms of a float layer stay float32.

@@ -47,6 +47,8 @@ WeightBinder::WeightBinder(const StepRequest& request, const Convolution& convol
   require_within_memory_limit(description_.scratchpad_desc().get_size(), request.memory_limit);
   const Tensor& zero_point = request.inputs[kWeightZeroPoint].constant;
   const Descriptor wanted = description_.weights_desc();
+  // oneDNN may want another layout for other shapes. If the same kernel accepts the layout of the weight's
+  // first plan, that saves a second copy.
   const auto first =
       request.weight->form<Descriptor>(zero_point, str("dnnl", form_, " first ", wanted.get_dims()),
                                        [&] { return description_.weights_desc(); });

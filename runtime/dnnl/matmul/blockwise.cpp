@@ -99,7 +99,7 @@ class IntegerStep final : public BlockwiseStep {
     }
   }
 
-  /// [column][half][input].
+  /// Unpacks one quantization block's codes as [column][half][input].
   const std::uint8_t* unpack(const Task& task, std::int64_t block) const {
     const std::int64_t count = format_.padded_block();
     for (std::int64_t column = 0; column < task.panels * kPanelColumns; ++column) {

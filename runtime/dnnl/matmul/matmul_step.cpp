@@ -54,7 +54,8 @@ class Products {
       return !is_reference(describe(slice_)) && (rest == 0 || !is_reference(describe(rest)));
     };
     if (!has_kernels()) batch_ = 1;
-    // Only on x86 are the BLAS functions better than the reference loop.
+    // If oneDNN has only its reference loop, its BLAS functions multiply instead. They are faster only on
+    // x86.
     if (request.target.isa != Isa::Native && !has_kernels()) {
       batch_ = problem.run;
     } else {

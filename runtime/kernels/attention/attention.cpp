@@ -40,7 +40,7 @@ class AttentionStep final : public Step {
   }
 
  private:
-  /// A head's blocks are nearly equal, since a narrow one cannot keep the multipliers busy.
+  /// A head's blocks of queries get nearly equal widths, since a narrow one cannot keep the multipliers busy.
   Block block_at(std::int64_t index) const {
     const AttentionShape& shape = problem_.shape;
     const std::int64_t blocks = problem_.blocks_per_head;

@@ -60,7 +60,8 @@ class BlockRun {
  private:
   bool has_few_queries() const { return block_.queries.size() <= kFewColumns; }
 
-  /// Tiles that no query of the block sees would add only zeros. The Excess of V's rows is for all keys.
+  /// The keys to visit. A causal mask hides the later tiles from the whole block, so they are skipped, except
+  /// with integer weights: the Excess of V's rows is computed over all keys.
   std::int64_t seen_keys() const {
     if (!params_.causal || problem_.integer_weights) return shape_.keys;
     return std::clamp<std::int64_t>(block_.queries.end + sequence_.causal_offset, 0, shape_.keys);

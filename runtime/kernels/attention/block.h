@@ -2,7 +2,8 @@
 
 #include "runtime/kernels/attention/operands.h"
 
-// The kernel's loop nest. Scores, terms and results have a column for each query.
+// The kernel's loop nest. Scores, terms and results have a column for each query. A term is an exponential
+// before the division by the total, and a weight one after it, which quantized models may round.
 // clang-format off
 //   for each block of up to 64 queries of one head            threads share these
 //     for each tile of 72 keys

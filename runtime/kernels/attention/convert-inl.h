@@ -17,7 +17,7 @@ namespace blocq::HWY_NAMESPACE::attention {
 using own::attention::Conversion;
 using own::attention::Encoding;
 
-/// Adding this to a small float rounds it, ties to even, and adds that integer to these bits.
+/// Adding kRounder to a small float x rounds it, ties to even: the sum's bits are kRounderBits + round(x).
 inline constexpr float kRounder = 0x1.8p23F;
 inline constexpr std::uint32_t kRounderBits = 0x4B400000;
 
@@ -45,7 +45,7 @@ struct Clamp {
 /// Two additions are as fast as the rounding instruction, and every CPU has them.
 HWY_INLINE F32s nearest(F32s small) { return (small + splat(kRounder)) - splat(kRounder); }
 
-/// Int8 is written as the bytes that it has.
+/// `To` is float or unsigned. Signed results have the same low bits.
 template <class From, class To, bool kRounds>
 void convert_rows(const Conversion& conversion) {
   const hn::Rebind<From, hn::ScalableTag<float>> from_tag;

@@ -1,5 +1,6 @@
-// Attention's float products for a few queries, as when a decoder attends to an encoder. Their lanes are rows
-// of the result, but each sum keeps the order of `multiply`. Included once per instruction set.
+// Attention's float products for a few queries, as when a decoder attends to an encoder. A vector's lanes are
+// rows of the result here, not queries, but each sum keeps the order of `multiply`. Included once per
+// instruction set.
 #if defined(BLOCQ_ATTENTION_FEW_COLUMNS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BLOCQ_ATTENTION_FEW_COLUMNS_INL_H
 #undef BLOCQ_ATTENTION_FEW_COLUMNS_INL_H
@@ -69,7 +70,7 @@ void multiply_transposing(const FloatProduct& __restrict product, std::int64_t f
   const std::int64_t stride = product.row_stride;
   const std::int64_t width = product.right.width;
   ColumnSums<kVectors, kColumns> sums;
-  // These rows of the next tile. Memory is fastest when it is asked in order.
+  // Prefetches the same rows of the next tile, in address order, which memory serves fastest.
   const float* upcoming = product.left + (product.result.rows + first_row) * stride;
   for (std::int64_t k = 0; k < product.right.rows; k += 4) {
     const float* right = product.right.values + k * width;
@@ -110,7 +111,7 @@ void multiply_directly(const FloatProduct& __restrict product, std::int64_t firs
   sums.store(product, first_row);
 }
 
-/// Each loop has enough sums that none waits for its last addition.
+/// The loops take enough vectors at once to hide the latency of an addition.
 template <int kColumns>
 void multiply_columns(const FloatProduct& product) {
   constexpr int kTransposed = kColumns <= 2 ? 3 : 1;

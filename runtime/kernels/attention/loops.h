@@ -9,7 +9,7 @@
 #include "runtime/micro/gemm_block.h"
 
 // The vector loops of attention. Its matrices have one query in each column, so a vector's lanes are queries:
-// the softmax needs no sum across lanes, and its order does not depend on their number.
+// the softmax needs no sum across lanes, and the order of its sums does not depend on the vector's width.
 namespace blocq::own::attention {
 
 /// Rows of `width` elements, aligned to a cache line. The width is a multiple of kPanelColumns.
@@ -19,12 +19,13 @@ struct Columns {
   std::int64_t width = 0;
 };
 
-/// How values, or steps from a zero point, are held.
+/// The type in which an operand is held. Quantized values may be held as floats or int16, less their zero
+/// point.
 struct Encoding {
   enum class Type : std::uint8_t { Float32, Int16, UInt8, Int8 };
 
   Type type = Type::Float32;
-  /// Of the 8-bit types.
+  /// Only for the 8-bit types.
   std::int32_t zero_point = 0;
 
   std::int64_t bytes() const { return type == Type::Float32 ? 4 : type == Type::Int16 ? 2 : 1; }
@@ -57,7 +58,7 @@ struct FloatProduct {
   const float* old_factors = nullptr;
 };
 
-/// What the rows and columns of raw int32 sums have too much, because of zero points.
+/// What must be subtracted from raw int32 sums because of zero points: rows[r] + columns[c].
 struct Excess {
   const std::int32_t* rows = nullptr;
   const std::int32_t* columns = nullptr;
@@ -99,13 +100,15 @@ inline constexpr std::int64_t kFewColumns = 4;
 struct Loops {
   void (*convert)(const Conversion& conversion);
   void (*multiply)(const FloatProduct& product);
-  /// The same bits for the first few `columns`, up to kFewColumns. It need not write the others.
+  /// As `multiply`, bit for bit, but only for the first `columns`, up to kFewColumns. It need not write the
+  /// others.
   void (*multiply_few)(const FloatProduct& product, std::int64_t columns);
   /// How many columns `multiply` takes at a time.
   std::int64_t tile_columns;
   /// Microkernel::multiply for Arithmetic::Widened and one run, on CPUs that have no microkernel.
   void (*multiply_widened)(Arithmetic arithmetic, const GemmBlock& block);
-  /// With `excess`, the columns hold int32 sums before. `mask` goes with the stage's.
+  /// Scales, masks and rounds in place. With `excess`, the input is raw int32 sums. `mask` is null unless the
+  /// stage has one.
   void (*apply_stage)(const Columns& columns, const ScoreStage& stage, const Excess* excess,
                       const MaskTile* mask);
   /// Sets the first `hidden_in_first_row + r` columns of row r to minus infinity.

@@ -13,12 +13,13 @@ namespace {
 using enum FusedAttention::Input;
 using Layout = ScratchLayout;
 
-/// Sets `count` elements to zero steps.
+/// Sets `count` elements to the encoding of a real zero.
 void fill_zeros(std::byte* elements, std::int64_t count, const Encoding& encoding) {
   std::memset(elements, encoding.zero_point, count * encoding.bytes());
 }
 
-/// The Excess of rows of bytes, which is their steps' sum times the other operand's zero point.
+/// The Excess of rows of bytes: each row's sum, less its own zero point, times the other operand's zero
+/// point.
 void find_row_excess(const Problem& problem, const PanelProduct& rows, std::int64_t length,
                      const Encoding& own, const Encoding& other, std::int32_t* excess) {
   if (other.zero_point == 0) {
@@ -133,8 +134,8 @@ MaskTile Operands::mask(std::size_t step, const Block& block, Range keys) const 
       (strides.at(block.batch, block.head, block.queries.begin) + keys.begin * strides.column) * size;
   const std::int64_t queries = block.queries.size();
   const std::int64_t columns = strides.column == 0 ? 1 : keys.size();
-  // Exporters expand a mask of padding to all queries, and most tiles of a causal one are as plain. To find
-  // that out costs less than to transpose them.
+  // If all queries have the same mask in this tile, one row serves. That is common, in a padding mask that an
+  // exporter has expanded and in most tiles of a causal one, and checking is cheaper than transposing.
   bool alike = true;
   for (std::int64_t query = queries - 1; alike && strides.row != 0 && query > 0; --query)
     alike = std::memcmp(first, first + query * strides.row * size, columns * size) == 0;

@@ -13,7 +13,7 @@ struct Block {
   std::int64_t batch = 0;
   std::int64_t head = 0;
   Range queries;
-  /// Their number, rounded up to whole panels.
+  /// The number of queries, rounded up to whole panels.
   std::int64_t width = 0;
 };
 
@@ -24,7 +24,7 @@ struct KeyRows {
   std::int64_t feature_stride = 0;
 };
 
-/// One thread's access to the node's tensors. It brings them into the forms that the loops read, in its
+/// One thread's access to the node's tensors. It brings them into the encodings that the loops read, in its
 /// scratch, and writes results back.
 class Operands {
  public:

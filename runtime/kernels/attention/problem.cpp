@@ -11,8 +11,8 @@ namespace {
 using enum FusedAttention::Input;
 using Type = Encoding::Type;
 
-/// With more blocks than this, a copy of K and V pays: their rows lie a whole token apart, and so compete for
-/// a few sets of the caches.
+/// With more blocks of queries than this, K and V are copied first. In place, their rows are a whole token
+/// apart, and so compete for a few sets of the caches.
 constexpr std::int64_t kMostBlocksInPlace = 1;
 
 Microkernel microkernel_for(const Target& target, const Loops& loops) {

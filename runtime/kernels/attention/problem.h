@@ -54,14 +54,15 @@ struct Problem {
   AttentionShape shape;
   std::size_t input_count;
   const Loops& loops;
-  /// Multiplies integers.
+  /// The microkernel for the integer products.
   Microkernel micro;
   bool integer_scores;
   bool integer_weights;
-  /// Such weights need the softmax's total, so a block keeps the terms of all keys until it has that.
+  /// Rounding the weights needs the softmax's total, so a block then keeps the terms of all keys until it has
+  /// that.
   bool rounds_weights;
 
-  /// Of Q, K and V as they are stored, and as their products read them.
+  /// The encodings of Q, K and V as they are stored, and as their products read them.
   std::array<Encoding, 3> stored;
   std::array<Encoding, 3> packed;
   Encoding weights;
@@ -70,7 +71,7 @@ struct Problem {
   /// The depths of the two products, padded to whole steps.
   std::int64_t padded_features;
   std::int64_t padded_keys;
-  /// Of V transposed, which integers are, in elements.
+  /// For integer weights, V is transposed. This is the distance between its rows, in elements.
   std::int64_t value_stride;
 
   std::int64_t blocks_per_head;

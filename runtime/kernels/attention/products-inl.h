@@ -25,7 +25,7 @@ using own::attention::FloatProduct;
 inline constexpr int kTileRows = 6;
 inline constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 
-/// Tiles of one size, one below the other.
+/// Multiplies tiles of one size, one below the other.
 template <int kRows, int kVectors>
 void multiply_tiles(const FloatProduct& __restrict product, Range rows, std::int64_t column) {
   const std::int64_t width = product.right.width;
@@ -80,7 +80,7 @@ constexpr auto tile_table(std::integer_sequence<int, kIndex...> /*indices*/) {
 inline void multiply(const FloatProduct& product) {
   static constexpr auto kTiles = tile_table(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   const std::int64_t rows = product.result.rows;
-  // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
+  // The tiles get nearly equal heights, since one with few rows cannot keep the multipliers busy.
   const std::int64_t tiles = divide_up(rows, kTileRows);
   const std::int64_t low = rows / tiles;
   const std::int64_t taller_rows = rows % tiles * (low + 1);

@@ -91,7 +91,7 @@ inline void hide_future(const Columns& scores, std::int64_t hidden_in_first_row)
   }
 }
 
-/// See softmax_term.
+/// 2^(difference * factor), by the polynomial of softmax_term.
 HWY_INLINE F32s term(F32s difference, F32s factor) {
   const F32s rounder = splat(softmax_term::kRounder);
   const F32s whole = hn::MulAdd(difference, factor, rounder);
@@ -121,7 +121,8 @@ inline void exponentiate(const Columns& scores, const Softmax& softmax) {
   F32s upcoming = largest_in_column(values, rows, width, hn::Load(kF32, softmax.largest));
   for (std::int64_t column = 0; column < width; column += kLanes) {
     const F32s before = hn::Load(kF32, softmax.largest + column);
-    // The terms' long chains leave room to find the next column's largest score meanwhile.
+    // Computing a term is bound by latency, so the next vector's largest score is found in the same loop at
+    // no cost.
     const std::int64_t to_next = column + kLanes < width ? kLanes : 0;
     const F32s largest = std::exchange(upcoming, hn::Load(kF32, softmax.largest + column + to_next));
     const F32s correction = term(before - largest, factor);
@@ -146,8 +147,9 @@ template <int kPerStep, bool kRoundsAgain>
 void round_weights_as(const Columns& terms, const WeightRounding& rounding) {
   const auto [values, rows, width] = terms;
   const hn::ScalableTag<std::uint32_t> words;
-  // Each field of a word is made unsigned, so that it borrows nothing from the next, and flipped back at the
-  // end. The rounder's own bits are taken out on the way.
+  // Several weights are packed into a word by shifting and adding their rounded bits. `offset` then adds the
+  // zero point, removes kRounderBits, and biases each field to unsigned so that none borrows from its
+  // neighbour. A final XOR removes that bias.
   constexpr std::uint32_t kOnes = kPerStep == 4 ? 0x01010101 : 0x00010001;
   constexpr std::uint32_t kSign = kPerStep == 4 ? 0x80 : 0x8000;
   const auto offset = hn::Set(words, (rounding.to.zero_point + kSign - kRounderBits) * kOnes);

@@ -48,7 +48,8 @@ class IntegerStep final : public blockwise::BlockwiseStep {
   std::string name_;
 };
 
-/// A few rows decode the weights in registers. More share them, decoded a piece at a time.
+/// With a few rows, the weights are decoded in registers. With more, they are unpacked to floats
+/// kUnpackedUnits at a time, and all rows share those.
 class FloatStep final : public blockwise::FloatBlockwiseStep {
  public:
   explicit FloatStep(const StepRequest& request) : FloatBlockwiseStep(request, kUnpackedUnits, kWidePanels) {
@@ -59,8 +60,8 @@ class FloatStep final : public blockwise::FloatBlockwiseStep {
 
  private:
   static constexpr std::int64_t kFewRows = 2;
-  /// A piece of 4 panels fits the first-level cache beside the data. This depth also sets the order of the
-  /// sums, so it is the same on every CPU.
+  /// This depth of 4 panels, as floats, fits the first-level cache beside the data. It also sets the order of
+  /// the sums, so it must be the same on every CPU.
   static constexpr std::int64_t kUnpackedUnits = 6;
 
   void multiply(const Task& task) const override {
@@ -78,7 +79,7 @@ class FloatStep final : public blockwise::FloatBlockwiseStep {
   void multiply_many(const Task& task, const float* data) const {
     float* unpacked = unpacked_in(task.work);
     const std::int64_t all_units = format_.blocks() * format_.units();
-    // A wider piece than one tile would have its rows far apart, where they evict each other.
+    // Only one tile's width is unpacked. Wider rows would lie far apart, and evict each other from the cache.
     const std::int64_t width = std::max(products_.tile_columns, kPanelColumns);
     for (std::int64_t first = 0; first < all_units; first += kUnpackedUnits) {
       const Range units{first, std::min(first + kUnpackedUnits, all_units)};

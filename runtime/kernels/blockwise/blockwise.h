@@ -12,7 +12,7 @@ inline constexpr std::string_view kFloatBlockwise = "blocq:blockwise:float";
 
 /// For layers that round their data.
 std::unique_ptr<Candidate> integer_blockwise_candidate(const Microkernel& micro);
-/// For those that do not.
+/// For layers that multiply their data as floats.
 std::unique_ptr<Candidate> float_blockwise_candidate();
 
 }  // namespace blocq::own

@@ -8,11 +8,12 @@
 namespace blocq::own::blockwise {
 namespace {
 
-/// A band of rounded data stays in the second-level cache, and most of its totals in the first. Floats may
-/// come from the third: their products are so much slower that unpacking the weights again would cost more.
+/// These keep a band of rounded data in the second-level cache, and most of its totals in the first. A band
+/// of floats is four times as large and may spill to the third, which costs less than unpacking the weights
+/// for more bands.
 constexpr std::int64_t kBandElements = 256 << 10;
 constexpr std::int64_t kMostBandRows = 132;
-/// So many rows pay for unpacking the weights once more.
+/// Each band unpacks all the weights, which pays only from this many rows.
 constexpr std::int64_t kLeastBandRows = 48;
 constexpr std::int64_t kWeightsWorthAThread = 1 << 15;
 
@@ -29,12 +30,12 @@ BlockwiseStep::BlockwiseStep(const StepRequest& request, std::int64_t lone_row_p
 
   const std::int64_t most = std::clamp(kBandElements / padded_inputs(), kLeastBandRows, kMostBandRows);
   std::int64_t bands = divide_up(rows_, most);
-  // Threads with rows of their own prepare no data twice.
+  // If each thread has whole bands, no band is prepared twice.
   if (rows_ >= parts_ * kLeastBandRows) bands = round_up(bands, parts_);
   band_rows_ = round_up(divide_up(rows_, bands), kRoundedTileRows);
 
   groups_ = divide_up(format_.panels(), rows_ == 1 ? lone_row_panels : kBlockPanels);
-  // One row takes a panel at a time, so its groups can be evened out among the threads.
+  // A single row is multiplied panel by panel, so its groups may have any width, and are shared out evenly.
   if (rows_ == 1) groups_ = std::min(round_up(groups_, parts_), format_.panels());
 }
 

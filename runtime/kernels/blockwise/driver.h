@@ -30,7 +30,7 @@ class BlockwiseStep : public Step {
 
  protected:
   struct Task {
-    /// As prepare() left it.
+    /// The thread's work memory, where prepare() has put the band.
     std::byte* work;
     std::int64_t rows;
     /// The first panel.
@@ -38,24 +38,24 @@ class BlockwiseStep : public Step {
     std::int64_t panels;
     /// [rows][kBlockColumns], or one longer row.
     float* totals;
-    /// As BlockwiseProduct's.
+    /// See BlockwiseProduct::finish_before.
     FunctionRef<void(std::int64_t)> finish_before;
   };
 
-  /// A lone row waits for memory, which each task's start and end leave idle, so its tasks are better wide.
+  /// A single row is bound by memory, and the stream of weights pauses between tasks, so its tasks are wider.
   static constexpr std::int64_t kWidePanels = 16;
 
   /// A task has up to kBlockPanels panels, or up to `lone_row_panels` if the data is one row.
   explicit BlockwiseStep(const StepRequest& request, std::int64_t lone_row_panels = kBlockPanels);
 
-  /// What a thread needs for a band of band_rows().
+  /// The work memory that a thread needs for a band of band_rows().
   virtual std::size_t work_bytes() const = 0;
   virtual void prepare(const float* data, std::int64_t rows, std::byte* work) const = 0;
   /// Adds the product to the totals.
   virtual void multiply(const Task& task) const = 0;
 
   std::int64_t all_rows() const { return rows_; }
-  /// At least as many as any band has, in whole tiles.
+  /// The height of the tallest band, rounded up to whole tiles.
   std::int64_t band_rows() const { return band_rows_; }
   std::int64_t padded_inputs() const { return format_.blocks() * format_.padded_block(); }
 
@@ -73,11 +73,11 @@ class BlockwiseStep : public Step {
   std::int64_t groups_;
 };
 
-/// For float data. Its work has room for a piece of unpacked weights, and then the band's rows with zeros in
-/// each block's padding.
+/// For float data. The work memory holds some unpacked weights, and then the band's rows, with zeros in each
+/// quantization block's padding.
 class FloatBlockwiseStep : public BlockwiseStep {
  protected:
-  /// A piece is up to `piece_units` deep and kBlockColumns wide.
+  /// The unpacked weights are up to `unpacked_units` deep and kBlockColumns wide.
   FloatBlockwiseStep(const StepRequest& request, std::int64_t unpacked_units,
                      std::int64_t lone_row_panels = kBlockPanels)
       : BlockwiseStep(request, lone_row_panels),

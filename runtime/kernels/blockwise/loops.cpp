@@ -19,7 +19,8 @@ namespace {
 constexpr std::int64_t kUnit = BlockFormat::kUnitInputs;
 constexpr int kVectorsPerPanel = BlockFormat::kPanelOutputs / kLanes;
 
-/// kCount is the block's number of inputs if that is known, and fills its padding. Otherwise it is 0.
+/// kCount is the block's number of inputs if that is known at compile time and leaves no padding. Otherwise
+/// it is 0.
 template <std::int64_t kCount>
 HWY_INLINE RoundedBlock round_one_block(const float* data, std::int64_t count, std::int64_t padded,
                                         std::int8_t* values) {
@@ -28,7 +29,7 @@ HWY_INLINE RoundedBlock round_one_block(const float* data, std::int64_t count, s
   const auto load = [&](std::int64_t i) HWY_ATTR {
     return i < count ? load_up_to(kF32, data + i, count - i) : hn::Zero(kF32);
   };
-  // Magnitudes compare alike as integers, and NaN is then the largest, so it reaches the scale.
+  // Non-negative floats have the same order as their bits. NaN is then the largest, and so reaches the scale.
   I32s magnitudes = hn::Zero(kI32);
   HWY_UNROLL(4)
   for (std::int64_t i = 0; i < count; i += kLanes)
@@ -100,7 +101,7 @@ class Decoder {
   }
 
  private:
-  /// By the lowest 4 bits.
+  /// Uses only the lowest 4 bits of each lane.
   HWY_INLINE F32s look_up(I32s codes) const {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     return F32s{_mm512_permutexvar_ps(codes.raw, hn::Load(kF32, table_).raw)};

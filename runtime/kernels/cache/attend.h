@@ -15,7 +15,7 @@ void attend_as_rows(const CachedCall& call, std::span<const CachedCall::Query> q
 /// Up to kMostColumns queries, each a column, as in attention/block.h.
 void attend_as_columns(const CachedCall& call, std::span<const CachedCall::Query> queries, float* scratch);
 
-/// For either, and for CachedCall::append(). `features` is the larger of K's and V's.
+/// The scratch for either way, and for CachedCall::append(). `features` is the larger of K's and V's.
 std::size_t scratch_bytes(std::int64_t features);
 
 }  // namespace blocq::own::cache

@@ -14,7 +14,7 @@ namespace {
 using Query = CachedCall::Query;
 
 constexpr std::int64_t kElementsWorthAThread = 1 << 14;
-/// Fewer queries to a head of the cache would leave too many of a vector's columns empty.
+/// With fewer queries for each head of the cache, attend_as_columns() would leave too many lanes empty.
 constexpr std::int64_t kLeastColumns = 12;
 
 class CachedAttentionStep final : public Step {

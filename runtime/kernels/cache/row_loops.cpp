@@ -58,7 +58,8 @@ void score(const RowProduct& product, const float* upcoming) {
     for (int k = 0; k < kKeysAtOnce; ++k)
       keys[k] = product.cached + std::min(first + k, product.keys - 1) * features;
     for (std::int64_t row = 0; row < product.rows; ++row) {
-      // The weights have pushed the cache out to memory since the last token.
+      // K and V come from memory: since the last token, the model's weights have evicted them from the CPU's
+      // caches.
       for (std::int64_t i = row * kLineFloats; upcoming && i < step; i += product.rows * kLineFloats) {
         __builtin_prefetch(keys[0] + 2 * step + i);
         __builtin_prefetch(upcoming + first * features + i, 0, 2);
@@ -76,7 +77,7 @@ void exponentiate(float* scores, std::int64_t count, float largest) {
   }
 }
 
-/// `count` is the features that are left, if they fill no vector.
+/// `count` is the number of features left, if they do not fill a vector.
 template <int kRows, int kVectors>
 HWY_INLINE void weigh_features(const RowProduct& product, std::int64_t first, std::int64_t count = kLanes) {
   const std::int64_t features = product.features;

@@ -6,12 +6,12 @@
 // features or keys, and each row of K and V is read once for all the queries.
 namespace blocq::own::cache {
 
-/// So many queries go together, and so many keys.
+/// The most queries and keys in one RowProduct.
 inline constexpr std::int64_t kMostRows = 4;
 inline constexpr std::int64_t kRowKeys = 128;
 
 struct RowProduct {
-  /// Rows of K or V, side by side.
+  /// Adjacent rows of K or V.
   const float* cached = nullptr;
   std::int64_t keys = 0;
   std::int64_t features = 0;
@@ -23,8 +23,8 @@ struct RowProduct {
 };
 
 struct RowLoops {
-  /// Each score is 8 partial sums, of every eighth feature, added as a tree of neighbours. `upcoming` has as
-  /// many rows to fetch meanwhile, or is null.
+  /// Each score is 8 partial sums, of every eighth feature, added as a tree of neighbours. `upcoming` is
+  /// null, or points to as many rows of V to prefetch.
   void (*score)(const RowProduct& product, const float* upcoming);
   /// e^(score - largest), in place.
   void (*exponentiate)(float* scores, std::int64_t count, float largest);

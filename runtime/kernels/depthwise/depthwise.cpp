@@ -12,15 +12,18 @@ namespace blocq::own {
 namespace {
 
 constexpr std::int64_t kMostTaps = 128;
-/// A window that is wider than this would make lines of histories that are mostly its own overhang.
+/// Each line of histories covers a strip plus the window's span. With a wider window, most of it would be
+/// recorded again for the next strip.
 constexpr std::int64_t kMostSpan = 160;
-// Work goes down strips that are this many channels deep, and at most this many output pixels wide.
+// The image is cut into vertical strips of at most this many channels and output pixels, each done top to
+// bottom.
 constexpr std::int64_t kStripChannels = DepthwiseSplit::kChannels;
 constexpr std::int64_t kStripPixels = 28;
 
 std::int64_t span_of(const WindowAxis& axis) { return (axis.kernel - 1) * axis.dilation + 1; }
 
-/// The output pixels for which the lines of histories under a window stay in the first-level cache.
+/// A strip's width in output pixels, such that the lines of histories under a window stay in the first-level
+/// cache.
 std::int64_t strip_pixels(const Volume& volume) {
   const bool halved = volume.height.kernel > 3 && volume.width.dilation == 1;
   return std::max<std::int64_t>(kStripPixels / (halved ? 2 : 1) / volume.width.stride, 1);
@@ -31,7 +34,7 @@ struct DepthwiseWeights {
   std::int64_t steps_per_line = 0;
   /// [vector of channels][line of the window][step][lane], each in the order of a history.
   Tensor steps;
-  /// Per channel, less the zero point.
+  /// Per channel, the sum of its weights less their zero point.
   std::vector<std::int32_t> sums;
 };
 
@@ -93,7 +96,8 @@ class DepthwiseStep final : public LayerStep {
   }
 
  private:
-  /// Does the output lines that lie a dilation apart, since only their windows share input lines.
+  /// Computes every dilation-th line of `y`, since only the windows of those share input lines. `ring` holds
+  /// the histories of one window's lines, so each input line is recorded once.
   void run_strip(const StepArguments& arguments, std::int64_t image, Range y, Range x, std::int64_t channel,
                  std::int32_t* ring) const {
     const Arithmetic arithmetic = weights_->arithmetic;

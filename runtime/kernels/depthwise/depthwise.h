@@ -4,8 +4,8 @@
 
 namespace blocq::own {
 
-/// A 1-D or 2-D conv with one input and one output channel a group, a window of moderate size and no
-/// dilation.
+/// Whether it is a 1-D or 2-D conv with one input and one output channel a group, and a window of moderate
+/// size.
 bool suits_depthwise(const LayerShape& shape);
 Driver depthwise_driver();
 

@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t kChannels = DepthwiseSplit::kChannels;
 
 struct Weights {
-  /// One per chunk of channels. Empty with VNNI if some weight does not fit int8.
+  /// One for each block of 64 channels. Empty with VNNI if some weight does not fit int8.
   std::vector<ColumnWeights> blocks;
   std::vector<std::int32_t> sums;
 };

@@ -8,7 +8,7 @@
 
 namespace blocq::own {
 
-/// Cuts a depthwise conv into bands of output lines and chunks of channels, and shares them out among
+/// Cuts a depthwise conv into bands of output lines and blocks of channels, and shares them out among
 /// threads.
 class DepthwiseSplit {
  public:
@@ -18,14 +18,15 @@ class DepthwiseSplit {
       : height_(shape.volume.height.output),
         lines_(shape.batch * height_),
         blocks_(divide_up(shape.outputs, kChannels)) {
-    // All chunks of a band should find its input in the second-level cache.
+    // All blocks of a band should find its input in the second-level cache.
     constexpr std::int64_t kBandBytes = 128 << 10;
     band_lines_ =
         round_up(std::max<std::int64_t>(
                      kBandBytes / (shape.volume.width.input * shape.inputs * shape.volume.height.stride), 8),
                  2);
     grid_ = ThreadGrid::cheapest(threads, lines_, blocks_, [&](std::int64_t lines, std::int64_t blocks) {
-      // The layers on either side mostly share out pixels, and data is best read where it was written.
+      // Splitting by channel costs extra: neighbouring layers mostly split by pixel, and a core reads fastest
+      // what it wrote itself.
       return static_cast<double>(lines * blocks) * (blocks < blocks_ ? 1.4 : 1);
     });
   }

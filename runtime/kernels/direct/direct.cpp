@@ -15,8 +15,8 @@
 namespace blocq::own {
 namespace {
 
-// Sums go to the epilogue a chunk at a time, while they are still in the first-level cache. Its rows are a
-// multiple of both tile heights.
+// Sums go to the epilogue a chunk at a time, while they are still in the first-level cache. 30 rows are a
+// multiple of both tile heights, 5 and 6.
 constexpr std::int64_t kChunkSums = 30 * kBlockColumns;
 
 std::string_view method_name(Arithmetic arithmetic) {
@@ -77,7 +77,8 @@ class DirectStep final : public LayerStep {
     SumScaling scaling;
   };
 
-  // A thread keeps the windows of one band and group from task to task.
+  // Where the rows of one band and group start, and what is derived from them. A thread keeps this from task
+  // to task.
   struct Windows {
     std::int64_t first_row = -1;
     std::int64_t group = -1;
@@ -88,7 +89,7 @@ class DirectStep final : public LayerStep {
   };
 
   bool bounded() const { return arithmetic_ == Arithmetic::BoundedPairs; }
-  // Slices and chunks of a band begin at multiples of this.
+  // Subbands and chunks of a band begin at multiples of this.
   std::int64_t row_multiple() const { return bounded() ? kBoundedTileRows : 1; }
 
   Range share_of_rows(std::int64_t rows, std::int64_t part, std::int64_t parts) const {
@@ -111,7 +112,8 @@ class DirectStep final : public LayerStep {
 
   void point_at_windows(const std::byte* staged, Range rows, const std::byte** windows) const {
     const Volume& volume = staging_.volume();
-    // Where windows follow each other evenly across lines and images, all rows are one line.
+    // If the input has as many pixels as the output, the windows are evenly spaced even across lines and
+    // images.
     const bool one_line = volume.input_pixels() == volume.output_pixels();
     const std::int64_t step = (one_line ? 1 : volume.width.stride) * staging_.pixel_bytes();
     for (std::int64_t row = rows.begin; row < rows.end;) {
@@ -140,7 +142,7 @@ class DirectStep final : public LayerStep {
     point_at_windows(windows.widened, {0, rows.size()}, windows.starts.data());
   }
 
-  // The larger of what these rows read: their residual, or their stretch of the data.
+  // What to prefetch for these rows: their residual or their data, whichever is larger.
   std::span<const std::byte> activations_of(const Call& call, Range rows) const {
     if (rows.size() <= 0) return {};
     const std::int64_t residual_bytes = has_residual() ? shape_.outputs : 0;
@@ -274,8 +276,8 @@ double direct_cycles(const Layer& layer, Arithmetic arithmetic, double extra_ste
          widening + bounding + rows * static_cast<double>(panels) * layer.micro.finish_cycles;
 }
 
-// Bounding first copies the data. That pays only if each copy is used for more than two panels, and holds
-// more than one burst.
+// Bounded sums begin by copying and measuring the data. That pays only if the copy is then multiplied by more
+// than two panels, and if a row is longer than one burst, so that a 16-bit sum can span several.
 bool suits_bounding(const Layer& layer) {
   const Runs runs(layer, Arithmetic::BoundedPairs);
   return runs.elements % kBurstBytes == 0 && runs.count * runs.elements > kBurstBytes &&
@@ -286,7 +288,7 @@ bool suits_bounding(const Layer& layer) {
 
 Driver direct_driver(Arithmetic arithmetic) {
   const auto cycles = [=](const Layer& layer, double to_beat) -> std::optional<double> {
-    // A group of one would leave each panel nearly empty.
+    // In a depthwise conv, each group would use one column of a 16-column panel.
     if (layer.is_depthwise() || is_per_channel(layer.request.inputs[kDataZeroPoint]) ||
         (arithmetic == Arithmetic::BoundedPairs && !suits_bounding(layer)))
       return std::nullopt;

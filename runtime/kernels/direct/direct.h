@@ -6,7 +6,7 @@
 namespace blocq::own {
 
 /// Any conv that is neither transposed nor depthwise, and any dense, as a matrix product whose rows are the
-/// windows.
+/// windows. "The loop nest" in docs/architecture.md has the picture and defines the words.
 Driver direct_driver(Arithmetic arithmetic);
 
 }  // namespace blocq::own

@@ -19,11 +19,12 @@ DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const 
       static_cast<double>(runs.count * runs.steps) * layer.micro.cycles_of(arithmetic) +
       layer.micro.finish_cycles;
   const auto cycles = [&](std::int64_t rows, std::int64_t panels) {
-    // A narrow tile is held up by its loads.
+    // A tile with fewer panels has more loads for each multiplication.
     const double narrowness = panels < layer.micro.tile_panels ? 1.1 : 1;
     const double working = cost::overlapped(static_cast<double>(rows * panels) * panel_cycles * narrowness,
                                             cost::fetch_cycles(panels * panel_bytes));
-    // If threads keep to their rows from layer to layer, activations stay in their own caches.
+    // A thread with only some of the panels shares its rows with other cores, so activations move between
+    // their caches.
     const auto result_bytes =
         static_cast<std::int64_t>(element_size(layer.request.outputs[0].type)) * panels * kPanelColumns;
     return working + cost::bounding_cycles(arithmetic, rows, runs.count * runs.steps) +
@@ -47,7 +48,7 @@ DirectSchedule::DirectSchedule(const Layer& layer, Arithmetic arithmetic, const 
   bands = divide_up(part_rows, std::min(most_rows, kMostBandRows));
   band_rows = divide_up(part_rows, bands);
   blocks = divide_up(part_panels, kBlockPanels);
-  // Threads can even out only as finely as the tasks are cut.
+  // An idle thread can take over only whole tasks, so bands are cut further if there are few.
   constexpr std::int64_t kEnoughTasks = 12;
   constexpr std::int64_t kFewestSubbandRows = 12;
   constexpr double kFewestSubbandCycles = 20000;

@@ -15,13 +15,16 @@ struct DirectSchedule {
 
   ThreadGrid grid;
   /// The tasks of a part, from the outermost loop to the innermost: bands of rows, over which all its weights
-  /// pass; blocks of panels; slices of a band.
+  /// pass; blocks of panels; subbands of a band.
   std::int64_t bands = 1;
   std::int64_t blocks = 1;
   std::int64_t subbands = 1;
-  /// Of the tallest band.
+  /// The height of the tallest band.
   std::int64_t band_rows = 0;
+  /// Whether a part's weights fit the second-level cache. If not, each block prefetches the next in every
+  /// band.
   bool weights_stay_cached = true;
+  /// Whether a part's data and results overflow that cache, so that the next band is worth prefetching.
   bool streams_activations = false;
 };
 

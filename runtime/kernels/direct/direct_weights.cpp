@@ -163,7 +163,7 @@ std::int32_t burst_energy(const std::int8_t* first, std::int64_t step_stride) {
   }
   std::int32_t largest = 0;
   for (std::int64_t i = 0; i < kLanes; ++i) {
-    // Two plain maxima are vectorized, and one of a list is not.
+    // The compiler vectorizes two nested std::max calls, but not one on an initializer list.
     const std::int32_t lane = std::max(positive[i], all[i] - positive[i]);
     largest = std::max(largest, lane);
   }
@@ -199,7 +199,7 @@ DirectWeights bound_bursts(const Layer& layer, DirectWeights weights) {
   return weights;
 }
 
-// The reverse of all the above, for one output.
+// Recovers one output's weights as the model has them, undoing the packing, splitting and shifting.
 void read_filter(const LayerShape& shape, Arithmetic arithmetic, const DirectWeights& weights,
                  std::int64_t output, std::int32_t zero_point, std::int8_t* filter) {
   const Runs runs(shape, arithmetic);

@@ -17,7 +17,8 @@ struct DirectWeights {
   std::int64_t panel_stride = 0;
   std::int64_t step_stride = kPanelStepBytes;
   std::int64_t panels_per_group = 0;
-  /// Per output, less the zero point. Empty if widened, since the data is then centred too.
+  /// Per output, the sum of its weights less their zero point. Empty if widened, since widening also takes
+  /// out the data's zero point.
   std::vector<std::int32_t> sums;
   /// For Arithmetic::SplitPairs, per half panel.
   std::vector<std::vector<ExtraStep>> extra_steps;
@@ -27,7 +28,8 @@ struct DirectWeights {
   bool centred = false;
 };
 
-/// Reads the stored weight where it is if its layout and the arithmetic allow, and otherwise replaces it.
+/// Uses the stored weight as it is if its layout suits the arithmetic, and otherwise derives a form that
+/// replaces it.
 std::shared_ptr<const DirectWeights> direct_weights(const Layer& layer, Arithmetic arithmetic);
 
 /// The extra steps that splitting outliers would add, as a share of all steps.

@@ -12,6 +12,7 @@ namespace blocq::own {
 /// less the zero point. Where neither is needed, that is the input itself.
 class Staging {
  public:
+  /// `whole_steps` is whether each run ends on a step's boundary.
   Staging(const LayerShape& shape, const Microkernel& micro, Arithmetic arithmetic, bool whole_steps);
 
   /// The scratch memory that stage() fills; 0 if the input serves.

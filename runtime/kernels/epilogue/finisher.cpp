@@ -11,7 +11,7 @@
 namespace blocq {
 namespace {
 
-/// A constant with one element for all columns, or for each of some equal runs of them.
+/// Spreads a constant over the columns. Each element serves an equal number of adjacent ones.
 std::vector<float> per_column(const Operand& operand, std::int64_t columns, float otherwise) {
   std::vector<float> values(columns + kColumnSlack, otherwise);
   if (!operand.present()) return values;

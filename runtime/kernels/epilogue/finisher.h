@@ -11,11 +11,11 @@
 
 namespace blocq {
 
-/// A contraction's constant scales and bias, one per column, with slack.
+/// A contraction's constant scales and bias, one per column, padded by kColumnSlack.
 class ColumnScales {
  public:
   ColumnScales(const StepRequest& request, std::int64_t columns);
-  /// Takes a data scale that is the same for all channels from the call.
+  /// Also reads the data's scale from the call, unless it is per channel and so already folded in.
   SumScaling scaling(const StepArguments& arguments) const;
 
  private:
@@ -24,13 +24,13 @@ class ColumnScales {
   bool has_one_data_scale_;
 };
 
-/// Takes a contraction's raw sums through its epilogue to its outputs, on the calling thread. It goes by the
-/// request alone, so the bytes are the same whichever kernel made the sums.
+/// Takes a contraction's raw sums through its epilogue to its outputs, on the calling thread. Its arithmetic
+/// depends only on the request, so the bytes are the same whichever kernel made the sums.
 class Finisher {
  public:
   Finisher(const StepRequest& request, std::int64_t columns);
 
-  /// As Step's.
+  /// See Step::set_output_stride().
   bool set_output_stride(std::int64_t elements);
 
   void finish(const StepArguments& arguments, const SumScaling& scaling,
@@ -66,7 +66,7 @@ class Finisher {
   std::int64_t columns_;
   std::vector<EpilogueOperand> operands_;
   EpilogueProgram program_;
-  /// Of each output. Only a merged dense has several.
+  /// The columns of each output. Only dense layers that were merged into one have several outputs.
   std::vector<std::int64_t> widths_;
   std::int64_t output_stride_;
   std::int64_t element_bytes_;

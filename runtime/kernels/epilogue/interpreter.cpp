@@ -16,7 +16,7 @@ namespace {
 namespace math = simd::HWY_NAMESPACE;
 using math::splat;
 
-/// Enough independent vectors to hide the latency of each instruction, and the cost of choosing it.
+/// Enough independent vectors to hide the latency of each Instruction, and the cost of dispatching it.
 constexpr int kGroupVectors = 8;
 
 /// A SumScaling worked out for some columns.
@@ -137,7 +137,8 @@ class Group {
   }
 
   HWY_INLINE void store_bytes(const BlockOutput& output, const BytePacker& pack) {
-    // Packing saturates all that fits an integer. In this order, NaN gives the lowest step.
+    // Packing saturates, but only what fits int32, so large values are capped first. With this order of
+    // operands, NaN gives the lowest value.
     map([](F32s y) HWY_ATTR { return hn::Min(splat(256), y); });
     HWY_UNROLL(2)
     for (int i = 0; i < kGroupVectors; i += 4)
@@ -264,7 +265,8 @@ void run_on_sums(const EpilogueProgram& program, const SumScaling& scaling, cons
 
 void run_on_matrix(const EpilogueProgram& program, const MatrixView& data, const Quantization* quantization,
                    std::int64_t rows, std::int64_t columns, const BlockOutput& output) {
-  // A lone row would be computed twice in each group, so most of it is cut into two.
+  // A Group has at least two rows, and would compute a single row twice. So most of that row is treated as
+  // two rows of half the length.
   const std::int64_t half = rows == 1 ? columns / (8 * kLanes) * 4 * kLanes : 0;
   if (half > 0) {
     const auto cut = [&](const MatrixView& view) {

@@ -2,7 +2,7 @@
 
 #include "runtime/kernels/epilogue/program.h"
 
-// The vector loops of EpilogueProgram::run(), up to the table.
+// The vector loops of EpilogueProgram::run(): all of it but the final table lookup.
 namespace blocq {
 
 void interpret_sums(const EpilogueProgram& program, const SumScaling& scaling, const Tile<std::int32_t>& tile,

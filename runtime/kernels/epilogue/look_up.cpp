@@ -37,9 +37,9 @@ class Table {
 
 #elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
-/// A shuffle reads a line of 16 entries, and gives zero for a negative index. So each line of either half of
-/// the table is kept as its XOR with the line before, and the lines up to the index's own cancel to its
-/// entry.
+/// A shuffle looks up one line of 16 entries, and gives zero for a negative index. Each half of the table is
+/// 8 lines, each stored XORed with the line before. The index is lowered by 16 from line to line, so the XOR
+/// of all the lookups telescopes to the entry in the index's own line.
 class Table {
  public:
   explicit Table(const LookupTable& table) : table_(table) {

@@ -66,7 +66,8 @@ void EpilogueProgram::add_division(const Quantization& quantization, bool by_rec
   } else if (by_reciprocal || is_power_of_two(scale)) {
     if (scale != 1) instructions_.push_back({Code::Multiply, 1 / scale});
   } else {
-    // Refining needs its clamp first. The bounds' own quotients round to the first and last step.
+    // Refining needs a bounded value, so the clamp comes before the division. The bounds' own quotients round
+    // to the lowest and highest step.
     instructions_.push_back({Code::Clamp, lowest * scale, highest * scale});
     instructions_.push_back({Code::DivideByRefining, scale, 1 / scale});
     return;

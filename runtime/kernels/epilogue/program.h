@@ -16,11 +16,12 @@ struct Instruction {
     Multiply,  ///< By `a`.
     Add,       ///< `a`.
     Divide,    ///< By `a`.
-    /// The same bits without the divider, from the reciprocal `b`. `y` must be bounded.
+    /// As Divide, bit for bit, but by refining the product with the reciprocal `b`. `y` must be clamped
+    /// first.
     DivideByRefining,
     /// To [a, b]. NaN becomes `a`.
     Clamp,
-    /// To the nearest integer, times `a`. `y` must be bounded.
+    /// To the nearest integer, times `a`. `y` must be clamped first.
     RoundAndMultiply,
     Round,
     Activate,
@@ -33,7 +34,7 @@ struct Instruction {
   float a = 0;
   float b = 0;
   Activation activation;
-  /// Of an 8-bit operand.
+  /// Set if the operand is 8-bit.
   std::optional<Quantization> quantization;
 };
 
@@ -62,7 +63,8 @@ class EpilogueProgram {
            std::int64_t columns, const BlockOutput& output) const;
 
   const std::vector<Instruction>& instructions() const { return instructions_; }
-  /// The instructions leave its steps, which are then rounded and saturated.
+  /// The output's quantization, if any. The instructions end in its steps, which the store rounds and
+  /// saturates.
   const std::optional<Quantization>& quantization() const { return quantization_; }
 
  private:

@@ -41,8 +41,8 @@ struct ColumnTerms {
   F32s bias;
 };
 
-// One strip of up to four vectors of columns. `kPlain` leaves out what most layers don't need: row sums, a
-// lower clamp, and a residual that ends within a vector.
+// Requantizes all rows of up to four vectors of columns. `kPlain` leaves out what most layers don't need: row
+// sums, a lower clamp, and a residual that ends within a vector.
 template <int kVectors, bool kResidual, bool kPlain>
 void requantize_columns(const Requantization requantization, const SumScaling& scaling,
                         const Tile<std::int32_t>& tile, std::int64_t first, const BlockOutput& destination) {

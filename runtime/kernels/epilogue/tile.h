@@ -39,17 +39,17 @@ struct SumScaling {
   const float* bias = nullptr;
 };
 
-/// A block of the result matrix, before the epilogue.
+/// A rectangle of the result matrix in memory, before the epilogue.
 template <class T>
 struct Tile {
-  /// The block's first element. Rows are readable kColumnSlack elements past their end.
+  /// The first element. Rows are readable kColumnSlack elements past their end.
   const T* values = nullptr;
   std::int64_t stride = 0;
   std::int64_t first_row = 0;
   std::int64_t rows = 0;
   std::int64_t first_column = 0;
   std::int64_t columns = 0;
-  /// One per row of the block, or null.
+  /// The sum of each row's data, for a weight with a zero point. Otherwise null.
   const std::int32_t* row_sums = nullptr;
 };
 

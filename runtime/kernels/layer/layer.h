@@ -39,12 +39,12 @@ struct Layer : LayerShape {
 
   /// Writes one output's weights as the model has them, [inputs of a group, taps], given its zero point.
   using FilterReader = std::function<void(std::int64_t output, std::int32_t zero_point, std::int8_t* filter)>;
-  /// PackedWeight::hand_over() to a form that `read` keeps alive.
+  /// Lets the weight drop its stored tensor, which `read` can rebuild from a form that it keeps alive.
   void hand_over(FilterReader read) const;
 };
 
-/// The portable loops around a microkernel that make it a kernel for some layers. Its functions are
-/// Candidate's.
+/// The portable loops around a microkernel that make it a kernel for some layers. Its functions mean the same
+/// as those of Candidate.
 struct Driver {
   /// Such as "winograd4x4".
   std::string method;
@@ -58,7 +58,7 @@ inline std::string kernel_name(std::string_view method, const Microkernel& micro
   return str("blocq:", method, ':', micro.name);
 }
 
-/// Whether all of a Layer::centred_weight() does.
+/// Whether every element of a Layer::centred_weight() fits int8.
 bool fits_int8(const Tensor& centred);
 
 /// Layer::blocked_layout() for a weight of this rank; 2 is dense.

@@ -22,16 +22,18 @@ class LayerStep : public Step {
  protected:
   LayerStep(const Layer& layer, std::string kernel_layout);
 
-  /// For a kernel that multiplies the data as stored: the sum of each output's weights less their zero point.
+  /// For a kernel that leaves the zero point in the data. `weight_sums` has the sum of each output's weights,
+  /// less their own zero point.
   void correct_for_data_zero_point(const Layer& layer, const std::vector<std::int32_t>& weight_sums);
-  /// For a kernel that multiplies the weights as stored. Returns whether its tiles must then bring row sums.
+  /// For a kernel that leaves the zero point in the weights. Returns whether it must then supply
+  /// Tile::row_sums.
   bool correct_for_weight_zero_point(const Layer& layer);
 
   static const std::uint8_t* data(const StepArguments& arguments) {
     return static_cast<const std::uint8_t*>(arguments.inputs[kData]);
   }
   static std::uint8_t data_zero_point(const StepArguments& arguments);
-  /// Of the channels from `first` on, for a depthwise conv, where each may have its own.
+  /// The data's zero points for the channels from `first` on. In a depthwise conv, each may have its own.
   std::array<std::uint8_t, kColumnSlack> data_zero_points(const StepArguments& arguments,
                                                           std::int64_t first) const;
   /// `centre` is what the kernel subtracts from the data, and so from its zero point.
@@ -50,7 +52,8 @@ class LayerStep : public Step {
   bool has_residual() const {
     return can_store_bytes() && finisher_.requantization().value_or(Requantization()).has_residual;
   }
-  /// For such a kernel, in place of finish(): the first before it computes a tile, the second after.
+  /// A kernel that does so calls these in place of finish(): byte_output() before it computes a tile, and
+  /// apply_table() after.
   ByteOutput byte_output(const StepArguments& arguments, const SumScaling& scaling,
                          const Tile<std::int32_t>& tile) const;
   void apply_table(const ByteOutput& bytes, std::int64_t rows) const;
@@ -65,7 +68,8 @@ class LayerStep : public Step {
   ColumnScales scales_;
   std::vector<std::int32_t> offsets_;
   std::vector<std::int32_t> row_factors_;
-  /// With slack, if they differ by channel. They are then part of `offsets_`.
+  /// Empty unless they differ by channel, in which case `offsets_` is already multiplied by them. Padded by
+  /// kColumnSlack.
   std::vector<std::uint8_t> data_zero_points_;
 };
 

@@ -27,7 +27,8 @@ class SharedTasks {
   }
 
   std::optional<Task> next(int own_part) {
-    // Looking further afield would cost many cores more than it gains.
+    // A thread tries only this many parts. With many cores, polling every counter would cost more than it
+    // gains.
     constexpr int kMostHelped = 4;
     for (int distance = 0; distance < std::min(parts_, kMostHelped); ++distance) {
       const int part = (own_part + distance) % parts_;

@@ -8,7 +8,7 @@
 
 namespace blocq::own {
 
-/// How many of the request's threads this much work is worth, in cycles.
+/// How many of the request's threads are worth waking for this many cycles of work.
 int threads_for(const Layer& layer, double cycles);
 
 /// Threads as a grid over a result's rows and columns.

@@ -10,8 +10,9 @@
 namespace blocq {
 namespace {
 
-/// A block is read twice while it is in cache. Blocks are joined in float64 and in order, so a long sound
-/// loses no accuracy, and threads change no bit.
+/// Pixels are taken this many at a time, which stay in cache for the two passes of mean and variance. The
+/// results are joined in float64 and in order, so long inputs lose no accuracy, and the thread count changes
+/// no bit.
 constexpr std::int64_t kBlockPixels = 64;
 constexpr std::int64_t kElementsWorthAThread = 1 << 15;
 

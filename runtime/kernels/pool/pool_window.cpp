@@ -42,7 +42,8 @@ HWY_FLATTEN void reduce_vectors(const PoolWindow& window, std::int64_t channel, 
       return so_far;
     });
   };
-  // Only floats can be NaN, which wins, and is then never less than what follows.
+  // NaN must propagate. It replaces any maximum, and then stays, since no value compares greater. Bytes have
+  // no NaN.
   const auto larger = [](F32s next, F32s so_far) HWY_ATTR {
     if constexpr (!std::is_same_v<T, float>) return hn::Max(next, so_far);
     return hn::IfThenElse(hn::Or(so_far < next, hn::IsNaN(next)), next, so_far);

@@ -10,11 +10,11 @@ namespace blocq {
 /// The input pixels under one output pixel, without the padding.
 struct PoolWindow {
   const void* first = nullptr;
-  /// Per spatial axis. Steps are in elements.
+  /// Per spatial axis. Strides are in elements.
   std::array<std::int64_t, 3> counts{};
   std::array<std::int64_t, 3> strides{};
   std::int64_t channels = 0;
-  /// Of an average.
+  /// What an average divides by.
   float divisor = 1;
 };
 

@@ -15,7 +15,7 @@ namespace blocq::own {
 namespace {
 
 constexpr std::string_view kMethod = "product";
-/// Their sums go to the epilogue while they are in the first-level cache.
+/// The sums of this many rows go to the epilogue together, while they are in the first-level cache.
 constexpr std::int64_t kChunkRows = 30;
 /// A band of the left operand stays in the second-level cache while the blocks of the right one pass.
 constexpr std::int64_t kBandBytes = 256 << 10;
@@ -96,7 +96,8 @@ class ByteProductStep final : public Step {
 
   std::int64_t row_bytes() const { return steps_ * kStepBytes; }
 
-  /// Copies the band's rows of the left operand. What pads them to whole steps meets zeros in the block.
+  /// Copies the band's rows of the left operand. The padding to whole steps is left unset, since the right
+  /// operand has zeros there.
   void stage(const StepArguments& arguments, const Band& band, std::byte* scratch) const {
     const std::int64_t depth = problem_.depth;
     const auto* left = static_cast<const std::uint8_t*>(arguments.inputs[kData]) +

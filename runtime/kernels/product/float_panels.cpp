@@ -19,7 +19,7 @@ namespace {
 using own::float_panels::kPanel;
 using own::float_panels::Product;
 
-/// Two vectors of each fill 12 of 16 registers.
+/// A tile of 6 rows by 2 vectors fills 12 of 16 registers.
 constexpr int kTileRows = 6;
 
 HWY_INLINE const float* weights_of(const Product& product, std::int64_t column) {
@@ -63,7 +63,7 @@ constexpr auto dense_tiles(std::integer_sequence<int, kIndex...> /*indices*/) {
 
 void dense_product(const Product& product) {
   static constexpr auto kTiles = dense_tiles(std::make_integer_sequence<int, 2 * kTileRows>());
-  // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
+  // The tiles get nearly equal heights, since one with few rows cannot keep the multipliers busy.
   const std::int64_t tiles = divide_up<std::int64_t>(product.rows, kTileRows);
   const std::int64_t low = product.rows / tiles;
   const std::int64_t taller_rows = product.rows % tiles * (low + 1);

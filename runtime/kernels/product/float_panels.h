@@ -5,10 +5,10 @@
 // Products with packed float weights: the loops of a 1-D conv, and of a recurrence, which has one tap.
 namespace blocq::own::float_panels {
 
-/// Weights come in panels of so many outputs, each [tap][input][output].
+/// Weights come in panels of this many outputs, each [tap][input][output].
 inline constexpr std::int64_t kPanel = 16;
 
-/// Evenly spaced pixels of the result that the same taps reach. Strides count floats.
+/// A product for evenly spaced pixels of the result, which all use the same taps. Strides count floats.
 struct Product {
   std::int64_t rows = 0;
   std::int64_t columns = 0;

@@ -13,7 +13,7 @@ namespace {
 
 /// A block of sums stays in the second-level cache until it is finished.
 constexpr std::int64_t kSumsPerBlock = 1 << 15;
-/// Each block copies the right operand, which takes this many rows to pay for.
+/// Each product repacks the right operand, which pays only from this many rows.
 constexpr std::int64_t kMinRowsPerBlock = 96;
 constexpr std::int64_t kMacsPerThread = 1 << 17;
 
@@ -72,7 +72,7 @@ class FloatProductStep final : public Step {
   MatMulProblem problem_;
   Finisher finisher_;
   bool writes_output_;
-  /// In rows.
+  /// The rows that are multiplied at a time.
   std::int64_t block_;
   int parts_;
 };

@@ -6,7 +6,8 @@
 namespace blocq::own {
 namespace {
 
-/// Calls `visit(block, first_row)` for as many rows at a time as have room for their addresses.
+/// Calls `visit(block, first_row)` for up to 96 rows at a time, so that GemmBlock's row pointers fit on the
+/// stack.
 template <class Visit>
 void for_each_block(const PanelProduct& product, const Visit& visit) {
   static constexpr std::array<std::int64_t, 1> kOneRun = {0};

@@ -19,12 +19,13 @@ struct PanelProduct {
   std::int64_t panel_count = 0;
   std::int64_t panel_stride = 0;
   std::int64_t step_stride = kPanelStepBytes;
-  /// As GemmBlock's.
+  /// Aligned as GemmBlock::sums.
   std::int32_t* sums = nullptr;
   std::int64_t sums_stride = 0;
 };
 
-/// The fastest that is exact whatever the operands, since there is no time to look at them.
+/// The fastest arithmetic that is exact for any operands. The others must first examine the weights, which
+/// here come with each call.
 constexpr Arithmetic arithmetic_for_any_operands(const Microkernel& micro) {
   return micro.has(Arithmetic::Quads) ? Arithmetic::Quads : Arithmetic::Widened;
 }

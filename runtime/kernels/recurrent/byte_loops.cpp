@@ -15,7 +15,7 @@ HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE {
 namespace {
 
-/// So many steps fit int16: each adds two products of at most 15 x 128.
+/// The sum of this many steps fits int16: each adds two products of at most 15 x 128.
 constexpr std::int64_t kStepsIn16Bits = 8;
 constexpr int kVectorsOfPanel = own::kPanelColumns / kLanes;
 
@@ -41,7 +41,7 @@ HWY_INLINE U8s step_in_every_lane(const std::uint8_t* row, std::int64_t step) {
 HWY_INLINE void accumulate(I16s& sums, I16s products) {
   sums += products;
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  // Or else GCC regroups the additions, and runs out of registers.
+  // Without this barrier, GCC regroups the additions and runs out of registers.
   asm("" : "+x"(sums.raw));
 #endif
 }

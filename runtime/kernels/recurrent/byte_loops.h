@@ -7,11 +7,11 @@
 namespace blocq::own {
 
 /// One row of bytes, in two halves of four bits. Without VNNI a product of whole bytes can saturate, and
-/// widening the weights would double what each step of a sequence reads.
+/// widening the weights would double what each time step reads.
 struct Nibbles {
   const std::uint8_t* low = nullptr;
   const std::uint8_t* high = nullptr;
-  /// Of kStepBytes each.
+  /// The row's length, in steps of kStepBytes.
   std::int64_t steps = 0;
 };
 
@@ -19,7 +19,7 @@ struct Nibbles {
 struct RowScaling {
   float data_scale = 1;
   std::int32_t data_zero_point = 0;
-  /// Of the row's codes, each less the zero point.
+  /// The sum of the row's codes, each less the zero point.
   std::int32_t row_sum = 0;
   const std::int32_t* column_sums = nullptr;
   const std::int8_t* zero_points = nullptr;

@@ -13,10 +13,10 @@
 namespace blocq::own {
 namespace {
 
-/// Threads meet once for each step of a sequence, so each needs this much to do in one.
+/// Threads synchronize in every time step, so each needs this much work in one.
 constexpr std::int64_t kMacsPerThread = 1 << 16;
 
-/// Shares the work among threads. A subclass multiplies by the panels of R.
+/// Shares the work among threads. A subclass multiplies by the panels of the hidden state's weight, ONNX's R.
 class RecurrenceStep : public Step {
  public:
   std::size_t scratch_bytes() const final { return op_.params().directions() * scratch_.size(); }
@@ -50,7 +50,8 @@ class RecurrenceStep : public Step {
     const StepArguments& arguments;
     std::int64_t direction;
     std::byte* scratch;
-    /// Each step reads the panels in the other order, so that it begins with those still in cache.
+    /// Each time step reads the panels in the opposite order to the last, so that it begins with those still
+    /// in cache.
     bool backwards = false;
 
     template <class T>
@@ -74,7 +75,7 @@ class RecurrenceStep : public Step {
                         sizes_.steps >= divide_up(kMacsPerThread, macs_of_step);
   }
 
-  /// As HiddenProduct.
+  /// The HiddenProduct that sweep() calls: `rows` times these columns of the weight.
   virtual void multiply(const Pass& pass, const float* rows, Range columns) const = 0;
 
   template <class T>
@@ -102,7 +103,7 @@ class RecurrenceStep : public Step {
   RecurrentSizes sizes_;
   /// Between rows of sums: the width in whole panels.
   std::int64_t stride_;
-  /// Of one direction.
+  /// The layout of one direction's scratch.
   ScratchPlan scratch_;
   std::size_t states_;
   std::size_t sums_;

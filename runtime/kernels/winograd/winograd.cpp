@@ -21,7 +21,9 @@ constexpr std::int64_t kMostBatchTiles = 54;
 // The pixels of a line that go to the epilogue together.
 constexpr std::int64_t kChunkPixels = 16;
 
-// How a layer is cut into tiles. They are worked on in batches, over each of which all the weights pass.
+// How a layer is cut into Winograd tiles: squares of 2 x 2 or 4 x 4 output pixels. A tile's input is
+// transformed into (tile + 2)^2 points. For a batch of tiles and a block of columns, each point is then one
+// matrix product, with a row for each tile.
 struct Tiling {
   Tiling(const LayerShape& shape, const Microkernel& micro, int tile)
       : micro(micro),
@@ -66,7 +68,7 @@ struct Tiling {
   std::int64_t count;
   std::int64_t inputs;
   std::int64_t blocks;
-  /// Of the weights of one block at one point.
+  /// The size of one block's weights at one point.
   std::int64_t point_bytes;
 };
 
@@ -87,7 +89,8 @@ class WinogradStep final : public LayerStep {
     correct_for_data_zero_point(layer, weights_->sums);
     const std::int64_t tiles = divide_up(tiling_.count, grid_.row_parts);
     batch_tiles_ = divide_up(tiles, tiling_.batches(tiles, divide_up(tiling_.blocks, grid_.column_parts)));
-    // An odd number of cache lines apart, the points of a tile do not compete for one set of the cache.
+    // The points of a tile lie an odd number of cache lines apart, so that they do not compete for one set of
+    // the cache.
     input_point_stride_ = (batch_tiles_ * tile_stride_) | 32;
     sum_point_stride_ = batch_tiles_ * kBlockColumns + 16;
   }

@@ -18,14 +18,15 @@ template <class T>
 using Lanes = std::array<T, kStepWeights>;
 using TransformRow = std::array<std::int16_t, 3>;
 
-// The usual matrices times 2 and times 24, so that they are whole. The last row of the second would be (0, 0,
-// 24): its factor of 4 is left to the output transform, which keeps int8 weights within int16.
+// Winograd's weight transforms G, times 2 and times 24, so that they are whole. The last row of the second
+// would be (0, 0, 24): its factor of 4 is left to the output transform, which keeps int8 weights within
+// int16.
 constexpr std::array<TransformRow, 4> kForTilesOf2 = {{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}};
 constexpr std::array<TransformRow, 6> kForTilesOf4 = {
     {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
 
-// Sums wrap modulo 2^32 and come out times 4, or times 576 = 9 x 64. The 9 has an inverse, but the power of
-// two costs that many top bits.
+// Sums wrap modulo 2^32 and come out times 4, or times 576 = 9 x 64. The 9 has an inverse modulo 2^32, but
+// dividing by 4 or 64 leaves only 30 or 26 bits, including the sign.
 constexpr std::int64_t result_bound(int tile) { return std::int64_t{1} << (tile == 2 ? 29 : 25); }
 
 // Returns whether every output's raw sum stays within the bound, whatever the uint8 data.
@@ -91,8 +92,8 @@ WinogradWeights transform_weights(const Layer& layer, int tile) {
   const std::int64_t blocks = divide_up(layer.outputs, kBlockColumns);
   const std::int64_t steps = layer.inputs / 2;
   weights.panels = Tensor(DType::Int16, {blocks, points, kBlockPanels, steps, kStepWeights});
-  // The transform multiplies by at most 144, so without a zero point int16 cannot overflow, and is much
-  // faster.
+  // The transform multiplies by at most 144, so without a zero point it cannot overflow int16, in which it is
+  // much faster.
   const auto transform_one =
       layer.weight_zero_point().defined() ? transform_step<std::int32_t> : transform_step<std::int16_t>;
   std::atomic<bool> fits = true;

@@ -12,7 +12,7 @@ namespace blocq::own {
 struct WinogradWeights {
   /// Undefined if some result or transformed weight could overflow, so that the method would not be exact.
   Tensor panels;
-  /// Per output, less the zero point.
+  /// Per output, the sum of its weights less their zero point.
   std::vector<std::int32_t> sums;
 };
 

@@ -34,7 +34,7 @@ struct Avx2 {
     }
   }
 
-  /// With both multiplications first, fewer additions take a multiplier's port.
+  /// Both multiplications come first, so that additions less often take an execution port that can multiply.
   static HWY_INLINE void accumulate_widened_row(I32s (&sums)[2], I32s data, const I32s (&weights)[2]) {
     __m256i products;
     asm("vpmaddwd %4, %3, %2\n\tvpmaddwd %5, %3, %3\n\tvpaddd %2, %0, %0\n\tvpaddd %3, %1, %1"
@@ -52,8 +52,8 @@ namespace blocq::own {
 constinit const Depthwise3x3 avx2::kDepthwise3x3 = N_AVX2::depthwise_3x3::kOnPairs;
 
 extern constinit const Microkernel kAvx2Kernel = [] {
-  // Bounded sums take from 1.3 to 2.9 cycles, as the data goes from near its centre to all over its range. A
-  // plan cannot know which.
+  // Bounded sums take from 1.3 to 2.9 cycles, the least for data near its centre and the most for data all
+  // over its range. A plan cannot know the data, so the figure is a typical one.
   Microkernel kernel = N_AVX2::with_loops<N_AVX2::Avx2>(
       {.name = "avx2",
        .needs = kAvx2,

@@ -2,7 +2,7 @@
 
 #include "runtime/micro/microkernel.h"
 
-// The parts of the AVX2 microkernel that others use too.
+// The parts of the AVX2 microkernel that other microkernels use too.
 namespace blocq::own::avx2 {
 
 Stretch* cut_tile(const BoundedParams& params, std::span<const std::byte* const> rows, std::byte* data,

@@ -42,8 +42,8 @@ HWY_INLINE I16s pair_products(U8s a, U8s b) {
   return hn::SatWidenMulPairwiseAdd(kI16, a, hn::BitCast(kI8, b));
 }
 
-// Energies are halved, so that they fit 16 bits. From this one on they may have been understated, by the cap
-// on a factor or by saturation.
+// An energy is a sum of squares. It is halved here, so that it fits 16 bits. A result this large may be too
+// low, since energy_of() caps a factor at 127 and saturates its sums.
 constexpr int kUnknownEnergy = UINT8_MAX * INT8_MAX;
 
 // At least half the largest sum of squares in any lane.
@@ -59,9 +59,9 @@ HWY_INLINE int energy_of(const Burst& magnitudes) {
   return hn::ReduceMax(half, hn::Max(hn::LowerHalf(half, totals), hn::UpperHalf(half, totals)));
 }
 
-// For each step, in both halves of the vector: whether some row's pair of products could saturate, whatever
-// the weights. Those are within 128, or from 0 to 255 if the data is centred. In that case, values on
-// opposite sides of the centre never add up.
+// For each step, in both halves of the vector: whether a pair of products could saturate in some row, given
+// the worst weights. Weights are within 128 in magnitude, or from 0 to 255 if the data is centred. Centred
+// values of opposite signs partly cancel, so each sign is checked by itself.
 template <bool kCentred>
 HWY_INLINE auto steps_at_risk(const Burst& burst, U8s centre) {
   const auto largest_pair = [](const Burst& values) HWY_ATTR {
@@ -87,7 +87,8 @@ HWY_INLINE void store_burst(const Burst& burst, std::byte* to) {
     hn::Store(burst.pairs[i], kU8, reinterpret_cast<std::uint8_t*>(to) + i * sizeof(U8s));
 }
 
-// Gathers the bursts that are summed in one way, and opens a stretch whenever the last cannot take the next.
+// Appends the bursts that are summed in one way to a stretch. It opens a new one if the bound would pass 16
+// bits, or if the burst is not adjacent to the last.
 template <bool kCentred, Summing kSumming>
 class StretchWriter {
  public:
@@ -182,10 +183,12 @@ HWY_INLINE Burst gather_burst(const std::uint8_t* const* rows, std::int64_t offs
   return {{pair(0), pair(1), pair(2)}};
 }
 
-// Bursts are measured some at a time before any is judged, so that no branch waits for a square root.
+// The norms of this many bursts are computed before any is compared, so that no branch waits for a square
+// root.
 constexpr std::int64_t kMostMeasured = 32;
 
-// Each becomes a number above its root, or one large enough to fail any bound.
+// Replaces each energy by an upper bound on its square root. An unknown energy gets a value that fails any
+// bound.
 HWY_INLINE void energies_to_norms(std::int32_t* values, std::int64_t count) {
   for (std::int64_t i = 0; i < count; i += kLanes) {
     const I32s energies = hn::LoadU(kI32, values + i);
@@ -200,7 +203,7 @@ HWY_INLINE void energies_to_norms(std::int32_t* values, std::int64_t count) {
 template <bool kCentred>
 Stretch* cut_tile(const own::BoundedParams& params, std::span<const std::byte* const> tile_rows,
                   std::byte* data, own::HighStep* high_steps, Stretch* next) {
-  // A low tile repeats its last row.
+  // A tile with fewer than six rows repeats its last one.
   const std::uint8_t* rows[own::kBoundedTileRows];
   HWY_UNROLL(6)
   for (std::size_t r = 0; r < own::kBoundedTileRows; ++r)

@@ -5,9 +5,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace blocq::HWY_NAMESPACE::bounded {
 
-/// A stretch that is summed in 16 bits, for a tile that is two AVX2 vectors wide. Most of a model's time goes
-/// here, and stretches are short, so their first step sets the lanes instead of adding to them. The tile
-/// takes every register, and GCC cannot join that step to the loop without copying them all.
+/// Adds a Summing::Whole stretch to a tile that is two AVX2 vectors wide. Most of a model's time goes here.
+/// Stretches are short, so it pays to let the first step set the lanes instead of adding to zeros. That needs
+/// assembly: the tile takes every register, and GCC copies them all between that step and the loop.
 ///
 /// Row r has its lanes in ymm(r) and ymm(6 + r). ymm12 and ymm13 hold the weights.
 template <bool kCentred, int kRows>

@@ -21,7 +21,7 @@ using own::RoundedTerms;
 inline constexpr int kUnitSteps = 4;
 inline constexpr int kVectorsPerPanel = kPanelColumns / kLanes;
 inline constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
-/// So far ahead, a line is asked for about as long before its use as memory takes to answer.
+/// At this distance, a cache line arrives from memory about when it is needed.
 inline constexpr std::int64_t kPrefetchBytes = 2048;
 
 /// The weights of a tile as they are stored.
@@ -31,7 +31,7 @@ class StoredWeights {
   static constexpr int kCodeBits = kBits;
   static constexpr std::int64_t kUnitBytes = BlockFormat::kLineBytes * kBits / 2;
 
-  /// `ahead` is the distance to what should be fetched meanwhile.
+  /// `ahead` is the prefetch distance, in bytes.
   HWY_INLINE StoredWeights(const BlockwiseProduct& product, std::int64_t column, std::int64_t block,
                            std::int64_t ahead)
       : format_(product.format),
@@ -82,7 +82,8 @@ class StoredWeights {
   const std::byte* panels_[kPanels];
 };
 
-/// The same with a byte for each code: [block][scales, zero points, steps][vector].
+/// The weights of a tile as unpack() leaves them, with a byte for each code: [block][scales, zero points,
+/// steps][vector].
 template <int kBits>
 class UnpackedWeights {
  public:
@@ -273,8 +274,8 @@ class Tile {
 
 #undef BLOCQ_FOR_EACH_R_AND_V
 
-/// Up to 3 rows on the codes as they are stored. One row waits for memory, so it reads one panel after the
-/// other, as they lie.
+/// Multiplies up to 3 rows by the codes as they are stored. A single row is bound by memory, so it reads one
+/// panel at a time, in address order.
 template <class Instructions, int kBits, int kRows>
 HWY_NOINLINE void multiply_few(const BlockwiseProduct& product, std::int64_t row) {
   constexpr int kVectors = kRows == 1 ? kVectorsPerPanel : kTileVectors;

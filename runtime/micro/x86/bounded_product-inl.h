@@ -82,7 +82,7 @@ HWY_INLINE void add_stretch(std::int32_t* sums, const own::Stretch& stretch, Til
   I32s lanes[kRows][kVectors];
   HWY_UNROLL(6)
   for (int r = 0; r < kRows; ++r) {
-    // Each lane is loaded apart: as copies of one another, they cost GCC a register.
+    // Each vector is loaded by itself. If they were copies of one load, GCC would need one more register.
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v)
       lanes[r][v] = kCentred ? hn::Set(kI32, hidden(&stretch)->starts[own::start_index(r)]) : hn::Zero(kI32);
@@ -155,7 +155,7 @@ HWY_FLATTEN HWY_NOINLINE Prefetcher add_stretches(std::int32_t* sums, own::Bound
   return prefetcher;
 }
 
-// Tiles of one size, one below the other.
+// Multiplies tiles of one size, one below the other.
 template <Product kProduct, int kRows, int kVectors>
 Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
                           Prefetcher prefetcher) {

@@ -12,8 +12,8 @@ namespace blocq::HWY_NAMESPACE {
 
 using own::Arithmetic;
 
-/// Several vectors of channels at once, since each history waits for the one before it. Only a lone vector
-/// may be partly filled.
+/// Does several vectors of channels at once, to hide that each history depends on the one before. A partly
+/// filled vector needs kVectors = 1.
 template <int kBits, int kVectors>
 void record_vectors(const own::HistoryLine& __restrict line, std::int64_t channel, std::int32_t* output) {
   const std::int64_t vector_stride = line.length * kLanes;
@@ -50,8 +50,8 @@ void record(const own::HistoryLine& line, std::int32_t* output) {
 
 inline constexpr int kMostDepthwisePixels = 8;
 
-/// Neighbouring pixels share each step's weights, and their sums do not wait for each other. A stride of 0
-/// stands for any.
+/// Neighbouring pixels share each step's weights, and their sums do not wait for each other. With a kStride
+/// of 0, the stride is read from the line.
 template <class Instructions, Arithmetic kArithmetic, int kStride, int kPixels>
 void multiply_pixels(const own::DepthwiseLine& __restrict line, std::int64_t x, std::int32_t* output,
                      std::int64_t output_stride) {

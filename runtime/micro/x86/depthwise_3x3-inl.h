@@ -115,7 +115,7 @@ class Slider {
   std::int64_t pixel_strides_[3];
   const std::uint8_t* padding_;
   std::int64_t channels_;
-  // Hidden, since GCC would otherwise keep a pointer for each vector, on the stack.
+  // These go through hidden(), or else GCC would keep a pointer for each vector, on the stack.
   const std::int32_t* taps_;
   const std::int32_t* offsets_;
   const float* scales_;

@@ -39,7 +39,7 @@ HWY_INLINE void step(I32s (&sums)[kRows][kVectors], const std::byte* const (&row
   }
 }
 
-/// Where a vector spans a whole panel, its other half is zero.
+/// An extra step's weights. They cover half a panel, so with AVX-512 the vector's other half is zero.
 template <class D = decltype(kI16)>
 HWY_INLINE I32s load_outliers(const own::ExtraStep& extra, [[maybe_unused]] int half) {
   if constexpr (kLanes == own::kHalfPanelColumns) {
@@ -62,7 +62,7 @@ HWY_INLINE void add_products(I32s (&sums)[kRows][kVectors], const GemmBlock& blo
   const std::int64_t vector_stride = kPanelVectors == 1 ? block.panel_stride : std::int64_t{sizeof(I32s)};
   const std::int64_t step_stride = block.step_stride;
   const std::byte* weights = block.weights + panel * block.panel_stride;
-  // Narrow tiles have no load slots to spare.
+  // Narrow tiles are bound by their loads, so they prefetch less.
   constexpr std::int64_t kPrefetches =
       std::min<std::int64_t>(kPrefetchesPerTurn, kStepsPerTurn * kVectors / 2);
   const std::int64_t* run = block.run_offsets.data();
@@ -107,8 +107,8 @@ bool is_plain(const GemmBlock& block) {
          block.steps_per_run % Instructions::kStepsPerTurn == 0 && block.step_stride == own::kPanelStepBytes;
 }
 
-/// add_products() for one panel of a plain block. With 16 registers, GCC copies all sums between that one's
-/// loops.
+/// add_products() as a single loop, for one panel of a block that is_plain(). With 16 registers, GCC copies
+/// all the sums between the nested loops of the general version.
 template <class Instructions, Arithmetic kArithmetic, int kRows, int kVectors>
 HWY_INLINE void add_plain_products(I32s (&sums)[kRows][kVectors], const GemmBlock& block,
                                    std::int64_t first_row, std::int64_t panel, Prefetcher& prefetcher) {
@@ -127,7 +127,7 @@ HWY_INLINE void add_plain_products(I32s (&sums)[kRows][kVectors], const GemmBloc
   } while (offset != end);
 }
 
-// Tiles of one size, one below the other.
+// Multiplies tiles of one size, one below the other.
 template <class Instructions, Arithmetic kArithmetic, Product kProduct, int kRows, int kVectors,
           bool kPlain = false>
 HWY_NOINLINE Prefetcher multiply_tiles(const GemmBlock& __restrict block, Range rows, std::int64_t panel,
@@ -169,13 +169,13 @@ void multiply_panels(const GemmBlock& block) {
   const std::int64_t rows = std::ssize(block.rows);
   const std::int64_t tiles = divide_up(rows, kTileRows);
   Prefetcher prefetcher(block, tiles * divide_up(block.panels, kTilePanels), Instructions::kStepsPerTurn);
-  // Tiles are made nearly equal, since a low one cannot keep the multipliers busy.
+  // The tiles get nearly equal heights, since one with few rows cannot keep the multipliers busy.
   const std::int64_t low = rows / tiles;
   const std::int64_t taller_rows = rows % tiles * (low + 1);
   for (std::int64_t panel = 0; panel < block.panels; panel += kTilePanels) {
     const std::int64_t panels = std::min<std::int64_t>(kTilePanels, block.panels - panel);
     if constexpr (kArithmetic == Arithmetic::SplitPairs) {
-      // They are needed once the first tile's ordinary steps are done.
+      // The extra steps are needed as soon as the first tile's ordinary steps are done.
       for (const std::span<const own::ExtraStep> list :
            std::span(block.extra_steps + 2 * panel, 2 * panels)) {
         for (const own::ExtraStep& extra : list) __builtin_prefetch(&extra);

@@ -14,7 +14,7 @@ namespace blocq::HWY_NAMESPACE {
 
 inline constexpr int kPanelVectors = own::kPanelColumns / kLanes;
 inline constexpr std::int64_t kPrefetchesPerTurn = 2;
-/// Only with these does a tile store vectors that are not full.
+/// Whether stores can be masked by byte. If not, a tile stores only whole vectors.
 inline constexpr bool kHasByteMasks = HWY_TARGET <= HWY_AVX3;
 
 alignas(64) inline constexpr std::array<std::int16_t, 2 * kLanes> kOnes = [] {
@@ -28,7 +28,8 @@ HWY_INLINE std::int64_t vectors_from(const own::GemmBlock& block, std::int64_t p
   return (block.panels - panel) * kPanelVectors - (block.ends_in_half_panel ? kPanelVectors / 2 : 0);
 }
 
-/// Spreads the fetching of GemmBlock::upcoming over the turns of the inner loops.
+/// Spreads the fetching of GemmBlock::upcoming over the turns of the inner loops. A turn is one iteration
+/// after unrolling.
 struct Prefetcher {
   Prefetcher(const own::GemmBlock& block, std::int64_t tiles, std::int64_t steps_per_turn)
       : next(block.weights) {
@@ -105,7 +106,8 @@ HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::Byte
     }
   } else if constexpr (kVectors == 2) {
     const hn::Half<decltype(kU8)> half;
-    // All is computed before anything is stored, which might alias it, so that the rows' chains overlap.
+    // All rows are computed before any is stored. A store might alias the loads, and would keep the rows'
+    // instructions from overlapping.
     F32s values[kRows + 1][2];
     HWY_UNROLL(7)
     for (int r = 0; r <= kRows; ++r) {
@@ -133,7 +135,8 @@ HWY_INLINE void store_bytes(const I32s (&sums)[kRows][kVectors], const own::Byte
   }
 }
 
-/// What a tile's sums become. Each has code of its own: from shared code, GCC spills the sums.
+/// What a tile stores. Each case is compiled by itself, since GCC spills the sums if the choice is made at
+/// run time.
 enum class Product : std::uint8_t { Sums, Bytes, BytesWithResidual };
 
 /// Calls `visit` with the block's Product as a constant.
@@ -144,7 +147,7 @@ void visit_product(const own::GemmBlock& block, const Visit& visit) {
   visit(std::integral_constant<Product, Product::BytesWithResidual>());
 }
 
-/// Where the tiles that begin at one panel go.
+/// Starts and stores the sums of the tiles whose columns begin at one panel.
 template <Product kProduct>
 class TileOutput {
  public:
@@ -179,7 +182,8 @@ class TileOutput {
  private:
   static constexpr bool kBytes = kProduct != Product::Sums;
 
-  // Hidden anew for each tile. GCC would otherwise keep its vectors in registers, and spill the sums instead.
+  // Goes through hidden() for each tile. GCC would otherwise keep the scales and biases in registers, and
+  // spill the sums instead.
   HWY_INLINE const own::ByteOutput& bytes() const { return *hidden(block_.bytes); }
 
   const own::GemmBlock& block_;

@@ -69,7 +69,7 @@ void transform_input_tile(const std::uint8_t* const* pixels, std::int64_t channe
             [&](int y, I16s value) HWY_ATTR { columns[y][x] = value; });
       }
     };
-    // The channels are a multiple of 16, which is half a vector at most.
+    // The channels are a multiple of 16, so any remainder is exactly half an AVX-512 vector.
     if (channels - channel >= 2 * kLanes) {
       load([&](const std::uint8_t* from) HWY_ATTR { return hn::LoadU(half_u8, from); });
     } else {

@@ -18,8 +18,8 @@ std::vector<Tensor> Lowering::input_tensors() const {
 StepRequest Lowering::request() const {
   StepRequest request{op, {}, {}, context.target, context.threads, weight, context.memory_limit};
   for (const PlanTensor* input : inputs) {
-    // A weight keeps its forms for good, so it must not see constants that each plan makes
-    // anew.
+    // Folded values are not shown to kernels as constants. They are new in each plan, and a form that was
+    // derived from one would stay with the PackedWeight for good.
     const bool hidden = input->folded && !op->shapes_depend_on(request.inputs.size());
     request.inputs.push_back({input->type, input->shape, hidden ? Tensor() : input->constant});
   }

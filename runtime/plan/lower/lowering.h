@@ -24,9 +24,9 @@ struct Lowering {
   OpPtr op;
   std::vector<PlanTensor*> inputs;
   std::vector<PlanTensor*> outputs;
-  /// The first step that is added tells the node's kernel.
+  /// The first step that is added gives the node's reported kernel.
   NodeFacts& facts;
-  /// Of a conv or dense in a region, whose weight input then has no elements.
+  /// Only for a conv or dense in a region, whose weight input then has no elements.
   PackedWeight* weight = nullptr;
 
   /// The inputs as Op::result_shapes() takes them.

@@ -22,8 +22,8 @@ Ints places_channels_last(Ints axes, std::size_t rank) {
   return axes;
 }
 
-// A kernel's rows run along the last axis in memory. Where both orders lie alike, the kernel may have meant
-// the other one, whose rows have another length.
+// Whether it is certain what the producer's rows are, which run along the last axis in memory. A tensor that
+// is held in both orders may have been written in either, and the two can differ in that axis.
 bool has_rows_of_one_length(const PlanTensor& tensor) {
   const bool in_both = tensor.held_as(Order::RowMajor) && tensor.held_as(Order::ChannelsLast);
   return !in_both || memory_shape(tensor.shape, Order::ChannelsLast).back() == tensor.shape.back();

@@ -54,8 +54,9 @@ void lower_pointwise(const Lowering& node, const FusedPointwise& op) {
                 {node.builder.write(output, order)});
 }
 
-// Kernels take only operands of the result's own shape and those along its channels, so an epilogue is
-// cut before the first that is neither, and the rest of it becomes a pointwise step. Returns whether it was.
+// Kernels take only operands of the result's own shape and those along its channels, so an epilogue is cut
+// before the first that is neither, and the rest of it becomes a pointwise step. Returns whether the epilogue
+// was cut.
 bool lower_with_cut_epilogue(const Lowering& node, const Contraction& op) {
   const Epilogue& whole = op.common().epilogue;
   if (whole.operand_count() == 0) return false;

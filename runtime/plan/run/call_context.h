@@ -26,7 +26,7 @@ struct CallResources {
   bool repeats = false;
 };
 
-/// Those, for the plans of one graph.
+/// CallResources, and what the plans of one graph need besides.
 struct CallContext : CallResources {
   /// Names the node in an error.
   const Graph& graph;

@@ -20,7 +20,7 @@ class Handover {
 
   Tensor& operator[](ValueId id) { return tensors_[segmentation_.slots[id]]; }
   std::vector<Tensor> gather(const std::vector<ValueId>& ids) const;
-  /// Takes the segment's inputs for the last time, if no later one reads them.
+  /// Returns the segment's inputs, and drops those that no later segment reads.
   std::vector<Tensor> start(const Segment& segment);
 
   bool is_output(ValueId id) const { return segmentation_.output_of[id] >= 0; }
