@@ -160,7 +160,7 @@ def test_an_operator_that_the_frontend_takes_apart_reaches_blocq_whole(opset, no
 
 
 def test_the_example_of_the_docs(tmp_path):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tvm.md").read_text(), re.DOTALL)
+    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tvm.md").read_text(), re.DOTALL)[0]
     (tmp_path / "demo").symlink_to(ROOT / "demo")
     accuracy, report = run_python(example, cwd=tmp_path).stdout.splitlines()
     assert float(accuracy.removesuffix("% right")) >= 95
