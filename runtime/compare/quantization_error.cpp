@@ -15,8 +15,11 @@
 namespace blocq {
 namespace {
 
-/// How many weights are looked at to tell whether two layers are the same.
-constexpr std::int64_t kSamples = 2048;
+/// How many rows and columns are looked at to tell whether two weights are the same.
+constexpr std::int64_t kSampledRows = 64;
+constexpr std::int64_t kSampledColumns = 32;
+/// With fewer rows, some scale for each column would make any two weights agree.
+constexpr std::int64_t kFewestRowsToRescale = 16;
 /// The share of sampled weights that must be within one quantization step. The rest may have been clipped.
 constexpr double kLeastAgreement = 0.9;
 
@@ -76,32 +79,54 @@ double relative_error(const Tensor& approximate, const Tensor& exact) {
              : std::sqrt(error / std::max(norm, static_cast<double>(std::numeric_limits<float>::min())));
 }
 
+/// At most `most` indices, spread evenly over `count`.
+Ints spread(std::int64_t count, std::int64_t most) {
+  Ints indices(std::min(count, most));
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * count / std::ssize(indices);
+  return indices;
+}
+
+/// `values` with each index of the last axis multiplied by its own factor.
+Tensor scale_columns(const Tensor& values, const std::vector<float>& factors) {
+  Tensor scaled = values.clone();
+  for (std::int64_t i = 0; i < scaled.size(); ++i) scaled.data<float>()[i] *= factors[i % factors.size()];
+  return scaled;
+}
+
+/// How well a quantized weight matches a float one.
+struct Match {
+  /// The sum of the sampled weights' squared errors, or infinity if one cannot have come from the other.
+  double distance = std::numeric_limits<double>::infinity();
+  /// Whether each input channel was scaled first, and the data by the inverse, as SmoothQuant does.
+  bool rescaled = false;
+};
+
 class QuantizedLayer {
  public:
   QuantizedLayer(const Graph& graph, Layer layer) : graph_(&graph), layer_(std::move(layer)) {}
 
-  /// How far the dequantized weights are from `reals`, or infinity if they cannot have been quantized from
-  /// `reals`.
-  double distance_to(const Tensor& reals) const {
-    if (reals.shape() != layer_.weight.shape()) return std::numeric_limits<double>::infinity();
-    const std::int64_t samples = std::min(reals.size(), kSamples);
-    const std::int64_t row_size = reals.size() / reals.shape()[0];
-    double distance = 0;
-    double agreeing = 0;
-    for (std::int64_t sample = 0; sample < samples; ++sample) {
-      const std::int64_t index = sample * reals.size() / samples;
-      const auto [scale, zero_point] = row_parameters(index / row_size);
-      const double gap =
-          std::abs((number_at(layer_.weight, index) - zero_point) * scale - reals.data<float>()[index]);
-      distance += gap;
-      agreeing += gap <= std::abs(scale) ? 1 : 0;
-    }
-    return agreeing >= kLeastAgreement * static_cast<double>(samples)
-               ? distance
-               : std::numeric_limits<double>::infinity();
+  Match match(const Tensor& reals) const {
+    if (reals.shape() != layer_.weight.shape()) return {};
+    const double plain = distance_to(reals, false);
+    if (!layer_.node->as<FusedDense>() || reals.shape()[0] < kFewestRowsToRescale) return {plain, false};
+    // Fitted scales always lower the error a little, so they must lower it a lot to be believed.
+    const double rescaled = distance_to(reals, true);
+    return 4 * rescaled < plain ? Match{rescaled, true} : Match{plain, false};
   }
 
-  QuantizationError error_against(const Layer& exact, const Tensor& data) const {
+  QuantizationError error_against(Layer exact, Tensor data) const {
+    if (match(exact.weight).rescaled) {
+      const Ints rows = spread(exact.weight.shape()[0], exact.weight.shape()[0]);
+      std::vector<float> factors(exact.weight.shape()[1]);
+      for (std::size_t column = 0; column < factors.size(); ++column) {
+        // A column that was rounded to zeros does not tell its scale.
+        const double factor = fitted_scale(exact.weight, rows, column);
+        factors[column] = factor > 0 ? static_cast<float>(factor) : 1;
+      }
+      exact.weight = scale_columns(exact.weight, factors);
+      for (float& factor : factors) factor = 1 / factor;
+      data = scale_columns(data, factors);
+    }
     const auto* conv = exact.node->as<FusedConv>();
     const OpPtr product = conv ? conv->with({}) : std::make_shared<FusedDense>(DenseParams{});
     const Tensor rounded_data = round_trip(data);
@@ -121,14 +146,52 @@ class QuantizedLayer {
     return {at_row(constant(kWeightScale), 1), at_row(constant(kWeightZeroPoint), 0)};
   }
 
-  Tensor real_weight() const {
-    Tensor reals = cast(layer_.weight, DType::Float32);
-    const std::int64_t row_size = reals.size() / reals.shape()[0];
-    for (std::int64_t row = 0; row < reals.shape()[0]; ++row) {
-      const auto [scale, zero_point] = row_parameters(row);
-      for (float& value : std::span(reals.data<float>() + row * row_size, row_size))
-        value = static_cast<float>((value - zero_point) * scale);
+  double dequantized(std::int64_t row, std::int64_t column) const {
+    const auto [scale, zero_point] = row_parameters(row);
+    return (number_at(layer_.weight, row * row_size() + column) - zero_point) * scale;
+  }
+
+  std::int64_t row_size() const { return layer_.weight.size() / layer_.weight.shape()[0]; }
+
+  /// The factor that brings a column of `reals` closest to the dequantized one.
+  double fitted_scale(const Tensor& reals, const Ints& rows, std::int64_t column) const {
+    double products = 0;
+    double squares = 0;
+    for (const std::int64_t row : rows) {
+      const double real = reals.data<float>()[row * row_size() + column];
+      products += real * dequantized(row, column);
+      squares += real * real;
     }
+    return squares > 0 ? std::max(products / squares, 0.0) : 0;
+  }
+
+  double distance_to(const Tensor& reals, bool rescale) const {
+    const Ints rows = spread(reals.shape()[0], kSampledRows);
+    const Ints columns = spread(row_size(), kSampledColumns);
+    double distance = 0;
+    double norm = 0;
+    double agreeing = 0;
+    for (const std::int64_t column : columns) {
+      const double factor = rescale ? fitted_scale(reals, rows, column) : 1;
+      for (const std::int64_t row : rows) {
+        const double real = factor * reals.data<float>()[row * row_size() + column];
+        const double gap = std::abs(dequantized(row, column) - real);
+        distance += gap * gap;
+        norm += real * real;
+        agreeing += gap <= std::abs(row_parameters(row).first) ? 1 : 0;
+      }
+    }
+    // Under a coarse scale most weights are within a step of any others. But rounding never errs by more than
+    // the weight itself.
+    const bool alike = agreeing >= kLeastAgreement * static_cast<double>(rows.size() * columns.size()) &&
+                       (rescale ? distance < norm : distance <= norm);
+    return alike ? distance : std::numeric_limits<double>::infinity();
+  }
+
+  Tensor real_weight() const {
+    Tensor reals(DType::Float32, layer_.weight.shape());
+    for (std::int64_t i = 0; i < reals.size(); ++i)
+      reals.data<float>()[i] = static_cast<float>(dequantized(i / row_size(), i % row_size()));
     return reals;
   }
 
@@ -179,7 +242,7 @@ std::vector<QuantizationError> rank_quantization_errors(const Session& session, 
               if (inputs[kData].type() != DType::Float32) return;
               for (const Layer& exact : layers_of(graph, node)) {
                 const auto distance = [&](const QuantizedLayer& layer) {
-                  return layer.distance_to(exact.weight);
+                  return layer.match(exact.weight).distance;
                 };
                 const auto nearest = std::ranges::min_element(unpaired, {}, distance);
                 if (nearest == unpaired.end() || std::isinf(distance(*nearest))) continue;

@@ -79,6 +79,32 @@ def test_every_layer_is_paired_though_renamed_or_merged(network, form):
     )
 
 
+def test_a_layer_that_smoothquant_rescaled_is_judged_as_it_runs(rng):
+    ranges = np.exp(rng.uniform(-2, 2, 24)).astype(np.float32)
+    x = rng.uniform(-1, 1, (8, 24)).astype(np.float32) * ranges
+    weight = rng.uniform(-1, 1, (24, 256)).astype(np.float32)
+    smoothed, step = weight * ranges[:, None], np.float32(1 / 127)
+    scale = np.abs(smoothed).max() / 127
+    codes = np.rint(smoothed / scale)
+    original = parse_model("g (float[8, 24] x) => (float[8, 256] y) { y = MatMul(x, w) }", w=weight)
+    quantized = parse_model(
+        """g (float[8, 24] x) => (float[8, 256] y) {
+            m = Mul(x, inverse)  q = QuantizeLinear(m, step, zero)  d = DequantizeLinear(q, step, zero)
+            w = DequantizeLinear(codes, scale)  y = MatMul(d, w)
+        }""",
+        inverse=1 / ranges,
+        step=step,
+        zero=np.int8(0),
+        scale=scale,
+        codes=codes.astype(np.int8),
+    )
+    (layer,) = blocq.Session(quantized).compare({"x": x}, float_model=original)["quantization_errors"]
+    product = (np.rint(x / ranges / step) * step) @ (codes * scale)
+    # The channels' scales are estimated from the rounded weights.
+    assert layer["error"] == pytest.approx(zoo.relative_error(product, x @ weight), rel=0.1)
+    assert layer["weight_error"] == pytest.approx(zoo.relative_error(codes * scale, smoothed), rel=0.1)
+
+
 def test_a_float_model_of_another_network_is_refused():
     with pytest.raises(blocq.Error, match="not the same network"):
         blocq.Session(zoo.model("resnet", "u8s8")).compare(
