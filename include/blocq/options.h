@@ -57,4 +57,12 @@ BLOCQ_API Isa parse_isa(std::string_view name);
 BLOCQ_API Int8Kernels parse_int8_kernels(std::string_view name);
 BLOCQ_API Precision parse_precision(std::string_view name);
 
+/// Sets the member of that name from text, such as "threads" from "2" or "offload" from "false". Returns
+/// false if there is no such member, and throws if the text does not suit it.
+BLOCQ_API bool set_option(Options& options, std::string_view name, std::string_view text);
+/// The names that set_option() knows, separated by commas.
+BLOCQ_API std::string_view option_names();
+/// Takes 0, 1, true and false, the last two with a capital too.
+BLOCQ_API bool parse_flag(std::string_view text);
+
 }  // namespace blocq

@@ -24,6 +24,9 @@ class BLOCQ_API State {
   /// empty cache; one that is fed takes the place of that. With no names, it returns the outputs that are not
   /// paired. A call that fails leaves the state as it was.
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names = {});
+  /// The same with buffers, as in Session::run(). That of a paired output gets a copy of what is kept.
+  std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names,
+                          const OutputBuffers& buffers);
   /// The same call, timed step by step.
   std::vector<StepProfile> profile(const Feeds& feeds);
   /// Starts anew, and frees what was kept.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -14,6 +15,11 @@ bool looks_compiled(std::span<const std::byte> bytes);
 
 /// Whether a file that starts so is a compiled one whose weights are used where they lie.
 bool asks_to_be_mapped(std::span<const std::byte> start);
+
+/// The checksum that a compiled file states, which tells it from others. Only check_intact() verifies it.
+std::uint64_t stated_checksum(std::span<const std::byte> bytes);
+/// Refuses a cut, altered or newer file with the cause, as read_compiled() does.
+void check_intact(std::span<const std::byte> bytes);
 
 /// Takes a partitioned graph that is not legalized. The bytes are the same on every CPU.
 std::vector<std::byte> write_compiled(const Graph& graph);

@@ -29,6 +29,13 @@ std::uint64_t checksum_of(std::span<const std::byte> file) {
   return compiled::hash(file.subspan(sizeof(Header)), compiled::hash(file.first(offsetof(Header, checksum))));
 }
 
+/// What the bytes are too few for is zero.
+Header header_of(std::span<const std::byte> bytes) {
+  Header header{};
+  std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
+  return header;
+}
+
 }  // namespace
 
 bool looks_compiled(std::span<const std::byte> bytes) {
@@ -38,10 +45,13 @@ bool looks_compiled(std::span<const std::byte> bytes) {
 }
 
 bool asks_to_be_mapped(std::span<const std::byte> start) {
-  Header header{};
-  std::memcpy(&header, start.data(), std::min(start.size(), sizeof header));
+  const Header header = header_of(start);
   return header.magic == kMagic && header.version == compiled::kMappedVersion;
 }
+
+std::uint64_t stated_checksum(std::span<const std::byte> bytes) { return header_of(bytes).checksum; }
+
+void check_intact(std::span<const std::byte> bytes) { compiled::unseal(bytes); }
 
 namespace compiled {
 
@@ -59,8 +69,7 @@ void seal(std::span<std::byte> file, std::size_t description_size, std::uint32_t
 Sections unseal(std::span<const std::byte> file) {
   if (!looks_compiled(file)) fail("this is not a compiled Blocq model");
   if (file.size() < kHeaderSize) fail("the compiled file is cut short: it has only ", file.size(), " bytes");
-  Header header{};
-  std::memcpy(&header, file.data(), sizeof(header));
+  const Header header = header_of(file);
   if (header.magic != kMagic) fail("the compiled file is altered, perhaps by a transfer as text");
   if (header.version > kMappedVersion) {
     fail("the compiled file has format version ", header.version, ", which is newer than this Blocq's ",

@@ -34,6 +34,8 @@ class Reader {
   Graph read() {
     Graph result = graph();
     if (!rest_.empty()) fail(rest_.size(), " bytes follow the graph");
+    rest_ = elements_.subspan(end_of_tensors_);
+    if (!rest_.empty()) result.metadata = metadata();
     return result;
   }
 
@@ -90,8 +92,9 @@ class Reader {
     const std::span<const std::byte> bytes = elements_.subspan(between(0, std::ssize(elements_)));
     if (element_count(shape) * element_size(element) > bytes.size())
       fail("a constant of shape ", shape, " runs past the end");
-    const std::shared_ptr<const void> owner =
-        owner_of(bytes.first(element_count(shape) * element_size(element)));
+    const std::span<const std::byte> own = bytes.first(element_count(shape) * element_size(element));
+    end_of_tensors_ = std::max(end_of_tensors_, elements_.size() - bytes.size() + own.size());
+    const std::shared_ptr<const void> owner = owner_of(own);
     const Tensor view = Tensor::view(element, std::move(shape), bytes.data(), owner);
     check_elements(view);
     return owner ? view : view.clone();
@@ -159,6 +162,15 @@ class Reader {
     return result;
   }
 
+  Metadata metadata() {
+    Metadata result{text(), text(), text(), text(), text(), text(), integer(), {}};
+    for (std::size_t left = count(); left > 0; --left) {
+      const std::string key = text();
+      result.properties[key] = text();
+    }
+    return result;
+  }
+
   Graph graph() {
     if (depth_++ > limits::kMaxNesting) fail("subgraphs nest past the limit of ", limits::kMaxNesting);
     Graph result;
@@ -187,6 +199,8 @@ class Reader {
   std::shared_ptr<const void> owner_;
   /// By where they end.
   std::map<const std::byte*, Run> runs_;
+  /// Within the elements. The metadata starts there.
+  std::size_t end_of_tensors_ = 0;
   int depth_ = 0;
 };
 

@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "base/memory.h"
 #include "ir/bodies.h"
@@ -90,13 +91,20 @@ class Numbering {
 class Writer {
  public:
   // The graph must outlive the writer.
-  explicit Writer(const Graph& graph) { put(graph); }
+  explicit Writer(const Graph& graph) {
+    put(graph);
+    description_ = std::exchange(written_, {});
+    if (graph.metadata != Metadata()) put(graph.metadata);
+    metadata_ = std::exchange(written_, {});
+  }
 
   std::vector<std::byte> file(std::uint32_t version) const {
     const std::size_t start = elements_offset(description_.size());
-    std::vector<std::byte> bytes(start + elements_.size());
+    std::vector<std::byte> bytes(start + elements_.size() + metadata_.size());
     std::ranges::copy(description_, bytes.data() + kHeaderSize);
     elements_.copy_to(bytes.data() + start);
+    // Last, where readers that know of no metadata never look.
+    std::ranges::copy(metadata_, bytes.data() + start + elements_.size());
     seal(bytes, description_.size(), version);
     return bytes;
   }
@@ -107,15 +115,15 @@ class Writer {
   void put(Integer integer) {
     const auto value = static_cast<std::int64_t>(integer);
     auto zigzag = static_cast<std::uint64_t>(value) << 1 ^ static_cast<std::uint64_t>(value >> 63);
-    for (; zigzag >= 0x80; zigzag >>= 7) description_.push_back(static_cast<std::byte>(zigzag | 0x80));
-    description_.push_back(static_cast<std::byte>(zigzag));
+    for (; zigzag >= 0x80; zigzag >>= 7) written_.push_back(static_cast<std::byte>(zigzag | 0x80));
+    written_.push_back(static_cast<std::byte>(zigzag));
   }
 
   void put(float number) { put(std::bit_cast<std::uint32_t>(number)); }
 
   void put(const std::string& text) {
     put(text.size());
-    for (const char c : text) description_.push_back(static_cast<std::byte>(c));
+    for (const char c : text) written_.push_back(static_cast<std::byte>(c));
   }
 
   template <class T>
@@ -152,6 +160,12 @@ class Writer {
     std::visit([this](const auto& value) { put(value); }, attribute.second);
   }
 
+  void put(const Metadata& metadata) {
+    put_all(metadata.producer_name, metadata.producer_version, metadata.graph_name, metadata.domain,
+            metadata.description, metadata.graph_description, metadata.version, metadata.properties.size());
+    for (const auto& [key, value] : metadata.properties) put_all(key, value);
+  }
+
   void put(const Graph& graph) {
     const Numbering numbering(graph, elements_);
     put_all(graph.sources, numbering.values().size());
@@ -167,7 +181,10 @@ class Writer {
     }
   }
 
+  /// Where put() appends.
+  std::vector<std::byte> written_;
   std::vector<std::byte> description_;
+  std::vector<std::byte> metadata_;
   ElementSection elements_;
 };
 

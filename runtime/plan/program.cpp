@@ -8,10 +8,11 @@
 namespace blocq {
 
 struct Program::Parts {
-  Parts(Graph graph, const Target& target, Candidates candidates, int threads, std::uint64_t memory_limit)
+  Parts(Graph graph, const Target& target, Candidates candidates, int threads, std::uint64_t memory_limit,
+        PackedWeights borrowed)
       : candidates(std::move(candidates)),
         context{target, &this->candidates, threads, memory_limit},
-        main(make_main(std::move(graph), {context})) {}
+        main(make_main(std::move(graph), {context, WeightStore(std::move(borrowed))})) {}
 
   static Routine make_main(Graph graph, Routine::Setup setup) { return {std::move(graph), setup}; }
 
@@ -22,9 +23,9 @@ struct Program::Parts {
 };
 
 Program::Program(Graph graph, const Target& target, Candidates candidates, int threads,
-                 std::uint64_t memory_limit)
-    : parts_(
-          std::make_unique<Parts>(std::move(graph), target, std::move(candidates), threads, memory_limit)) {}
+                 std::uint64_t memory_limit, PackedWeights borrowed)
+    : parts_(std::make_unique<Parts>(std::move(graph), target, std::move(candidates), threads, memory_limit,
+                                     std::move(borrowed))) {}
 
 Program::~Program() = default;
 

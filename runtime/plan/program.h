@@ -18,8 +18,9 @@ namespace blocq {
 /// Runs a legalized graph: regions on their kernels, the rest on the fallback. Thread-safe.
 class Program {
  public:
+  /// `borrowed` is empty, or the weights() of the program whose graph() this is.
   Program(Graph graph, const Target& target, Candidates candidates, int threads,
-          std::uint64_t memory_limit = kNoMemoryLimit);
+          std::uint64_t memory_limit = kNoMemoryLimit, PackedWeights borrowed = {});
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();

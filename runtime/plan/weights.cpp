@@ -35,6 +35,10 @@ PackedWeights WeightStore::take(Graph& graph) {
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (!has_packed_weight(graph, node)) continue;
+    if (!borrowed_.empty()) {
+      weights[i] = borrowed_.at(next_borrowed_++);
+      continue;
+    }
     const ValueId id = node.inputs[kWeight];
     Tensor& constant = graph.values[id].constant;
     const std::optional<Packing>& packing = node.as<Contraction>()->common().packing;

@@ -1,4 +1,5 @@
 #include <new>
+#include <utility>
 
 #include "base/file.h"
 #include "base/parallel.h"
@@ -12,6 +13,7 @@
 #include "runtime/compiled/compiled_file.h"
 #include "runtime/session/cpu.h"
 #include "runtime/session/explain.h"
+#include "runtime/session/loaded_files.h"
 #include "runtime/session/model.h"
 #include "runtime/session/overrides.h"
 #include "simplify/rules.h"
@@ -30,22 +32,39 @@ void turn_off_offloading(Graph& graph) {
 }
 
 // Takes the bytes by value and lets go of them early, which lowers the peak of memory.
-Graph graph_of(SharedBytes file, ImportOptions import_options, const Options& options,
-               std::vector<ValueInfo>* overridable) {
-  Graph graph;
-  if (looks_compiled(file.bytes)) {
-    graph = read_compiled(file);
-  } else {
-    import_options.owner = std::move(file.owner);
-    import_options.memory_limit = resolve_memory_limit(options);
-    graph = import_onnx(file.bytes, import_options, overridable);
-    import_options.owner.reset();
-    simplify(graph, import_options.memory_limit);
-    if (options.offload) partition(graph);
-  }
+Graph graph_of_onnx(SharedBytes file, ImportOptions import_options, const Options& options,
+                    std::vector<ValueInfo>* overridable) {
+  import_options.owner = std::move(file.owner);
+  import_options.memory_limit = resolve_memory_limit(options);
+  Graph graph = import_onnx(file.bytes, import_options, overridable);
+  import_options.owner.reset();
+  simplify(graph, import_options.memory_limit);
+  if (options.offload) partition(graph);
+  return graph;
+}
+
+std::shared_ptr<Model> model_of(Graph graph, const Options& options) {
   if (!options.offload) turn_off_offloading(graph);
   if (options.seed) seed_random_nodes(graph, *options.seed);
-  return graph;
+  return std::make_shared<Model>(std::move(graph), options);
+}
+
+std::shared_ptr<Model> model_of_compiled(SharedBytes file, const std::optional<std::filesystem::path>& path,
+                                         const Options& options) {
+  CompiledFileKey key{stated_checksum(file.bytes), {}};
+  std::error_code not_a_file;
+  if (path && asks_to_be_mapped(file.bytes)) key.mapped_path = std::filesystem::canonical(*path, not_a_file);
+  std::shared_ptr<Model> model;
+  if (const std::shared_ptr<const Model> lender = find_loaded(key, options)) {
+    check_intact(std::exchange(file, {}).bytes);
+    model = std::make_shared<Model>(*lender, options);
+  } else {
+    Graph graph = read_compiled(std::exchange(file, {}));
+    model = model_of(std::move(graph), options);
+  }
+  model->from_compiled_file = true;
+  if (!not_a_file) remember_loaded(key, model);
+  return model;
 }
 
 std::shared_ptr<Model> load(SharedBytes file, const ImportOptions& import_options, const Options& options,
@@ -58,10 +77,10 @@ std::shared_ptr<Model> load(SharedBytes file, const ImportOptions& import_option
 
   const std::string source = import_options.path ? printable(import_options.path->string()) : "model bytes";
   try {
-    const bool compiled = looks_compiled(file.bytes);
-    auto model =
-        std::make_shared<Model>(graph_of(std::move(file), import_options, options, overridable), options);
-    model->from_compiled_file = compiled;
+    std::shared_ptr<Model> model =
+        looks_compiled(file.bytes)
+            ? model_of_compiled(std::move(file), import_options.path, options)
+            : model_of(graph_of_onnx(std::move(file), import_options, options, overridable), options);
     if (options.require_quantized > 0) require_quantized(explain(*model, {}), options.require_quantized);
     return model;
   } catch (const std::bad_alloc&) {

@@ -4,6 +4,7 @@
 #include "base/machine.h"
 #include "base/parallel.h"
 #include "ops/blockwise/dense.h"
+#include "ops/random/generator.h"
 #include "partition/alter_layout.h"
 #include "partition/legalize.h"
 #include "runtime/report/report.h"
@@ -45,7 +46,29 @@ Model::Model(Graph graph, const Options& options, const std::string& forced_cand
   legalize(legal, candidates);
   if (options.precision == Precision::Fast) round_block_data(legal);
   program = std::make_unique<const Program>(std::move(legal), target, candidates, threads, memory_limit);
+  prepare_weights();
+}
 
+Model::Model(const Model& lender, const Options& options)
+    : options(options),
+      target(lender.target),
+      threads(resolve_threads(options)),
+      memory_limit(resolve_memory_limit(options)),
+      inputs(lender.inputs),
+      portable(lender.portable) {
+  const ThreadScope scope(threads);
+  if (options.require_offload) require_offload(portable);
+  Graph legal = lender.program->graph();
+  for (Graph* graph : {&portable, &legal}) {
+    renew_random_nodes(*graph);
+    if (options.seed) seed_random_nodes(*graph, *options.seed);
+  }
+  program = std::make_unique<const Program>(std::move(legal), target, Candidates(target, options, portable),
+                                            threads, memory_limit, lender.program->weights());
+  prepare_weights();
+}
+
+void Model::prepare_weights() const {
   const PlanningShapes declared = planning_shapes(inputs, {});
   program->pack_unplanned(declared.assumed ? std::vector<NodeFacts>(program->graph().nodes.size())
                                            : program->plan(declared.shapes));

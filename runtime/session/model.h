@@ -23,6 +23,9 @@ struct Model {
   /// Takes a simplified graph, partitioned unless it is to run on the fallback alone. Tests may force a
   /// candidate, which leaves the layers that it does not take to the fallback.
   Model(Graph graph, const Options& options, const std::string& forced_candidate = {});
+  /// Shares the weights of `lender`, whose options must pack them alike. Plans and random numbers are its
+  /// own.
+  Model(const Model& lender, const Options& options);
 
   /// Checks the inputs, and then as Program::run().
   void run(std::span<const Tensor> given, const OutputAllocator& allocate, std::vector<StepProfile>* profile,
@@ -45,6 +48,10 @@ struct Model {
   /// Null unless some input has an initializer as its default.
   std::shared_ptr<const Overrides> overrides;
   bool from_compiled_file = false;
+
+ private:
+  /// Packs every weight while loading, so that no call has to.
+  void prepare_weights() const;
 };
 
 }  // namespace blocq

@@ -9,6 +9,7 @@
 #include "runtime/session/explain.h"
 #include "runtime/session/feeds.h"
 #include "runtime/session/model.h"
+#include "runtime/session/output_buffers.h"
 #include "runtime/session/overrides.h"
 
 namespace blocq {
@@ -24,14 +25,16 @@ void check_names_for_compiled_file(const Model& model, const Feeds& feeds) {
   }
 }
 
-std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds,
+std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds, const OutputBuffers& buffers,
                                    std::vector<StepProfile>* profile) {
   if (loaded.from_compiled_file) check_names_for_compiled_file(loaded, feeds);
   const std::shared_ptr<const Model> chosen = model_for(loaded, feeds);
   const Model& model = *chosen;
+  const GivenBuffers given(model.portable.declared_outputs, buffers);
   std::vector<Tensor> outputs(model.portable.outputs.size());
   const auto allocate = [&](std::size_t index, DType type, const Shape& shape) {
-    outputs[index] = model.new_output(type, shape);
+    outputs[index] = given.find(index, type, shape);
+    if (!outputs[index].defined()) outputs[index] = model.new_output(type, shape);
     return outputs[index].data();
   };
   model.run(ordered_feeds(model.inputs, feeds), allocate, profile);
@@ -43,6 +46,7 @@ std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds,
 const std::vector<ValueInfo>& Session::inputs() const { return model_->inputs; }
 const std::vector<ValueInfo>& Session::outputs() const { return model_->portable.declared_outputs; }
 const Options& Session::options() const { return model_->options; }
+const Metadata& Session::metadata() const { return model_->portable.metadata; }
 
 const std::vector<ValueInfo>& Session::overridable_initializers() const {
   static const std::vector<ValueInfo> none;
@@ -50,10 +54,15 @@ const std::vector<ValueInfo>& Session::overridable_initializers() const {
 }
 
 std::vector<Tensor> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names) const {
+  return run(feeds, output_names, {});
+}
+
+std::vector<Tensor> Session::run(const Feeds& feeds, const std::vector<std::string>& output_names,
+                                 const OutputBuffers& buffers) const {
   std::vector<std::size_t> wanted;
   wanted.reserve(output_names.size());
   for (const std::string& name : output_names) wanted.push_back(index_of(outputs(), name, "output"));
-  std::vector<Tensor> all = run_to_tensors(*model_, feeds, nullptr);
+  std::vector<Tensor> all = run_to_tensors(*model_, feeds, buffers, nullptr);
   if (wanted.empty()) return all;
   std::vector<Tensor> chosen;
   chosen.reserve(wanted.size());
@@ -67,7 +76,7 @@ void Session::run_into(std::span<const Tensor> inputs, const OutputAllocator& al
 
 std::vector<StepProfile> Session::profile(const Feeds& feeds) const {
   std::vector<StepProfile> steps;
-  run_to_tensors(*model_, feeds, &steps);
+  run_to_tensors(*model_, feeds, {}, &steps);
   return steps;
 }
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "ops/attention/cached_call.h"
 #include "runtime/session/feeds.h"
+#include "runtime/session/output_buffers.h"
 #include "runtime/session/pairs.h"
 
 namespace blocq {
@@ -25,26 +26,26 @@ struct Kept {
   /// Of that cache.
   std::shared_ptr<std::byte> memory;
 
-  /// Without the room, and not shared with the state.
-  Tensor copy() const {
-    if (capacity == 0 || tensor.size() == 0) return tensor.clone();
-    Tensor dense(tensor.type(), tensor.shape());
-    const std::size_t heads = tensor.shape()[0] * tensor.shape()[1];
+  /// Leaves out the room. `dense` has the tensor's type and shape.
+  void copy_to(Tensor& dense) const {
+    if (tensor.size() == 0) return;
+    const std::size_t heads = capacity == 0 ? 1 : tensor.shape()[0] * tensor.shape()[1];
     const std::size_t bytes = tensor.byte_size() / heads;
+    const std::size_t stride = capacity == 0 ? bytes : bytes / tensor.shape()[kLength] * capacity;
     for (std::size_t head = 0; head < heads; ++head)
-      std::memcpy(dense.data<std::byte>() + head * bytes,
-                  memory.get() + head * bytes / tensor.shape()[kLength] * capacity, bytes);
-    return dense;
+      std::memcpy(dense.data<std::byte>() + head * bytes, tensor.data<std::byte>() + head * stride, bytes);
   }
 };
 
 /// One call of a state, which changes nothing that it cannot undo until it is committed.
 class Call final : public CacheKeeper {
  public:
-  Call(const Model& model, const std::vector<Pair>& pairs, std::vector<Kept>& kept)
+  Call(const Model& model, const std::vector<Pair>& pairs, std::vector<Kept>& kept,
+       const OutputBuffers& buffers)
       : model_(model),
         pairs_(pairs),
         kept_(kept),
+        buffers_(model.portable.declared_outputs, buffers),
         next_(pairs.size()),
         outputs_(model.portable.outputs.size()) {}
   Call(const Call&) = delete;
@@ -63,11 +64,20 @@ class Call final : public CacheKeeper {
         },
         profile, this);
     if (switch_) keep_caches_left_empty();
+    for (std::size_t i = 0; i < pairs_.size(); ++i) {
+      Tensor& output = outputs_[pairs_[i].output];
+      output = buffers_.find(pairs_[i].output, next_[i].tensor.type(), next_[i].tensor.shape());
+      if (output.defined()) next_[i].copy_to(output);
+    }
   }
 
+  /// Never shared with the state.
   Tensor output(std::size_t index) const {
-    const auto pair = std::ranges::find(pairs_, index, &Pair::output);
-    return pair == pairs_.end() ? outputs_[index] : next_[pair - pairs_.begin()].copy();
+    if (outputs_[index].defined()) return outputs_[index];
+    const Kept& kept = next_[std::ranges::find(pairs_, index, &Pair::output) - pairs_.begin()];
+    Tensor copy(kept.tensor.type(), kept.tensor.shape());
+    kept.copy_to(copy);
+    return copy;
   }
 
   void commit() noexcept {
@@ -134,7 +144,11 @@ class Call final : public CacheKeeper {
   void* allocate_output(std::size_t index, DType type, const Shape& shape) {
     const bool whole = std::exchange(next_is_whole_, false);
     const auto pair = std::ranges::find(pairs_, index, &Pair::output);
-    if (pair == pairs_.end()) return (outputs_[index] = model_.new_output(type, shape)).data();
+    if (pair == pairs_.end()) {
+      outputs_[index] = buffers_.find(index, type, shape);
+      if (!outputs_[index].defined()) outputs_[index] = model_.new_output(type, shape);
+      return outputs_[index].data();
+    }
     const std::size_t slot = pair - pairs_.begin();
     kept_bytes_ += element_count(shape) * element_size(type);
     if (kept_bytes_ > model_.memory_limit) {
@@ -168,6 +182,7 @@ class Call final : public CacheKeeper {
   const Model& model_;
   const std::vector<Pair>& pairs_;
   std::vector<Kept>& kept_;
+  const GivenBuffers buffers_;
   const std::optional<std::size_t> switch_ = cache_switch(model_);
   bool next_is_whole_ = false;
   std::vector<Kept> next_;
@@ -188,7 +203,7 @@ class State::Parts {
   }
 
   std::vector<Tensor> run(const Feeds& feeds, const std::vector<std::string>& output_names,
-                          std::vector<StepProfile>* profile) {
+                          const OutputBuffers& buffers, std::vector<StepProfile>* profile) {
     std::vector<std::size_t> wanted;
     for (const std::string& name : output_names)
       wanted.push_back(index_of(declared_outputs(), name, "output"));
@@ -196,7 +211,7 @@ class State::Parts {
       if (std::ranges::count(pairs_, i, &Pair::output) == 0) wanted.push_back(i);
     }
     const std::scoped_lock lock(mutex_);
-    Call call(*model_, pairs_, kept_);
+    Call call(*model_, pairs_, kept_, buffers);
     call.run(feeds, profile);
     std::vector<Tensor> outputs;
     for (const std::size_t index : wanted) outputs.push_back(call.output(index));
@@ -237,12 +252,17 @@ State::~State() = default;
 const StatePairs& State::pairs() const { return parts_->names; }
 
 std::vector<Tensor> State::run(const Feeds& feeds, const std::vector<std::string>& output_names) {
-  return parts_->run(feeds, output_names, nullptr);
+  return run(feeds, output_names, {});
+}
+
+std::vector<Tensor> State::run(const Feeds& feeds, const std::vector<std::string>& output_names,
+                               const OutputBuffers& buffers) {
+  return parts_->run(feeds, output_names, buffers, nullptr);
 }
 
 std::vector<StepProfile> State::profile(const Feeds& feeds) {
   std::vector<StepProfile> steps;
-  parts_->run(feeds, {}, &steps);
+  parts_->run(feeds, {}, {}, &steps);
   return steps;
 }
 

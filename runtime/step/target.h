@@ -18,6 +18,8 @@ struct Target {
   bool dot_product = false;
   /// Whether it multiplies bfloat16: with AMX, or with AVX-512's BF16 extension, which a cap turns off.
   bool bfloat16 = false;
+
+  bool operator==(const Target&) const = default;
 };
 
 /// Whether the CPU sums 8-bit products straight into 32 bits.

@@ -25,6 +25,18 @@ std::vector<ValueInfo> overridable_inputs(const onnx::ModelProto& model, const S
   return inputs;
 }
 
+Metadata metadata_of(const onnx::ModelProto& model) {
+  Metadata metadata{.producer_name = model.producer_name(),
+                    .producer_version = model.producer_version(),
+                    .graph_name = model.graph().name(),
+                    .domain = model.domain(),
+                    .description = model.doc_string(),
+                    .graph_description = model.graph().doc_string(),
+                    .version = model.model_version()};
+  for (const auto& property : model.metadata_props()) metadata.properties[property.key()] = property.value();
+  return metadata;
+}
+
 /// Whether a model was refused for something in it that Blocq lacks, and not for a fault or for its opset.
 bool plugin_would_help(const onnx::ModelProto& model, std::string_view refusal) {
   const auto too_new = [](const auto& opset) {
@@ -44,6 +56,7 @@ Graph import_model(onnx::ModelProto& model, RawData raw, const ImportOptions& op
   try {
     if (!options.keep_unsupported) check_operators(model.graph(), context.functions);
     Graph graph = read_main_graph(context, scope, model.graph(), options);
+    graph.metadata = metadata_of(model);
     if (overridable) *overridable = overridable_inputs(model, scope);
     return graph;
   } catch (const Error& error) {

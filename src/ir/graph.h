@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "blocq/metadata.h"
 #include "blocq/tensor.h"
 #include "ir/op.h"
 #include "ir/span.h"
@@ -57,6 +58,8 @@ struct Graph {
   /// The name of each output. Passes may point an output at another value, but leave these alone.
   std::vector<ValueInfo> declared_outputs;
   std::vector<SourceNode> sources;
+  /// Empty in a body.
+  Metadata metadata;
 
   ValueId add_input(ValueInfo info);
   ValueId add_constant(std::string name, Tensor tensor);

@@ -13,17 +13,18 @@ CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 SETS = ["native", *(["avx2", "sse41"] if "avx2" in CPU_FLAGS else [])]
 LAYERS, WIDTH = 12, 2048
 
-# The first session pays for code and tables that later ones share.
+# The first session pays for code and tables that later ones share. With another precision, the second does
+# not share its weights too.
 GROWTH_OF_A_SECOND_SESSION = f"""
 import sys, numpy as np, psutil, blocq
-def used():
-    session = blocq.Session(sys.argv[1], 1, sys.argv[2], sys.argv[3])
+def used(precision):
+    session = blocq.Session(sys.argv[1], 1, sys.argv[2], sys.argv[3], precision=precision)
     loaded = psutil.Process().memory_info().rss
     for rows in (1, 20):
         session.run(None, {{"x0": np.ones((rows, {WIDTH}), np.float32)}})
     return session, loaded, psutil.Process().memory_info().rss
-first, _, before = used()
-second, loaded, after = used()
+first, _, before = used("fast")
+second, loaded, after = used("strict")
 print(loaded - before, after - before)
 """
 
@@ -57,6 +58,29 @@ def test_a_session_holds_no_second_copy(dense_chain, isa, kernels):
     growths = run_python(GROWTH_OF_A_SECOND_SESSION, dense_chain, isa, kernels).stdout.split()
     # A copy would double it. The allocator keeps a few freed weights' worth for the next load.
     assert max(map(int, growths)) < 1.5 * LAYERS * WIDTH * WIDTH
+
+
+GROWTH_OF_MORE_SESSIONS = f"""
+import gc, pickle, sys, numpy as np, psutil, blocq
+feeds = {{"x0": np.ones((20, {WIDTH}), np.float32)}}
+def used(session):
+    session.run(None, feeds)
+    return session
+path = sys.argv[2]
+blocq.Session(sys.argv[1]).save(path)
+sessions = [used(blocq.Session(path, threads=1)), used(blocq.Session(path, threads=2))]
+pickled = pickle.dumps(sessions.pop(0))
+gc.collect()
+before = psutil.Process().memory_info().rss
+sessions += [used(blocq.Session(path, threads=1 + n % 2, memory_limit=(n + 1) << 30)) for n in range(5)]
+sessions += [used(pickle.loads(pickled)) for _ in range(5)]
+print(psutil.Process().memory_info().rss - before)
+"""
+
+
+def test_sessions_of_one_compiled_file_share_its_weights(dense_chain, tmp_path):
+    growth = run_python(GROWTH_OF_MORE_SESSIONS, dense_chain, tmp_path / "model.blocq").stdout
+    assert int(growth) < 0.5 * LAYERS * WIDTH * WIDTH
 
 
 @pytest.mark.parametrize("isa", SETS)

@@ -6,6 +6,13 @@
 
 namespace blocq {
 
+void renew_random_nodes(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.as<RandomOp>()) node.op = make_op(node.op->spec());
+  }
+  change_bodies(graph, [](Graph& body) { renew_random_nodes(body); });
+}
+
 void seed_random_nodes(const Graph& graph, std::uint32_t seed) {
   // Names need not be unique. Positions are, but partitioning changes them.
   std::map<std::string_view, std::uint32_t> namesakes;

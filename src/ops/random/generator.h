@@ -42,6 +42,9 @@ class DrawsFrom : public RandomOp {
   mutable Engine engine_;
 };
 
+/// Gives each random node, in bodies too, a new generator, which copies of the graph don't share.
+void renew_random_nodes(Graph& graph);
+
 /// Gives each random node without a seed attribute, in bodies too, a stream of its own that follows from
 /// `seed` and its name. The operators' attributes stay as they are, so a compiled file does not keep it.
 void seed_random_nodes(const Graph& graph, std::uint32_t seed);
