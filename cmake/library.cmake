@@ -29,6 +29,7 @@ blocq_add_layer(report runtime/report OPTIMIZE -O1 DEPENDS plan USES nlohmann_js
 blocq_add_layer(compiled runtime/compiled OPTIMIZE -O2 DEPENDS partition)
 blocq_add_layer(session runtime/session OPTIMIZE -O2 DEPENDS report compiled io USES blocq_highway)
 blocq_add_layer(compare runtime/compare OPTIMIZE -O2 DEPENDS session)
+blocq_add_layer(c_api hosts/c OPTIMIZE -O1 DEPENDS base)
 target_include_directories(blocq_compiled SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(runtime/session/info.cpp PROPERTIES COMPILE_DEFINITIONS BLOCQ_VERSION="${PROJECT_VERSION}")
 get_property(layers DIRECTORY PROPERTY BLOCQ_LAYERS)

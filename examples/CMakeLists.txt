@@ -1,10 +1,15 @@
 # This folder also builds alone, against an unpacked Blocq: cmake -S examples -B out -DCMAKE_PREFIX_PATH=...
 cmake_minimum_required(VERSION 3.25)
-project(blocq_examples LANGUAGES CXX)
+project(blocq_examples LANGUAGES C CXX)
 
 if(NOT TARGET blocq::blocq)
   find_package(blocq CONFIG REQUIRED)
 endif()
+
+add_executable(digits digits.c)
+set_target_properties(digits PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(digits PRIVATE blocq::blocq)
+
 find_package(JPEG)
 find_package(PNG)
 

@@ -36,7 +36,7 @@ def typed(files: list[Path]) -> list[Path]:
 def lint(arguments: list[Path]) -> None:
     files = select(arguments)
     DEV.ensure()
-    cpp = [file for file in files if file.suffix in {".cpp", ".h"}]
+    cpp = [file for file in files if file.suffix in {".c", ".cpp", ".h"}]
     python = [file for file in files if file.suffix in {".py", ".pyi"} or file.name == "dev"]
     results = {
         "clang-format": passes("clang-format --dry-run --Werror", cpp),

@@ -27,6 +27,11 @@ def test_the_cat_is_a_cat(language, suffix, tmp_path):
     assert "cat" in lines[0].split(",")[0].split()[1:] or "tabby" in lines[0]
 
 
+def test_the_c_example_reads_its_drawings():
+    assert output_of("digits", DIGITS).split() == ["0", "2", "7"]
+    assert "missing.onnx" in run_program("digits", "missing.onnx", status=1).stderr
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("model", ["smollm2.genai/model.onnx", "smollm2.nbits.onnx"])
 def test_the_chat_knows_a_capital(model):

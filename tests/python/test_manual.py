@@ -22,7 +22,7 @@ from manual import PAGES, Page
 from tools.environment import MODEL_TOOLS
 from tools.project import BUILD, ENVIRONMENTS
 
-COMPILERS = {"c": ["cc", "-std=c11"], "cpp": ["c++", "-std=c++20"]}
+COMPILERS = {"c": ["cc", "-std=c99"], "cpp": ["c++", "-std=c++20"]}
 RUN = {"sh", "python", *COMPILERS}
 NOT_RUN = {"text", "cmake"}
 # Commands that build, install, test or benchmark Blocq itself are left to the tests of those.
