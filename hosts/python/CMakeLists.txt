@@ -1,10 +1,13 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+# From Python 3.12 on, the module keeps to the stable ABI, and so serves every later Python too.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+  OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind 2.10 CONFIG REQUIRED)
 
 set(package "${PROJECT_BINARY_DIR}/python/blocq")
-nanobind_add_module(blocq_python NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN blocq src/arrays.cpp src/gil.cpp src/module.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(blocq_python STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN blocq ${sources})
 target_link_libraries(blocq_python PRIVATE blocq::blocq Python::NumPy)
 set_target_properties(blocq_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}" INSTALL_RPATH "$ORIGIN/lib")

@@ -7,10 +7,20 @@ outputs = session.run(None, {"x": array})
 from typing import Any
 
 from blocq import _core
-from blocq._core import Error, State
-from blocq._session import Session, ValueInfo
+from blocq._core import Cancelled, Error, RunOptions, State, to_dlpack
+from blocq._session import ModelMetadata, Session, ValueInfo
 
-__all__ = ["Error", "Session", "State", "ValueInfo", "info"]
+__all__ = [
+    "Cancelled",
+    "Error",
+    "ModelMetadata",
+    "RunOptions",
+    "Session",
+    "State",
+    "ValueInfo",
+    "info",
+    "to_dlpack",
+]
 __version__: str = _core.version
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from blocq._core import Error
+from blocq._core import Error, from_dlpack
 
 _ML_DTYPES = ("bfloat16", "int4", "uint4")
 
@@ -25,14 +25,16 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 def to_array(quoted_name: str, value: Any, declared: str) -> NDArray[Any]:
     """Python numbers and lists have no type of their own, so they take the declared one if they fit it."""
-    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    # PyTorch hands NumPy every type but bfloat16.
+    suits_numpy = hasattr(value, "__array__") and "bfloat16" not in str(getattr(value, "dtype", ""))
+    by_dlpack = hasattr(value, "__dlpack__") and not suits_numpy
     try:
-        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+        array = from_dlpack(value, False) if by_dlpack else np.asarray(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise Error(f"input {quoted_name} is not an array: {error}") from error
     if array.dtype == object:
         raise Error(f"input {quoted_name}: expected an array of numbers, got {type(value).__name__}")
-    if only_dlpack or hasattr(value, "dtype") or declared == "undefined" or array.dtype.kind not in "biuf":
+    if by_dlpack or hasattr(value, "dtype") or declared == "undefined" or array.dtype.kind not in "biuf":
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_type(declared))

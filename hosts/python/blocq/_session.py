@@ -37,6 +37,21 @@ class ValueInfo:
         return numpy_type(self.element_type)
 
 
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What a model says about itself, under ONNX Runtime's names."""
+
+    producer_name: str
+    producer_version: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    #: ONNX's metadata_props.
+    custom_metadata_map: dict[str, str]
+
+
 class Session(_core.Session):
     """A loaded model, from an .onnx or .blocq file or its bytes. Calls from several threads may overlap.
 
@@ -94,6 +109,9 @@ class Session(_core.Session):
     def get_overridable_initializers(self) -> list[ValueInfo]:
         """Inputs that have a default. The first call to feed each set of them loads the model again."""
         return [ValueInfo(*fields) for fields in self._overridable_initializers()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(*self._metadata())
 
     def new_state(self, pairs: Mapping[str, str] | None = None) -> _core.State:
         """Returns a state that keeps each of these outputs as the next call's input: {output: input}.

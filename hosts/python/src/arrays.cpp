@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <string>
 
 namespace nb = nanobind;
@@ -73,11 +72,10 @@ Tensor widen_4bit(const Tensor& tensor) {
   return wide;
 }
 
-Tensor narrow_4bit(const Tensor& tensor) {
-  Tensor narrow(tensor.type(), tensor.shape());
-  std::ranges::transform(tensor.elements<std::uint8_t>(), narrow.data<std::uint8_t>(),
-                         [](int byte) { return static_cast<std::uint8_t>(byte & 15); });
-  return narrow;
+Tensor view_of(nb::handle array, DType type) {
+  const npy_intp* sizes = PyArray_DIMS(as_array(array));
+  return Tensor::view(type, Shape(sizes, sizes + PyArray_NDIM(as_array(array))),
+                      PyArray_DATA(as_array(array)));
 }
 
 }  // namespace
@@ -93,20 +91,32 @@ Tensor to_tensor(nb::object& array) {
   if (!PyArray_ISCARRAY_RO(as_array(array))) {
     array = checked(PyArray_FromArray(as_array(array), descriptor_of(type), NPY_ARRAY_CARRAY_RO));
   }
-  const npy_intp* sizes = PyArray_DIMS(as_array(array));
-  Tensor tensor =
-      Tensor::view(type, Shape(sizes, sizes + PyArray_NDIM(as_array(array))), PyArray_DATA(as_array(array)));
+  Tensor tensor = view_of(array, type);
   if (type == DType::Int4 || type == DType::UInt4) return widen_4bit(tensor);
   return tensor;
 }
 
+std::optional<Tensor> to_buffer(nb::handle array) {
+  if (!PyArray_ISCARRAY(as_array(array))) return std::nullopt;
+  return view_of(array, type_of(array));
+}
+
+void adapt_to_numpy(Tensor& output) {
+  if (output.type() != DType::Int4) return;
+  for (std::uint8_t& byte : std::span(output.data<std::uint8_t>(), output.size())) byte &= 15;
+}
+
 nb::object to_array(Tensor tensor) {
-  auto held =
-      std::make_unique<Tensor>(tensor.type() == DType::Int4 ? narrow_4bit(tensor) : std::move(tensor));
-  nb::object array =
-      checked(PyArray_NewFromDescr(&PyArray_Type, descriptor_of(held->type()), static_cast<int>(held->rank()),
-                                   held->shape().data(), nullptr, held->data(), NPY_ARRAY_CARRAY, nullptr));
-  nb::capsule owner(held.release(), [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  adapt_to_numpy(tensor);
+  auto* held = new Tensor(std::move(tensor));
+  nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
+  return view_as_array(*held, nullptr, true, std::move(owner));
+}
+
+nb::object view_as_array(const Tensor& layout, const std::int64_t* strides, bool writable, nb::object owner) {
+  nb::object array = checked(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor_of(layout.type()), static_cast<int>(layout.rank()), layout.shape().data(),
+      strides, const_cast<void*>(layout.data()), writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) throw nb::python_error();
   return array;
 }

@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+
 #include "blocq/tensor.h"
 
 // NumPy's own C API, since the buffer protocol and DLPack cannot carry the types of ml_dtypes.
@@ -15,7 +17,18 @@ bool is_array(nanobind::handle object);
 /// becomes the object that must outlive the tensor. Throws if Blocq lacks the type.
 Tensor to_tensor(nanobind::object& array);
 
+/// A view of the array's own memory, if a call can write a dense tensor there. Throws if Blocq lacks the
+/// type.
+std::optional<Tensor> to_buffer(nanobind::handle array);
+
+/// Gives what a call wrote the form in which NumPy holds that type.
+void adapt_to_numpy(Tensor& output);
+
 /// The array shares the tensor's elements.
 nanobind::object to_array(Tensor tensor);
+
+/// An array over memory that `owner` keeps alive. Strides count bytes; null stands for dense ones.
+nanobind::object view_as_array(const Tensor& layout, const std::int64_t* strides, bool writable,
+                               nanobind::object owner);
 
 }  // namespace blocq::python

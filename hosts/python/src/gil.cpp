@@ -52,16 +52,16 @@ ReleasedGil::~ReleasedGil() {
 }
 
 bool ReleasedGil::should_cancel() {
-  if (exiting) return true;
+  if (exiting || handler_raised_) return true;
   const Clock::time_point now = Clock::now();
   if (now - last_check_ < kBetweenSignalChecks) return false;
   last_check_ = now;
   // Python runs signal handlers on no other thread.
   if (!is_main_thread()) return false;
   surviving_exit([&] { PyEval_RestoreThread(thread_); });
-  const bool raised = PyErr_CheckSignals() != 0;
+  handler_raised_ = PyErr_CheckSignals() != 0;
   thread_ = PyEval_SaveThread();
-  return raised;
+  return handler_raised_;
 }
 
 }  // namespace blocq::python

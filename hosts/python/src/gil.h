@@ -39,6 +39,8 @@ class ReleasedGil {
   bool should_cancel();
 
   std::chrono::steady_clock::time_point last_check_ = std::chrono::steady_clock::now();
+  /// Python reports a signal once, but a pass that tries something out may ignore the first error.
+  bool handler_raised_ = false;
   CancelScope cancel_scope_{[this] { return should_cancel(); }};
   PyThreadState* thread_;
 };

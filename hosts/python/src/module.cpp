@@ -4,38 +4,22 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <algorithm>
+#include <memory>
 
 #include "arrays.h"
 #include "blocq/compare.h"
 #include "blocq/info.h"
 #include "blocq/session.h"
-#include "blocq/text.h"
+#include "call.h"
+#include "dlpack.h"
 #include "gil.h"
+#include "text.h"
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
 namespace blocq::python {
 namespace {
-
-// Names may hold any bytes. Like file names in Python, those that are not UTF-8 become lone surrogates.
-nb::str to_str(std::string_view text, const char* errors = "surrogateescape") {
-  PyObject* result = PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), errors);
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal<nb::str>(result);
-}
-
-std::string to_name(nb::handle name) {
-  if (nb::isinstance<nb::bytes>(name)) {
-    const auto bytes = nb::borrow<nb::bytes>(name);
-    return {bytes.c_str(), bytes.size()};
-  }
-  if (!nb::isinstance<nb::str>(name))
-    throw Error("a name must be a str, not " + printable(nb::repr(name).c_str()));
-  if (std::string text; nb::try_cast(name, text)) return text;
-  return to_name(name.attr("encode")("utf-8", "surrogateescape"));
-}
 
 template <class Items, class Convert>
 nb::list to_list(Items&& items, const Convert& convert) {
@@ -44,75 +28,11 @@ nb::list to_list(Items&& items, const Convert& convert) {
   return list;
 }
 
-nb::list to_list(const std::vector<std::string>& names) {
-  return to_list(names, [](const std::string& name) { return to_str(name); });
-}
-
-// Feeds, and the arrays that they view.
-class HeldFeeds {
- public:
-  HeldFeeds(const Session& session, nb::handle mapping) {
-    if (!nb::isinstance<nb::dict>(mapping) && !nb::hasattr(mapping, "keys")) {
-      throw Error(std::string("the inputs must be a dict from names to arrays, not ") +
-                  nb::inst_name(mapping).c_str());
-    }
-    // A copy, since converting a value runs Python code, during which another thread may change the dict.
-    const nb::dict copy;
-    surviving_exit([&] {
-      if (PyDict_Update(copy.ptr(), mapping.ptr()) < 0) throw nb::python_error();
-      for (const auto [key, value] : copy) add(session, to_name(key), value);
-    });
-  }
-
-  const Feeds& feeds() const { return feeds_; }
-
- private:
-  void add(const Session& session, const std::string& name, nb::handle value) {
-    const auto declared_type = [&] {
-      for (const auto* inputs : {&session.inputs(), &session.overridable_initializers()}) {
-        const auto input = std::ranges::find(*inputs, name, &ValueInfo::name);
-        if (input != inputs->end()) return std::string(to_string(input->type));
-      }
-      return std::string(to_string(DType::Undefined));
-    };
-    nb::object& array = arrays_.emplace_back(nb::borrow(value));
-    if (!is_array(array)) {
-      array = nb::module_::import_("blocq._feeds").attr("to_array")(quote(name), value, declared_type());
-    }
-    try {
-      feeds_[name] = to_tensor(array);
-    } catch (const Error& error) {
-      throw Error("input " + quote(name) + ": expected " + declared_type() + ", got " + error.what());
-    }
-  }
-
-  std::vector<nb::object> arrays_;
-  Feeds feeds_;
-};
-
-std::vector<std::string> to_output_names(nb::handle output_names, nb::handle run_options) {
-  if (!run_options.is_none()) throw Error("run_options is not supported, and must be None");
-  if (nb::isinstance<nb::str>(output_names) || nb::isinstance<nb::dict>(output_names)) {
-    throw Error("output_names must be a list of names, or None for all outputs");
-  }
-  std::vector<std::string> names;
-  if (!output_names.is_none()) {
-    surviving_exit([&] {
-      for (const nb::handle name : output_names) names.push_back(to_name(name));
-    });
-  }
-  return names;
-}
-
-nb::list to_arrays(std::vector<Tensor> outputs) {
-  return to_list(outputs,
-                 [](Tensor& output) { return surviving_exit([&] { return to_array(std::move(output)); }); });
-}
-
-nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed, nb::handle run_options) {
-  const std::vector<std::string> names = to_output_names(output_names, run_options);
-  const HeldFeeds held(session, input_feed);
-  return to_arrays(without_gil([&] { return session.run(held.feeds(), names); }));
+nb::list run(const Session& session, nb::handle output_names, nb::handle input_feed, nb::handle run_options,
+             nb::handle out) {
+  return Call(session, output_names, input_feed, run_options, out).run([&](const auto&... arguments) {
+    return session.run(arguments...);
+  });
 }
 
 // The session tells the types of the feeds.
@@ -127,11 +47,16 @@ SessionState new_state(const Session& session, const nb::dict& given) {
   return {session, session.new_state(pairs)};
 }
 
-nb::list run_state(SessionState& self, nb::handle output_names, nb::handle input_feed,
-                   nb::handle run_options) {
-  const std::vector<std::string> names = to_output_names(output_names, run_options);
-  const HeldFeeds held(self.session, input_feed);
-  return to_arrays(without_gil([&] { return self.state.run(held.feeds(), names); }));
+nb::list run_state(SessionState& self, nb::handle output_names, nb::handle input_feed, nb::handle run_options,
+                   nb::handle out) {
+  return Call(self.session, output_names, input_feed, run_options, out).run([&](const auto&... arguments) {
+    return self.state.run(arguments...);
+  });
+}
+
+nb::object run_async(nb::handle self, nb::handle output_names, nb::handle input_feed, nb::handle out) {
+  return nb::module_::import_("blocq._async")
+      .attr("run_async")(self.attr("run"), output_names, input_feed, out);
 }
 
 nb::dict pairs_of(const SessionState& self) {
@@ -152,6 +77,15 @@ nb::list describe(const std::vector<ValueInfo>& values) {
   });
 }
 
+nb::tuple describe_metadata(const Session& session) {
+  const Metadata& metadata = session.metadata();
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_str(key)] = to_str(value);
+  return nb::make_tuple(to_str(metadata.producer_name), to_str(metadata.producer_version),
+                        to_str(metadata.graph_name), to_str(metadata.domain), to_str(metadata.description),
+                        to_str(metadata.graph_description), metadata.version, properties);
+}
+
 nb::str explain_as_json(const Session& session, const nb::dict& given) {
   InputShapes shapes;
   for (const auto [name, sizes] : given) {
@@ -166,7 +100,7 @@ nb::list to_rows(const std::vector<StepProfile>& steps) {
     nb::dict row;
     row["name"] = to_str(step.name);
     row["kernel"] = to_str(step.kernel);
-    row["sources"] = to_list(step.sources);
+    row["sources"] = to_list(step.sources, [](const std::string& name) { return to_str(name); });
     row["layer"] = step.layer;
     row["macs"] = step.macs;
     row["start_seconds"] = step.start_seconds;
@@ -222,7 +156,9 @@ Session load(nb::handle source, const Options& options) {
     const std::string path = to_name(source);
     return without_gil([&] { return Session(path, options); });
   }
-  const Py_buffer& buffer = *PyMemoryView_GET_BUFFER(source.ptr());
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(source.ptr(), &buffer, PyBUF_SIMPLE) < 0) throw nb::python_error();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&buffer, PyBuffer_Release);
   const std::span bytes(static_cast<const std::byte*>(buffer.buf), buffer.len);
   return without_gil([&] { return Session::from_bytes(bytes, options); });
 }
@@ -265,20 +201,31 @@ nb::dict info(const std::string& isa) {
   return facts;
 }
 
-void define_error(nb::module_& module) {
-  const nb::object type = nb::steal(PyErr_NewExceptionWithDoc(
-      "blocq.Error", "A bad model, input or option, or a lack of memory.", PyExc_RuntimeError, nullptr));
-  module.attr("Error") = type;
-  const auto translate = [](const std::exception_ptr& thrown, void* error_type) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const Error& error) {
-      PyErr_SetObject(static_cast<PyObject*>(error_type), to_str(error.what(), "backslashreplace").ptr());
-    } catch (const std::bad_alloc&) {
-      PyErr_SetString(static_cast<PyObject*>(error_type), "out of memory");
-    }
-  };
-  nb::register_exception_translator(translate, type.ptr());
+nb::object define_error(nb::module_& module, const char* name, const char* doc, nb::handle base) {
+  const std::string full_name = std::string("blocq.") + name;
+  return module.attr(name) =
+             nb::steal(PyErr_NewExceptionWithDoc(full_name.c_str(), doc, base.ptr(), nullptr));
+}
+
+template <class Caught>
+void translate(const std::exception_ptr& thrown, void* python_type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Caught& error) {
+    const char* text = std::is_same_v<Caught, std::bad_alloc> ? "out of memory" : error.what();
+    PyErr_SetObject(static_cast<PyObject*>(python_type), to_str(text, "backslashreplace").ptr());
+  }
+}
+
+void define_errors(nb::module_& module) {
+  const nb::object error =
+      define_error(module, "Error", "A bad model, input or option, or a lack of memory.", PyExc_RuntimeError);
+  const nb::object cancelled =
+      define_error(module, "Cancelled", "A call ended because RunOptions.terminate was set.", error);
+  // The last one registered is tried first.
+  nb::register_exception_translator(translate<std::bad_alloc>, error.ptr());
+  nb::register_exception_translator(translate<Error>, error.ptr());
+  nb::register_exception_translator(translate<Cancelled>, cancelled.ptr());
 }
 
 void define_module(nb::module_& module) {
@@ -286,18 +233,35 @@ void define_module(nb::module_& module) {
   end_calls_at_exit();
   // Sessions that daemon threads hold at exit are no leak worth a warning.
   nb::set_leak_warnings(false);
-  define_error(module);
+  define_errors(module);
   module.attr("version") = to_str(version());
   module.def("info", info);
+  module.def("from_dlpack", from_dlpack);
+  module.def("to_dlpack", to_dlpack, "array"_a,
+             "Offers an array's elements through DLPack, as NumPy itself does for every type but bfloat16.");
+  nb::class_<RunOptions>(module, "RunOptions", "Lets another thread cancel the calls that are given it.")
+      .def(nb::init())
+      .def_prop_rw(
+          "terminate", [](const RunOptions& self) { return self.terminate.load(); },
+          [](RunOptions& self, bool terminate) { self.terminate = terminate; },
+          "While it is true, those calls raise Cancelled.");
+
+  const char* const run_async_doc =
+      "As run(), but for asyncio to await. Cancelling the task cancels the call.";
   nb::class_<Session>(module, "Session")
       .def("__init__", construct)
       .def("run", run, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a = nb::none(),
-           "Returns the named outputs as NumPy arrays, or all of them if output_names is None.")
+           "out"_a = nb::none(),
+           "Returns the named outputs as NumPy arrays, or all of them if output_names is None. Those that "
+           "have an array in the dict `out` are written into it.")
+      .def("run_async", run_async, "output_names"_a.none(), "input_feed"_a.none(), "out"_a = nb::none(),
+           run_async_doc)
       .def("serialize", serialize, "Returns the model in the compiled format, which is right on any CPU.")
       .def("_inputs", [](const Session& session) { return describe(session.inputs()); })
       .def("_outputs", [](const Session& session) { return describe(session.outputs()); })
       .def("_overridable_initializers",
            [](const Session& session) { return describe(session.overridable_initializers()); })
+      .def("_metadata", describe_metadata)
       .def("_explain", explain_as_json)
       .def("_profile", profile)
       .def("_compare", compare)
@@ -309,8 +273,11 @@ void define_module(nb::module_& module) {
       module, "State",
       "Keeps some outputs of each call as inputs of the next. Session.new_state() makes one.")
       .def("run", run_state, "output_names"_a.none(), "input_feed"_a.none(), "run_options"_a = nb::none(),
+           "out"_a = nb::none(),
            "As Session.run(), but paired inputs may be left out, and None asks for the outputs that are not "
            "paired.")
+      .def("run_async", run_async, "output_names"_a.none(), "input_feed"_a.none(), "out"_a = nb::none(),
+           run_async_doc)
       .def("profile", profile_state, "input_feed"_a, "Makes one call, and times each step.")
       .def(
           "reset", [](SessionState& self) { without_gil([&] { self.state.reset(); }); },
