@@ -24,6 +24,7 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 include(cmake/library.cmake)
+include(cmake/private_protobuf.cmake)
 
 # A folder is built if its option is on and it is there.
 function(blocq_add_part option folder)
