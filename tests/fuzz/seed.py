@@ -8,6 +8,7 @@ from pathlib import Path
 
 import control_seeds
 import decoder_seeds
+import harvest
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -28,6 +29,7 @@ def with_parameters(folder):
             tensor.name = value.name
             if tensor.ByteSize() < 100:
                 model.graph.initializer.append(tensor)
+    onnx.helper.set_model_props(model, {"key": "value"})
     # Undeclared outputs let a mutation change their type.
     for value in model.graph.output:
         value.ClearField("type")
@@ -44,6 +46,7 @@ def models():
         yield path.read_bytes()
     yield from decoder_seeds.models()
     yield from control_seeds.models()
+    yield from harvest.models(LARGEST)
 
 
 def tensors():

@@ -81,7 +81,8 @@ Options options_with(bool offload) {
 void check_compiles(const Session& session) {
   const std::vector<std::byte> file = session.serialize();
   try {
-    Session::from_bytes(file, session.options());
+    expect(Session::from_bytes(file, session.options()).metadata() == session.metadata(),
+           "compiling changes the metadata");
   } catch (const Error& error) {
     expect(std::string_view(error.what()).find("out of memory") != std::string_view::npos,
            str("a model that loads no longer does once compiled: ", error.what()));
@@ -122,6 +123,8 @@ void compiled(Bytes bytes) {
     const Session session = Session::from_bytes(file, options_with(true));
     refusable([&] { exercise(session); });
     session.serialize();
+    // This one borrows the first's weights.
+    refusable([&] { exercise(Session::from_bytes(file, options_with(true))); });
     exercise(Session::from_bytes(file, options_with(false)));
   });
 }
