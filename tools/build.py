@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from tools.environment import DEV, ONNXRUNTIME_HEADERS
+from tools.environment import DEV, ONNXRUNTIME_HEADERS, Environment
 from tools.project import BUILD, CACHE, CORES, ROOT, locked, quietly, run, say
 
 # The library, the program and the Python packages, without tests and microbenchmarks.
@@ -20,22 +20,28 @@ SAME_OBJECTS_AS_DEV = {
 }
 
 
-def dev_variables() -> dict[str, str]:
-    """The process environment for building, and for running what was built."""
-    variables = DEV.variables()
+def build_variables(toolchain: Environment) -> dict[str, str]:
+    """The process environment for building."""
     # ccache hashes paths under these as relative ones, so a copy of the sources elsewhere shares the cache.
     # The environment's headers must stay absolute for that, which rules out the root itself.
     folders = {"build"} | {path.name for path in ROOT.glob("[!.]*") if path.is_dir()}
-    return variables | {
-        "PATH": os.pathsep.join([str(BUILD / "bin"), variables["PATH"]]),
-        "PYTHONPATH": os.pathsep.join([str(BUILD / "python"), str(ROOT)]),
-        "CMAKE_PREFIX_PATH": str(DEV.prefix),
+    return toolchain.variables() | {
+        "CMAKE_PREFIX_PATH": str(toolchain.prefix),
         "BLOCQ_ONNXRUNTIME_INCLUDE": str(ONNXRUNTIME_HEADERS.prefix / "include"),
         "CCACHE_DIR": str(CACHE / "ccache"),
         "CCACHE_BASEDIR": os.pathsep.join(str(ROOT / name) for name in sorted(folders)),
         "CCACHE_NOHASHDIR": "1",
         "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
         "CCACHE_DEPEND": "1",
+    }
+
+
+def dev_variables() -> dict[str, str]:
+    """The process environment for building, and for running what was built."""
+    variables = build_variables(DEV)
+    return variables | {
+        "PATH": os.pathsep.join([str(BUILD / "bin"), variables["PATH"]]),
+        "PYTHONPATH": os.pathsep.join([str(BUILD / "python"), str(ROOT)]),
     }
 
 
@@ -54,11 +60,12 @@ def configure(preset: str = "dev") -> Path:
 
 
 def is_configured(folder: Path) -> bool:
-    """Ninja notices every change but one to the presets or to the checkout's place."""
+    """Ninja notices every change but one to the presets, the toolchain or the checkout's place."""
     rules = folder / "build.ninja"
+    settings = [ROOT / "CMakePresets.json", ROOT / "environments" / "toolchain.conda.txt"]
     return (
         rules.exists()
-        and rules.stat().st_mtime >= (ROOT / "CMakePresets.json").stat().st_mtime
+        and all(rules.stat().st_mtime >= path.stat().st_mtime for path in settings)
         and f"CMAKE_HOME_DIRECTORY:INTERNAL={ROOT}\n" in (folder / "CMakeCache.txt").read_text()
     )
 

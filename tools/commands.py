@@ -12,7 +12,7 @@ from tools.build import PRODUCTS, build, dev_variables
 from tools.environment import DEV, MODEL_TOOLS, fetch_packages
 from tools.intel.options import add_options as add_intel_options
 from tools.lint import lint
-from tools.project import CORES, DevError, run, say
+from tools.project import CORES, DevError, reporting_errors, run, say
 
 # These parse their own arguments.
 PASS_THROUGH = {
@@ -35,7 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
     add_intel_options(tests)
     checks = commands.add_parser("lint", help="check format, style and types")
     checks.add_argument("files", nargs="*", type=Path, metavar="FILE", help="files or folders (default: all)")
-    commands.add_parser("package", help="write the wheel and the C++ archive to dist/")
+    commands.add_parser("package", help="write the wheels and the C and C++ archive to dist/")
     for name, summary in PASS_THROUGH.items():
         commands.add_parser(name, help=summary)
     return parser
@@ -107,9 +107,5 @@ def dispatch(words: list[str]) -> None:
 
 
 def main() -> None:
-    try:
+    with reporting_errors():
         dispatch(sys.argv[1:])
-    except DevError as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

@@ -21,6 +21,8 @@ FOREIGN_VARIABLES = {"CC", "CXX", "CFLAGS", "CXXFLAGS", "LDFLAGS", "PYTHONHOME",
 class Environment:
     name: str
     with_dependencies: bool = True
+    #: Another environment whose pins this one has too.
+    includes: Environment | None = None
 
     @property
     def prefix(self) -> Path:
@@ -64,7 +66,8 @@ class Environment:
     def _pins(self, kind: str) -> list[str]:
         path = ROOT / "environments" / f"{self.name}.{kind}.txt"
         lines = path.read_text().splitlines() if path.exists() else []
-        return [line for line in lines if line and not line.startswith("#")]
+        included = self.includes._pins(kind) if self.includes else []
+        return included + [line for line in lines if line and not line.startswith("#")]
 
     def _has_conda_package(self, pin: str) -> bool:
         name, version, *build = pin.split("=")
@@ -75,7 +78,9 @@ class Environment:
         return any(self.prefix.glob(f"lib/python3*/site-packages/{name}-{version}.dist-info"))
 
 
-DEV = Environment("dev")
+TOOLCHAIN = Environment("toolchain")
+DEV = Environment("dev", includes=TOOLCHAIN)
+STABLE_ABI_PYTHON = Environment("python3.12")
 MODEL_TOOLS = Environment("models")
 ONNXRUNTIME_HEADERS = Environment("onnxruntime", with_dependencies=False)
 OPENMP_ONEDNN = Environment("openmp", with_dependencies=False)
@@ -83,6 +88,8 @@ OPENMP_ONEDNN = Environment("openmp", with_dependencies=False)
 
 def pip_install(python: str | Path, *arguments: str | Path, env: dict[str, str]) -> None:
     quiet = {"PIP_ROOT_USER_ACTION": "ignore", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    # These packages go into the checkout, whatever the user's pip is set to do with others.
+    quiet |= {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
     run(python, "-m", "pip", "install", "--quiet", *arguments, env=env | quiet, stdout=sys.stderr)
 
 
@@ -140,5 +147,7 @@ def escape_spaces_in_gcc_specs(prefix: Path) -> None:
 def preload_libstdcxx(prefix: Path) -> None:
     """PyPI's onnxruntime loads the system's libstdc++, which is too old for whatever is imported after it."""
     library = prefix / "lib" / "libstdc++.so.6"
+    if not library.exists():
+        return
     for packages in prefix.glob("lib/python3*/site-packages"):
         (packages / "libstdcxx.pth").write_text(f"import ctypes; ctypes.CDLL({str(library)!a})\n")

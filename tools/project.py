@@ -27,6 +27,17 @@ class DevError(Exception):
     """A failure that is reported as a message, without a traceback."""
 
 
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """Ends the program with a message, and no traceback, on a DevError or Ctrl-C."""
+    try:
+        yield
+    except DevError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
 def say(message: str) -> None:
     print(f"==> {message}", file=sys.stderr, flush=True)
 

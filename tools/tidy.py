@@ -16,7 +16,10 @@ from tools.environment import DEV
 from tools.project import CACHE, CORES, ROOT, say
 
 CLEAN = CACHE / "clang-tidy"
-SETTINGS = [ROOT / ".clang-tidy", ROOT / "environments" / "dev.conda.txt"]
+SETTINGS = [
+    ROOT / ".clang-tidy",
+    *(ROOT / "environments" / f"{name}.conda.txt" for name in ("toolchain", "dev")),
+]
 
 
 @functools.cache

@@ -1,11 +1,14 @@
 """Installs Blocq in each way that users can, and runs the demo model away from the checkout."""
 
+import contextlib
+import functools
 import os
+import pty
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import zipfile
 from pathlib import Path
@@ -15,8 +18,8 @@ import pytest
 from helpers import ROOT
 
 from tools.build import SAME_OBJECTS_AS_DEV
-from tools.environment import DEV, fetch_packages
-from tools.project import DIST, source_files
+from tools.environment import DEV, Environment, fetch_packages
+from tools.project import BUILD, DIST, source_files
 
 pytestmark = pytest.mark.full
 ENOUGH_RIGHT = 0.95 * 360
@@ -38,7 +41,8 @@ else:
 USE_PEERS = """
 onnx.checker.check_model(onnx.load("digits.onnx"))
 assert torch.nn.functional.conv2d(torch.ones(8, 8, 32, 32), torch.ones(8, 8, 3, 3)).max() == 72
-
+"""
+USE_HOSTS = """
 import onnxruntime_ep_blocq as plugin
 onnxruntime.register_execution_provider_library(plugin.get_ep_name(), plugin.get_library_path())
 options = onnxruntime.SessionOptions()
@@ -55,6 +59,14 @@ assert module.attrs["external_mods"]
 machine = tvm.relax.VirtualMachine(tvm.compile(module, "llvm"), tvm.cpu())
 report(machine["main"](tvm.runtime.tensor(images)).numpy())
 """
+# The first is the system's own if it has one; the wheel for the stable ABI serves the others.
+PYTHONS = ["3.11", "3.12", "3.14", "3.15"]
+# The last one offers torch's protobuf to every library that loads later.
+BESIDE_OTHER_PROTOBUF = [
+    "import blocq, torch",
+    "import torch",
+    "import ctypes, sys, torch; ctypes.CDLL(f'{sys.prefix}/lib/libprotobuf.so', ctypes.RTLD_GLOBAL)",
+]
 MODULES = ["blocq", "onnx", "onnxruntime", "torch", "tvm"]
 # Each module comes first once and last once, and each pair comes in both orders.
 IMPORT_ORDERS = [MODULES[i:] + MODULES[:i] for i in range(len(MODULES))]
@@ -76,6 +88,51 @@ def without_checkout(**variables):
     return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | variables
 
 
+def prefix_of(name, **options):
+    environment = Environment(name, **options)
+    environment.ensure()
+    return environment.prefix
+
+
+def bare_venv(version, folder):
+    """Returns its Python."""
+    if version == "3.11":
+        python = system_program("python3.11") or sys.executable
+    else:
+        python = prefix_of(f"python{version}") / "bin" / "python"
+    run(python, "-m", "venv", "--without-pip", folder, env={})
+    return folder / "bin" / "python"
+
+
+def pip_install(python):
+    return [sys.executable, "-m", "pip", "--python", python, "install"]
+
+
+def run_on_terminal(*command, env):
+    """Returns all that the command's terminal showed."""
+    child, terminal = pty.fork()
+    if child == 0:
+        try:
+            os.execve(command[0], command, env)
+        finally:
+            os._exit(127)
+    shown = b""
+    # Reading fails once the command has closed the terminal.
+    with contextlib.suppress(OSError), open(terminal, "rb", buffering=0) as screen:
+        while piece := screen.read(4096):
+            shown += piece
+    assert os.waitpid(child, 0)[1] == 0, shown.decode(errors="replace")
+    return shown.decode(errors="replace")
+
+
+def assert_runs_beside_other_protobuf(packages, away):
+    prefix = prefix_of("other_protobuf")
+    variables = {"PYTHONPATH": str(packages)}
+    for first in BESIDE_OTHER_PROTOBUF:
+        code = f"{first}\n{CLASSIFY}\nassert torch.nn.functional.relu(torch.ones(3)).sum() == 3"
+        assert int(run(prefix / "bin" / "python", "-c", code, env=variables, cwd=away)) >= ENOUGH_RIGHT
+
+
 def assert_consumer_works(program, away):
     right, error = run(program, env={}, cwd=away).splitlines()
     assert int(right) >= ENOUGH_RIGHT
@@ -95,13 +152,22 @@ def dist():
 
 
 @pytest.fixture(scope="module")
-def venv(dist, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bare venv")
-    python = system_program(f"python{sysconfig.get_python_version()}") or sys.executable
-    run(python, "-m", "venv", "--without-pip", folder, env={})
-    install = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python", "install"]
-    run(*install, *dist.glob("blocq-*.whl"), env=without_checkout())
-    return folder
+def venv_of(dist, tmp_path_factory):
+    """Makes a bare venv of a version of Python, and lets pip choose its wheel."""
+
+    @functools.cache
+    def make(version):
+        python = bare_venv(version, tmp_path_factory.mktemp("bare venv"))
+        run(*pip_install(python), "numpy", env=without_checkout())
+        run(*pip_install(python), "--no-index", "--find-links", dist, "blocq", env=without_checkout())
+        return python.parents[1]
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def venv(venv_of):
+    return venv_of("3.11")
 
 
 @pytest.fixture(scope="module")
@@ -129,19 +195,48 @@ def git_url(tmp_path_factory):
 
 
 def test_wheel_has_types_and_needs_only_numpy(dist, venv):
-    names = set(zipfile.ZipFile(*dist.glob("blocq-*.whl")).namelist())
-    assert {"blocq/py.typed", "blocq/_core.pyi"} <= names
+    wheels = sorted(dist.glob("blocq-*.whl"))
+    tags = [wheel.stem.split("-", 2)[2] for wheel in wheels]
+    assert tags == ["cp311-cp311-manylinux_2_28_x86_64", "cp312-abi3-manylinux_2_28_x86_64"]
+    for wheel in wheels:
+        assert {"blocq/py.typed", "blocq/_core.pyi"} <= set(zipfile.ZipFile(wheel).namelist())
     installed = {path.name.split("-")[0] for path in venv.glob("lib/*/site-packages/*.dist-info")}
     assert installed == {"blocq", "numpy"}
 
 
-def test_wheel_runs_in_a_bare_venv(venv, away):
+def assert_runs_on_its_own_libraries(venv, away):
     code = CLASSIFY + "print(open('/proc/self/maps').read())"
     right, maps = run(venv / "bin" / "python", "-c", code, env={}, cwd=away).split("\n", 1)
     assert int(right) >= ENOUGH_RIGHT
     libraries = re.findall(r" (/.*/lib(?:blocq|dnnl|onnx|proto|hwy|absl)[^/\n]*)", maps)
     assert libraries
     assert all(Path(library).is_relative_to(venv) for library in libraries)
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_wheel_runs_in_a_bare_venv(version, venv_of, away):
+    assert_runs_on_its_own_libraries(venv_of(version), away)
+
+
+def test_wheel_and_archive_run_on_glibc_2_28(venv_of, archive, away):
+    """The toolchain's sysroot holds a whole glibc, whose loader can start programs."""
+    glibc = DEV.prefix / "x86_64-conda-linux-gnu" / "sysroot" / "lib64"
+    libraries = f"{glibc}:{prefix_of('oldest_gcc', with_dependencies=False) / 'lib'}"
+    start = [glibc / "ld-2.28.so", "--library-path", libraries]
+    assert "100%" in run(*start, archive / "bin" / "blocq", "explain", "digits.onnx", env={}, cwd=away)
+    venv = venv_of(PYTHONS[-1])
+    code = f"import os; assert os.confstr('CS_GNU_LIBC_VERSION') == 'glibc 2.28'{CLASSIFY}"
+    python = (venv / "bin" / "python").resolve()
+    variables = {"PYTHONPATH": str(*venv.glob("lib/*/site-packages"))}
+    assert int(run(*start, python, "-c", code, env=variables, cwd=away)) >= ENOUGH_RIGHT
+
+
+def test_wheel_runs_beside_another_protobuf(venv, away):
+    assert_runs_beside_other_protobuf(*venv.glob("lib/*/site-packages"), away)
+
+
+def test_development_build_runs_beside_another_protobuf(away):
+    assert_runs_beside_other_protobuf(BUILD / "python", away)
 
 
 @pytest.mark.parametrize("package", ["venv", "archive"])
@@ -154,19 +249,41 @@ def test_program_runs_with_an_empty_environment(package, away, request):
 
 @pytest.mark.parametrize("order", IMPORT_ORDERS, ids="-".join)
 def test_wheel_coexists_with_the_wheels_of_its_peers(order, venv, away):
-    code = f"import {', '.join(order)}\n{CLASSIFY}{USE_PEERS}"
+    code = f"import {', '.join(order)}\n{CLASSIFY}{USE_PEERS}{USE_HOSTS}"
     variables = {"PYTHONPATH": str(fetch_packages("peers")), "ORT_DISABLE_TELEMETRY": "1"}
     counts = run(venv / "bin" / "python", "-c", code, env=variables, cwd=away).split()
     assert len(counts) == 3
     assert min(map(int, counts)) >= ENOUGH_RIGHT
 
 
-def test_pip_installs_from_git(git_url, away, tmp_path):
+def test_pip_fetches_the_toolchain_where_there_is_none(git_url, away, tmp_path):
+    python = bare_venv("3.13", tmp_path / "venv")
+    ours = {"PYTHONPATH", "CMAKE_PREFIX_PATH", "CONDA_PREFIX", "BLOCQ_ONNXRUNTIME_INCLUDE"}
+    variables = {name: value for name, value in os.environ.items() if name not in ours}
+    # No conda either, as on most machines.
+    variables |= {"PATH": os.defpath, "TMPDIR": str(tmp_path)}
+    shown = run_on_terminal(*pip_install(python), f"git+{git_url}", env=variables)
+    assert "Installing the toolchain" in shown
+    assert re.search(r"step \d+ of \d+", shown)
+    assert_runs_on_its_own_libraries(tmp_path / "venv", away)
+
+    peers = ["onnx==1.22.0", "onnxruntime==1.32.0", "apache-tvm==0.27.0.post1"]
+    run(*pip_install(python), *peers, env=variables)
+    code = f"import onnx, onnxruntime, tvm\n{CLASSIFY}{USE_HOSTS}"
+    counts = run(python, "-c", code, env={"ORT_DISABLE_TELEMETRY": "1"}, cwd=away).split()
+    assert len(counts) == 3
+    assert min(map(int, counts)) >= ENOUGH_RIGHT
+
+
+def test_pip_uses_the_build_dependencies_that_there_are(git_url, away, tmp_path):
     python = tmp_path / "venv" / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "venv")
     variables = without_checkout(TMPDIR=str(tmp_path), CCACHE_BASEDIR=str(tmp_path), **SAME_OBJECTS_AS_DEV)
     run(python, "-m", "pip", "install", "--no-build-isolation", f"git+{git_url}", env=variables, cwd=away)
     assert int(run(python, "-c", CLASSIFY, env={}, cwd=away)) >= ENOUGH_RIGHT
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    assert not (packages / "blocq.libs").exists()
+    assert_runs_beside_other_protobuf(packages, away)
 
 
 def test_archive_exports_only_the_public_api(archive):
@@ -174,7 +291,7 @@ def test_archive_exports_only_the_public_api(archive):
     symbols = run("nm", "-DC", "--defined-only", "--just-symbols", archive / "lib" / "libblocq.so")
     assert "blocq::Session::run(" in symbols
     for symbol in symbols.splitlines():
-        name = re.match(r"(?:typeinfo (?:name )?for |vtable for )?blocq::(\w+)", symbol)
+        name = re.match(r"(?:(?:typeinfo (?:name )?for |vtable for )?blocq::|(?=blocq_))(\w+)", symbol)
         assert name and re.search(rf"\b{name[1]}\b", headers), symbol
 
 
@@ -188,6 +305,21 @@ def test_find_package_on_the_archive(archive, away, tmp_path):
     run(cmake, "-S", ROOT / "tests" / "consumer", "-B", tmp_path / "build", *settings, env=variables)
     run(cmake, "--build", tmp_path / "build", env=variables)
     assert_consumer_works(tmp_path / "build" / "consumer", away)
+
+
+def test_c_example_builds_with_pkg_config(archive, away):
+    shutil.copy(ROOT / "examples" / "digits.c", away)
+    search = {"PKG_CONFIG_PATH": str(archive / "lib" / "pkgconfig")}
+    flags = shlex.split(run(shutil.which("pkgconf"), "--cflags", "--libs", "blocq", env=search))
+    compiler = [
+        system_program("cc") or shutil.which("cc"),
+        "-std=c99",
+        "-pedantic-errors",
+        "-Wall",
+        "-Werror",
+    ]
+    run(*compiler, "digits.c", *flags, "-o", "digits", env={"PATH": os.defpath}, cwd=away)
+    assert run(away / "digits", "digits.onnx", env={}, cwd=away).split() == ["0", "2", "7"]
 
 
 def test_fetch_content_from_git(git_url, away, tmp_path):

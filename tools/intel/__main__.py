@@ -9,7 +9,7 @@ from tools.intel.checks import Check, emulator_checks, sweep_check, usual_checks
 from tools.intel.cpus import CPUS, Cpu
 from tools.intel.options import add_options
 from tools.intel.same_bits import write_same_bits_cases
-from tools.project import CORES, DevError, say
+from tools.project import CORES, DevError, reporting_errors, say
 
 # A sweep is cut into boots, so that it shows progress, outlives a crash and keeps to the time limit.
 SEEDS_PER_BOOT = 100
@@ -49,11 +49,9 @@ def main() -> None:
     add_options(parser)
     arguments = parser.parse_args()
     cpus = [cpu for cpu in CPUS if not arguments.cpu or cpu.name in arguments.cpu]
-    try:
+    with reporting_errors():
         for cpu in cpus:
             cpu.emulator.prepare()
-    except DevError as error:
-        sys.exit(f"error: {error}")
     write_same_bits_cases()
     say(f"Emulating {', '.join(cpu.name for cpu in cpus)}")
     runs = plan_runs(cpus, arguments.seeds, arguments.tests)

@@ -14,7 +14,7 @@ def compiled(name: str, *flags: str) -> Path:
     with locked(PROGRAMS):
         if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
             PROGRAMS.mkdir(exist_ok=True)
-            quietly("c++", "-std=c++20", "-O1", *flags, source, "-o", program, env=DEV.variables())
+            quietly("c++", "-std=c++20", "-O1", source, *flags, "-o", program, env=DEV.variables())
     return program
 
 
@@ -24,4 +24,4 @@ def products_program() -> Path:
 
 def granting_library() -> Path:
     # libstdc++ guards a static variable with the very function that the library replaces.
-    return compiled("grant_amx", "-shared", "-fPIC", "-fno-threadsafe-statics")
+    return compiled("grant_amx", "-shared", "-fPIC", "-fno-threadsafe-statics", "-ldl")

@@ -1,1 +1,1 @@
-"""`./dev package`: a wheel and a C++ archive that need nothing of the environment that built them."""
+"""`./dev package`: wheels and an archive that need nothing of the environment that built them."""

@@ -4,14 +4,16 @@ import json
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from tools.environment import DEV
 from tools.libraries import loaded_libraries
 from tools.project import DevError, output_of, quietly, say
 
+TOOLCHAIN = Path(sys.prefix)
+LIBGCC, PRIVATE_LIBGCC = "libgcc_s.so.1", "libblocq-gcc_s.so.1"
 # Under names of their own, these load beside the system's.
 PRIVATE_NAMES = {
     # The libraries need a newer one than many systems have.
@@ -20,10 +22,11 @@ PRIVATE_NAMES = {
     "libcrypto.so.3": "libblocq-crypto.so.3",
 }
 # Every Linux has the first two, and the last comes with the TVM that loads the module.
-NOT_BUNDLED = {"libgcc_s.so.1", "libz.so.1", "libtvm_ffi.so"}
-# The newest symbol versions that a binary may ask of the system: those of manylinux_2_35 (Ubuntu 22.04).
-SYSTEM_VERSIONS = {"GLIBC": "2.35", "GCC": "12.0.0", "ZLIB": "1.2.9"}
-COMPILED_IN = {"cli11", "libhwy", "nanobind", "nlohmann_json", "xxhash"}
+NOT_BUNDLED = {LIBGCC, "libz.so.1", "libtvm_ffi.so"}
+# The newest symbol versions that a binary may ask of the system: those of manylinux_2_28 (RHEL 8, Debian 10).
+SYSTEM_VERSIONS = {"GLIBC": "2.28", "GCC": "7.0.0", "ZLIB": "1.2.9"}
+# Packages whose code the build itself puts into Blocq's files.
+COMPILED_IN = {"cli11", "libhwy", "libonnx", "libprotobuf", "nanobind", "nlohmann_json", "xxhash"}
 # The high half of this byte of a 64-bit ELF symbol is its binding.
 INFO_OFFSET, STB_WEAK, STB_GNU_UNIQUE = 4, 2, 10
 
@@ -37,7 +40,7 @@ def dependencies_of(binaries: list[Path]) -> dict[str, Path]:
     """The libraries to bundle, by the name under which they are needed."""
     found = {name: path.resolve() for binary in binaries for name, path in loaded_libraries(binary).items()}
     return {
-        name: path for name, path in found.items() if DEV.prefix in path.parents and name not in NOT_BUNDLED
+        name: path for name, path in found.items() if TOOLCHAIN in path.parents and name not in NOT_BUNDLED
     }
 
 
@@ -67,19 +70,35 @@ def weaken_unique_symbols(binary: Path) -> None:
         file.write(symbols)
 
 
-def check_system_versions(binary: Path) -> None:
+def too_new_versions(binary: Path) -> set[tuple[str, str]]:
+    """The symbol versions that the binary needs and the oldest system lacks, such as ("GLIBC", "2.34")."""
+
     def numbers(version: str) -> list[int]:
         return [int(part) for part in version.split(".")]
 
-    for library, version in re.findall(r"Name: ([A-Z]+)_([\d.]+) +Flags", output_of("readelf", "-V", binary)):
-        if numbers(version) > numbers(SYSTEM_VERSIONS.get(library, version)):
-            raise DevError(f"{binary.name} needs {library} {version}, which older systems don't have")
+    needed = re.findall(r"Name: ([A-Z]+)_([\d.]+) +Flags", output_of("readelf", "-V", binary))
+    return {
+        (name, version)
+        for name, version in needed
+        if numbers(version) > numbers(SYSTEM_VERSIONS.get(name, version))
+    }
+
+
+def fit_oldest_system(binary: Path) -> None:
+    for name, version in too_new_versions(binary):
+        if name != "GCC":
+            raise DevError(f"{binary.name} needs {name} {version}, which older systems don't have")
+    if too_new_versions(binary):
+        # An old libgcc lacks the float16 conversions, so they come from a private one. The system's stays in
+        # front of it, because a process must unwind all its exceptions with one libgcc.
+        quietly("patchelf", "--replace-needed", LIBGCC, PRIVATE_LIBGCC, binary)
+        quietly("patchelf", "--add-needed", LIBGCC, binary)
 
 
 def copy_licences(libraries: set[Path], folder: Path) -> None:
     """Takes them from the conda packages that the libraries, and the headers compiled in, came from."""
-    names = {str(path.relative_to(DEV.prefix)) for path in libraries}
-    for record in DEV.prefix.glob("conda-meta/*.json"):
+    names = {str(path.relative_to(TOOLCHAIN)) for path in libraries}
+    for record in TOOLCHAIN.glob("conda-meta/*.json"):
         package = json.loads(record.read_text())
         if package["name"] in COMPILED_IN or names & set(package["files"]):
             unpacked = Path(package["extracted_package_dir"])
@@ -96,14 +115,15 @@ def bundle(tree: Path, libraries: Path, licences: Path) -> None:
     """Copies what the binaries under `tree` need into `libraries`, and points them there."""
     binaries = binaries_in(tree)
     needed = dependencies_of(binaries)
-    libraries.mkdir(parents=True)
+    needed[PRIVATE_LIBGCC] = (TOOLCHAIN / "lib" / LIBGCC).resolve()
+    libraries.mkdir(parents=True, exist_ok=True)
     for name, path in needed.items():
         binaries.append(libraries / PRIVATE_NAMES.get(name, name))
         shutil.copy(path, binaries[-1])
-        if name in PRIVATE_NAMES:
-            quietly("patchelf", "--set-soname", PRIVATE_NAMES[name], binaries[-1])
+        if binaries[-1].name.startswith("libblocq-"):
+            quietly("patchelf", "--set-soname", binaries[-1].name, binaries[-1])
     for binary in binaries:
         weaken_unique_symbols(binary)
         detach(binary, libraries)
-        check_system_versions(binary)
+        fit_oldest_system(binary)
     copy_licences(set(needed.values()), licences)

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,6 +19,8 @@
 // A fault here shows as a wait that never ends. The thread sanitizer runs these too.
 namespace blocq {
 namespace {
+
+pid_t thread_id() { return static_cast<pid_t>(syscall(SYS_gettid)); }
 
 void wait_for(FunctionRef<bool()> condition) {
   while (!condition()) std::this_thread::yield();
@@ -68,7 +71,7 @@ TEST_F(Parallel, UsesAsManyThreadsAsAskedFor) {
       wait_for([&] { return arrived == threads; });
     });
     std::vector<pid_t> owners(40);
-    parallel_parts(std::ssize(owners), [&](int part) { owners[part] = gettid(); });
+    parallel_parts(std::ssize(owners), [&](int part) { owners[part] = thread_id(); });
     EXPECT_LE(std::set(owners.begin(), owners.end()).size(), threads);
   }
 }
@@ -88,8 +91,8 @@ TEST_F(Parallel, DoesNotWaitForAWorkerThatCannotBegin) {
   wait_for([] { return held.load(); });
 
   std::vector<pid_t> owners(4);
-  parallel_parts(4, [&](int part) { owners[part] = gettid(); });
-  EXPECT_EQ(owners, std::vector(4, gettid()));
+  parallel_parts(4, [&](int part) { owners[part] = thread_id(); });
+  EXPECT_EQ(owners, std::vector(4, thread_id()));
   held = false;
   on_a_worker([] {});
   std::signal(SIGUSR1, previous);
@@ -98,7 +101,7 @@ TEST_F(Parallel, DoesNotWaitForAWorkerThatCannotBegin) {
 TEST_F(Parallel, AnIdleWorkerSleepsAndWakesAgain) {
   const ThreadScope scope(2);
   pid_t worker = 0;
-  on_a_worker([&] { worker = gettid(); });
+  on_a_worker([&] { worker = thread_id(); });
   wait_for([&] {
     std::string status;
     std::getline(std::ifstream(str("/proc/self/task/", worker, "/stat")), status);
@@ -108,7 +111,7 @@ TEST_F(Parallel, AnIdleWorkerSleepsAndWakesAgain) {
   pid_t woken = 0;
   on_a_worker([&] {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
-    woken = gettid();
+    woken = thread_id();
   });
   EXPECT_EQ(woken, worker);
 }
@@ -124,8 +127,8 @@ TEST_F(Parallel, RunsAnInnerLoopOnItsOwnThread) {
   const ThreadScope scope(2);
   std::atomic<int> at_home = 0;
   parallel_parts(2, [&](int /*part*/) {
-    const pid_t outer = gettid();
-    parallel_parts(3, [&](int /*part*/) { at_home += gettid() == outer ? 1 : 0; });
+    const pid_t outer = thread_id();
+    parallel_parts(3, [&](int /*part*/) { at_home += thread_id() == outer ? 1 : 0; });
   });
   EXPECT_EQ(at_home, 6);
 }
