@@ -1,4 +1,4 @@
-"""Scores a folder of .npy inputs with Ray Data, one model per actor, and prints the classes as CSV."""
+"""Scores a folder of .npy inputs with Ray Data actors that share a compiled file, and prints CSV."""
 
 import argparse
 import csv
@@ -17,11 +17,11 @@ import blocq
 
 
 class Scorer:
-    """Each actor gets its own copy of the session, pickled in the compiled format."""
+    """Each actor loads the compiled file. That of a 4-bit model is mapped, so they share its memory."""
 
-    def __init__(self, session: blocq.Session) -> None:
-        self.session = session
-        self.input_name = session.get_inputs()[0].name
+    def __init__(self, compiled: Path, threads: int) -> None:
+        self.session = blocq.Session(compiled, threads=threads)
+        self.input_name = self.session.get_inputs()[0].name
 
     def __call__(self, row: dict[str, Any]) -> list[dict[str, Any]]:
         scores = self.session.run(None, {self.input_name: np.load(row["path"])})[0]
@@ -31,12 +31,12 @@ class Scorer:
         ]
 
 
-def score(session: blocq.Session, paths: list[Path], actors: int, threads: int) -> list[dict[str, Any]]:
+def score(compiled: Path, paths: list[Path], actors: int, threads: int) -> list[dict[str, Any]]:
     import ray
 
     rows = ray.data.from_items([{"path": str(path.resolve())} for path in paths]).flat_map(
         Scorer,
-        fn_constructor_args=(session,),
+        fn_constructor_args=(compiled, threads),
         compute=ray.data.ActorPoolStrategy(size=actors),
         num_cpus=threads,
     )
@@ -68,7 +68,9 @@ def connected(address: str | None, cpus: int) -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("folder", type=Path, help="each .npy file is a batch; on a cluster, a shared folder")
+    parser.add_argument(
+        "folder", type=Path, help="each .npy file is a batch; on a cluster, a shared, writable folder"
+    )
     parser.add_argument("--actors", type=int, default=2)
     parser.add_argument("--threads", type=int, default=1, help="for each actor")
     parser.add_argument("--address", help="a cluster to join, instead of starting Ray here")
@@ -79,10 +81,13 @@ def main() -> None:
     if not paths:
         sys.exit(f"there is no .npy file in {arguments.folder}")
 
-    session = blocq.Session(arguments.model, threads=arguments.threads)
-    # Ray logs to standard output.
-    with redirect_stdout(sys.stderr), connected(arguments.address, arguments.actors * arguments.threads):
-        rows = score(session, paths, arguments.actors, arguments.threads)
+    # On a cluster, the inputs' folder is one that every actor can read.
+    with tempfile.TemporaryDirectory(dir=arguments.folder if arguments.address else None) as folder:
+        compiled = Path(folder, "model.blocq").resolve()
+        blocq.Session(arguments.model).save(compiled)
+        # Ray logs to standard output.
+        with redirect_stdout(sys.stderr), connected(arguments.address, arguments.actors * arguments.threads):
+            rows = score(compiled, paths, arguments.actors, arguments.threads)
     writer = csv.DictWriter(sys.stdout, ["file", "row", "class"], lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)

@@ -22,7 +22,7 @@ from tools.models.catalog import (
     TRANSCRIBER,
     Network,
 )
-from tools.models.networks import TRANSFORMERS, download, write_float_model
+from tools.models.networks import MINILM, TRANSFORMERS, download, write_float_model
 from tools.models.samples import MAKERS
 from tools.models.speech import SPEECH_MODELS, speech_file
 from tools.project import MODELS
@@ -40,6 +40,8 @@ def write_network(network: Network, all_forms: bool) -> None:
     samples = dict(np.load(inputs))
     if is_missing(source := network.file("float")):
         write_float_model(network.name, samples, source)
+    if network.name == "minilm" and is_missing(tokenizer := MODELS / "minilm.tokenizer.json"):
+        download(network.name, MINILM, "tokenizer.json", tokenizer)
     rare_forms = RARE_FORMS if all_forms and network.name in CLASSIC_CLASSIFIERS else ()
     for form in (*network.forms, *network.runtime_forms, *rare_forms):
         if not is_missing(path := network.file(form)):
