@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, type_check_only
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -17,9 +17,8 @@ def info(isa: str, /) -> dict[str, Any]: ...
 def from_dlpack(tensor: object, writable: bool, /) -> NDArray[Any]: ...
 def to_dlpack(array: NDArray[Any]) -> Any: ...
 
-class State:
-    @property
-    def pairs(self) -> dict[str, str]: ...
+@type_check_only
+class _Runs:
     def run(
         self,
         output_names: Sequence[str] | None,
@@ -33,10 +32,14 @@ class State:
         input_feed: Mapping[str, ArrayLike],
         out: Mapping[str, Any] | None = None,
     ) -> list[NDArray[Any]]: ...
+
+class State(_Runs):
+    @property
+    def pairs(self) -> dict[str, str]: ...
     def profile(self, input_feed: Mapping[str, ArrayLike]) -> list[dict[str, Any]]: ...
     def reset(self) -> None: ...
 
-class Session:
+class Session(_Runs):
     def __init__(
         self,
         source: bytes | memoryview,
@@ -52,19 +55,6 @@ class Session:
         seed: int | None,
         /,
     ) -> None: ...
-    def run(
-        self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
-        run_options: RunOptions | None = None,
-        out: Mapping[str, Any] | None = None,
-    ) -> list[NDArray[Any]]: ...
-    async def run_async(
-        self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, ArrayLike],
-        out: Mapping[str, Any] | None = None,
-    ) -> list[NDArray[Any]]: ...
     def serialize(self) -> bytes: ...
     def _inputs(self) -> list[_Value]: ...
     def _outputs(self) -> list[_Value]: ...
