@@ -67,6 +67,7 @@ BESIDE_OTHER_PROTOBUF = [
     "import torch",
     "import ctypes, sys, torch; ctypes.CDLL(f'{sys.prefix}/lib/libprotobuf.so', ctypes.RTLD_GLOBAL)",
 ]
+SYSTEM_PROGRAMS = ["bash", "env", "git", "ldd", "sh", "uname"]
 MODULES = ["blocq", "onnx", "onnxruntime", "torch", "tvm"]
 # Each module comes first once and last once, and each pair comes in both orders.
 IMPORT_ORDERS = [MODULES[i:] + MODULES[:i] for i in range(len(MODULES))]
@@ -260,8 +261,11 @@ def test_pip_fetches_the_toolchain_where_there_is_none(git_url, away, tmp_path):
     python = bare_venv("3.13", tmp_path / "venv")
     ours = {"PYTHONPATH", "CMAKE_PREFIX_PATH", "CONDA_PREFIX", "BLOCQ_ONNXRUNTIME_INCLUDE"}
     variables = {name: value for name, value in os.environ.items() if name not in ours}
-    # No conda either, as on most machines.
-    variables |= {"PATH": os.defpath, "TMPDIR": str(tmp_path)}
+    # It finds no compiler, no CMake and no conda.
+    (tmp_path / "bin").mkdir()
+    for name in SYSTEM_PROGRAMS:
+        (tmp_path / "bin" / name).symlink_to(system_program(name))
+    variables |= {"PATH": str(tmp_path / "bin"), "TMPDIR": str(tmp_path)}
     shown = run_on_terminal(*pip_install(python), f"git+{git_url}", env=variables)
     assert "Installing the toolchain" in shown
     assert re.search(r"step \d+ of \d+", shown)
@@ -275,11 +279,14 @@ def test_pip_fetches_the_toolchain_where_there_is_none(git_url, away, tmp_path):
     assert min(map(int, counts)) >= ENOUGH_RIGHT
 
 
-def test_pip_uses_the_build_dependencies_that_there_are(git_url, away, tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--no-build-isolation"]], ids=["isolated", "not isolated"])
+def test_pip_uses_the_build_dependencies_that_there_are(flags, git_url, away, tmp_path):
     python = tmp_path / "venv" / "bin" / "python"
     run(sys.executable, "-m", "venv", "--without-pip", "--system-site-packages", tmp_path / "venv")
     variables = without_checkout(TMPDIR=str(tmp_path), CCACHE_BASEDIR=str(tmp_path), **SAME_OBJECTS_AS_DEV)
-    run(python, "-m", "pip", "install", "--no-build-isolation", f"git+{git_url}", env=variables, cwd=away)
+    # The same settings in a form that does not tell the backend to trust in the dependencies.
+    variables["SKBUILD_CMAKE_ARGS"] = variables.pop("CMAKE_ARGS").replace(" ", ";")
+    run(python, "-m", "pip", "install", *flags, f"git+{git_url}", env=variables, cwd=away)
     assert int(run(python, "-c", CLASSIFY, env={}, cwd=away)) >= ENOUGH_RIGHT
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     assert not (packages / "blocq.libs").exists()

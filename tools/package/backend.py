@@ -7,23 +7,17 @@ toolchain inside the checkout, as ./dev does, and builds a wheel that holds its 
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import TypeAlias
 
 from scikit_build_core import build as scikit_build
-from scikit_build_core.build import (
-    build_editable,
-    build_sdist,
-    prepare_metadata_for_build_editable,
-    prepare_metadata_for_build_wheel,
-)
+from scikit_build_core.build import build_editable, build_sdist, prepare_metadata_for_build_editable
 
 from tools.project import ROOT
 
@@ -38,7 +32,7 @@ __all__ = [
 ]
 
 Settings: TypeAlias = dict[str, list[str] | str] | None
-FROM_PYPI = ["apache-tvm-ffi>=0.1.16,<0.2", "nanobind>=2.10", "numpy>=2", "patchelf>=0.19"]
+FROM_PYPI = ["apache-tvm-ffi>=0.1.16,<0.2", "nanobind>=2.10,<3", "numpy>=2", "patchelf>=0.19"]
 
 
 def has_build_dependencies() -> bool:
@@ -54,7 +48,6 @@ def has_build_dependencies() -> bool:
             f"-DPython_EXECUTABLE={sys.executable}",
         ]
         command += ["-GNinja"] if shutil.which("ninja") else []
-        command += shlex.split(os.environ.get("CMAKE_ARGS", ""))
         return subprocess.run(command, capture_output=True).returncode == 0
 
 
@@ -66,7 +59,7 @@ def uses_pinned_toolchain(settings: Settings) -> bool:
         return choice == "pinned"
     # Whoever gives CMake settings has brought dependencies, and should hear from CMake if one is missing.
     steers_cmake = any(name.removeprefix("skbuild.").startswith("cmake.") for name in settings or {})
-    return not steers_cmake and not has_build_dependencies()
+    return not steers_cmake and not os.environ.get("CMAKE_ARGS") and not has_build_dependencies()
 
 
 def require_supported_platform() -> None:
@@ -78,13 +71,16 @@ def require_supported_platform() -> None:
         )
 
 
-def show_progress(line: str, terminal: TextIO) -> None:
-    clear_line = "\r\x1b[K"
+def show_progress(line: str) -> None:
     if line.startswith("==> "):
-        terminal.write(f"{clear_line}  blocq: {line.removeprefix('==> ')}")
+        text = line.removeprefix("==> ")
     elif steps := re.match(r"\[(\d+)/(\d+)\]", line):
-        terminal.write(f"{clear_line}  blocq: step {steps[1]} of {steps[2]} ")
-    terminal.flush()
+        text = f"step {steps[1]} of {steps[2]} "
+    else:
+        return
+    # There may be no terminal, or it may close during the build.
+    with suppress(OSError), open("/dev/tty", "w", errors="replace") as terminal:
+        terminal.write(f"\r\x1b[K  blocq: {text}")
 
 
 def build_with_pinned_toolchain(folder: Path) -> str:
@@ -92,11 +88,7 @@ def build_with_pinned_toolchain(folder: Path) -> str:
     require_supported_platform()
     # Its own PYTHONPATH, since pip's hides the modules that install the toolchain.
     variables = os.environ | {"PYTHONPATH": str(ROOT)}
-    with ExitStack() as stack:
-        terminal = None
-        with suppress(OSError):
-            terminal = stack.enter_context(open("/dev/tty", "w"))
-        built = stack.enter_context(tempfile.TemporaryDirectory(dir=folder))
+    with tempfile.TemporaryDirectory(dir=folder) as built:
         command = [sys.executable, "-m", "tools.package.pinned", built]
         with subprocess.Popen(
             command,
@@ -108,8 +100,7 @@ def build_with_pinned_toolchain(folder: Path) -> str:
         ) as process:
             for line in process.stdout or ():
                 print(line, end="", flush=True)
-                if terminal:
-                    show_progress(line, terminal)
+                show_progress(line)
         if process.returncode != 0:
             sys.exit("error: Blocq's build with the pinned toolchain failed; the cause is above")
         (wheel,) = Path(built).glob("*.whl")
@@ -124,6 +115,14 @@ def get_requires_for_build_wheel(config_settings: Settings = None) -> list[str]:
 
 def get_requires_for_build_editable(config_settings: Settings = None) -> list[str]:
     return FROM_PYPI + scikit_build.get_requires_for_build_editable(config_settings)
+
+
+def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings = None) -> str:
+    # The metadata needs no CMake, but scikit-build-core would insist on finding one.
+    settings = (config_settings or {}) | {"wheel.cmake": "false"}
+    return scikit_build.prepare_metadata_for_build_wheel(
+        metadata_directory, settings if uses_pinned_toolchain(config_settings) else config_settings
+    )
 
 
 def build_wheel(

@@ -12,7 +12,8 @@ from elftools.elf.elffile import ELFFile
 from tools.libraries import loaded_libraries
 from tools.project import DevError, output_of, quietly, say
 
-TOOLCHAIN = Path(sys.prefix)
+# The environment with the toolchain, whose Python runs this.
+PREFIX = Path(sys.prefix)
 LIBGCC, PRIVATE_LIBGCC = "libgcc_s.so.1", "libblocq-gcc_s.so.1"
 # Under names of their own, these load beside the system's.
 PRIVATE_NAMES = {
@@ -39,9 +40,7 @@ def binaries_in(folder: Path) -> list[Path]:
 def dependencies_of(binaries: list[Path]) -> dict[str, Path]:
     """The libraries to bundle, by the name under which they are needed."""
     found = {name: path.resolve() for binary in binaries for name, path in loaded_libraries(binary).items()}
-    return {
-        name: path for name, path in found.items() if TOOLCHAIN in path.parents and name not in NOT_BUNDLED
-    }
+    return {name: path for name, path in found.items() if PREFIX in path.parents and name not in NOT_BUNDLED}
 
 
 def detach(binary: Path, libraries: Path) -> None:
@@ -97,8 +96,8 @@ def fit_oldest_system(binary: Path) -> None:
 
 def copy_licences(libraries: set[Path], folder: Path) -> None:
     """Takes them from the conda packages that the libraries, and the headers compiled in, came from."""
-    names = {str(path.relative_to(TOOLCHAIN)) for path in libraries}
-    for record in TOOLCHAIN.glob("conda-meta/*.json"):
+    names = {str(path.relative_to(PREFIX)) for path in libraries}
+    for record in PREFIX.glob("conda-meta/*.json"):
         package = json.loads(record.read_text())
         if package["name"] in COMPILED_IN or names & set(package["files"]):
             unpacked = Path(package["extracted_package_dir"])
@@ -115,7 +114,7 @@ def bundle(tree: Path, libraries: Path, licences: Path) -> None:
     """Copies what the binaries under `tree` need into `libraries`, and points them there."""
     binaries = binaries_in(tree)
     needed = dependencies_of(binaries)
-    needed[PRIVATE_LIBGCC] = (TOOLCHAIN / "lib" / LIBGCC).resolve()
+    needed[PRIVATE_LIBGCC] = (PREFIX / "lib" / LIBGCC).resolve()
     libraries.mkdir(parents=True, exist_ok=True)
     for name, path in needed.items():
         binaries.append(libraries / PRIVATE_NAMES.get(name, name))

@@ -1,4 +1,4 @@
-"""Installs the pinned toolchain, and has it write the wheel that suits this Python into a folder."""
+"""Installs the pinned toolchain, and builds the wheel for this Python. backend.py runs this as a process."""
 
 import sys
 

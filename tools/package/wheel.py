@@ -26,6 +26,8 @@ def compile_wheel(folder: Path, stable_abi: bool) -> Path:
     say(f"Building the wheel for Python {'3.12 and newer' if stable_abi else '3.11'}")
     python = STABLE_ABI_PYTHON.python if stable_abi else sys.executable
     variables = {"CMAKE_BUILD_PARALLEL_LEVEL": str(CORES)} | os.environ | SAME_OBJECTS_AS_DEV
+    # CMake's cache names the toolchain, so each one has its own folder.
+    variables["SKBUILD_BUILD_DIR"] = f"build/wheel-{Path(sys.prefix).name}-{{cache_tag}}"
     run(python, "-c", BUILD_WHEEL, folder, env=variables, stdout=sys.stderr)
     (wheel,) = folder.glob("*.whl")
     return wheel
