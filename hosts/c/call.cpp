@@ -35,12 +35,12 @@ Tensor view_of(const blocq_tensor& tensor, const char* role, const char* name) {
 }  // namespace
 
 void blocq_call::run(const Names& usual_outputs, FunctionRef<std::vector<Tensor>(const Names&)> run_model) {
-  // They live until the end, since the caller may have made them this run's inputs.
-  const auto previous = std::exchange(results, {});
   if (cancelled) throw Cancelled();
   const CancelScope scope([this] { return cancelled.load(); });
   const Names names = asked_for.empty() ? usual_outputs : Names(asked_for.begin(), asked_for.end());
   std::vector<Tensor> outputs = run_model(names);
+  // The last run's results go only now, since the caller may have made them this run's inputs.
+  results.clear();
   for (std::size_t i = 0; i < names.size(); ++i) results[names[i]] = std::move(outputs[i]);
 }
 
@@ -77,7 +77,7 @@ blocq_status blocq_call_output(const blocq_call* call, const char* name, blocq_t
   return status_of([&] {
     const auto found = required(call, "call")->results.find(required(name, "name"));
     if (found == call->results.end())
-      throw BadArgument("the call's latest run gave no output " + quote(name));
+      throw BadArgument("the call's latest successful run gave no output " + quote(name));
     const Tensor& result = found->second;
     *required(tensor, "tensor") = {static_cast<std::int32_t>(result.type()),
                                    static_cast<std::int32_t>(result.rank()), result.shape().data(),

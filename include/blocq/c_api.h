@@ -132,7 +132,7 @@ BLOCQ_C_API blocq_status blocq_call_set_input(blocq_call* call, const char* name
  * the call's if that is null. A call that asks for none gets all, but for those that a state keeps. */
 BLOCQ_C_API blocq_status blocq_call_set_output(blocq_call* call, const char* name,
                                                const blocq_tensor* buffer);
-/* An output of the latest run, valid until the call is run again or destroyed. */
+/* An output of the latest successful run, valid until another one has ended or the call is destroyed. */
 BLOCQ_C_API blocq_status blocq_call_output(const blocq_call* call, const char* name, blocq_tensor* tensor);
 /* Makes the run in progress, and later ones until blocq_call_uncancel(), end soon with BLOCQ_CANCELLED.
  * Unlike the others, these two may be called from any thread or signal handler at any time. */

@@ -85,8 +85,9 @@ bool Plan::would_overwrite(std::size_t index, const Tensor& input, const Frame& 
       continue;
     // A cache may be appended to in place. If its length changes, that needs a CacheKeeper to say where its
     // heads start.
-    const bool appends = std::cmp_equal(appended_to[index], i) && start == frame.outputs[i] &&
-                         (call.keeper || input.shape() == frame.output_shapes[i]);
+    const bool appends =
+        std::cmp_equal(appended_to[index], i) && start == frame.outputs[i] &&
+        ((call.keeper && call.keeper->capacity_of(start) > 0) || input.shape() == frame.output_shapes[i]);
     if (!appends) return true;
   }
   return false;

@@ -49,11 +49,8 @@ std::shared_ptr<Model> model_of(Graph graph, const Options& options) {
   return std::make_shared<Model>(std::move(graph), options);
 }
 
-std::shared_ptr<Model> model_of_compiled(SharedBytes file, const std::optional<std::filesystem::path>& path,
-                                         const Options& options) {
-  CompiledFileKey key{stated_checksum(file.bytes), {}};
-  std::error_code not_a_file;
-  if (path && asks_to_be_mapped(file.bytes)) key.mapped_path = std::filesystem::canonical(*path, not_a_file);
+std::shared_ptr<Model> model_of_compiled(SharedBytes file, const Options& options) {
+  const CompiledFileKey key{stated_checksum(file.bytes), file.mapped_file};
   std::shared_ptr<Model> model;
   if (const std::shared_ptr<const Model> lender = find_loaded(key, options)) {
     check_intact(std::exchange(file, {}).bytes);
@@ -63,7 +60,7 @@ std::shared_ptr<Model> model_of_compiled(SharedBytes file, const std::optional<s
     model = model_of(std::move(graph), options);
   }
   model->from_compiled_file = true;
-  if (!not_a_file) remember_loaded(key, model);
+  remember_loaded(key, model);
   return model;
 }
 
@@ -79,7 +76,7 @@ std::shared_ptr<Model> load(SharedBytes file, const ImportOptions& import_option
   try {
     std::shared_ptr<Model> model =
         looks_compiled(file.bytes)
-            ? model_of_compiled(std::move(file), import_options.path, options)
+            ? model_of_compiled(std::move(file), options)
             : model_of(graph_of_onnx(std::move(file), import_options, options, overridable), options);
     if (options.require_quantized > 0) require_quantized(explain(*model, {}), options.require_quantized);
     return model;

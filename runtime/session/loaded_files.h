@@ -1,7 +1,7 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 
 #include "runtime/session/model.h"
@@ -11,8 +11,8 @@ namespace blocq {
 
 struct CompiledFileKey {
   std::uint64_t checksum = 0;
-  /// Only for a file that is mapped: a session must not come to depend on a file that it was not given.
-  std::filesystem::path mapped_path;
+  /// As in SharedBytes. A session must not come to depend on a mapped file that it was not given.
+  std::array<std::uint64_t, 2> mapped_file{};
 
   bool operator==(const CompiledFileKey&) const = default;
 };

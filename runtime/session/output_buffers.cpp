@@ -7,11 +7,11 @@
 
 namespace blocq {
 
-GivenBuffers::GivenBuffers(const std::vector<ValueInfo>& declared, const OutputBuffers& buffers)
-    : declared_(declared), buffers_(buffers) {
+GivenBuffers::GivenBuffers(const Model& model, const OutputBuffers& buffers)
+    : model_(model), buffers_(buffers) {
   std::multimap<const std::byte*, const OutputBuffers::value_type*> by_address;
   for (const auto& entry : buffers) {
-    index_of(declared, entry.first, "output");
+    index_of(model.portable.declared_outputs, entry.first, "output");
     if (entry.second.size() > 0) by_address.emplace(entry.second.data<std::byte>(), &entry);
   }
   const OutputBuffers::value_type* previous = nullptr;
@@ -23,7 +23,7 @@ GivenBuffers::GivenBuffers(const std::vector<ValueInfo>& declared, const OutputB
 }
 
 Tensor GivenBuffers::find(std::size_t index, DType type, const Shape& shape) const {
-  const auto found = buffers_.find(declared_[index].name);
+  const auto found = buffers_.find(model_.portable.declared_outputs[index].name);
   if (found == buffers_.end()) return {};
   const auto& [name, buffer] = *found;
   if (buffer.type() != type || buffer.shape() != shape) {
@@ -31,6 +31,11 @@ Tensor GivenBuffers::find(std::size_t index, DType type, const Shape& shape) con
          buffer.shape());
   }
   return buffer;
+}
+
+Tensor GivenBuffers::find_or_make(std::size_t index, DType type, const Shape& shape) const {
+  Tensor buffer = find(index, type, shape);
+  return buffer.defined() ? std::move(buffer) : model_.new_output(type, shape);
 }
 
 }  // namespace blocq

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <vector>
-
 #include "blocq/session.h"
+#include "runtime/session/model.h"
 
 namespace blocq {
 
@@ -10,13 +9,15 @@ namespace blocq {
 class GivenBuffers {
  public:
   /// Throws if a buffer names no output, or overlaps another. Both arguments must outlive this.
-  GivenBuffers(const std::vector<ValueInfo>& declared, const OutputBuffers& buffers);
+  GivenBuffers(const Model& model, const OutputBuffers& buffers);
 
   /// The buffer for output `index`, or an undefined tensor. Throws if it has another type or shape.
   Tensor find(std::size_t index, DType type, const Shape& shape) const;
+  /// That buffer, or else new memory.
+  Tensor find_or_make(std::size_t index, DType type, const Shape& shape) const;
 
  private:
-  const std::vector<ValueInfo>& declared_;
+  const Model& model_;
   const OutputBuffers& buffers_;
 };
 

@@ -30,11 +30,10 @@ std::vector<Tensor> run_to_tensors(const Model& loaded, const Feeds& feeds, cons
   if (loaded.from_compiled_file) check_names_for_compiled_file(loaded, feeds);
   const std::shared_ptr<const Model> chosen = model_for(loaded, feeds);
   const Model& model = *chosen;
-  const GivenBuffers given(model.portable.declared_outputs, buffers);
+  const GivenBuffers given(model, buffers);
   std::vector<Tensor> outputs(model.portable.outputs.size());
   const auto allocate = [&](std::size_t index, DType type, const Shape& shape) {
-    outputs[index] = given.find(index, type, shape);
-    if (!outputs[index].defined()) outputs[index] = model.new_output(type, shape);
+    outputs[index] = given.find_or_make(index, type, shape);
     return outputs[index].data();
   };
   model.run(ordered_feeds(model.inputs, feeds), allocate, profile);

@@ -23,7 +23,7 @@ struct Kept {
   Tensor tensor;
   /// Of a cache that is appended to, the rows that each head has room for. Otherwise 0.
   std::int64_t capacity = 0;
-  /// Of that cache.
+  /// Owns that cache's memory, spare rows included.
   std::shared_ptr<std::byte> memory;
 
   /// Leaves out the room. `dense` has the tensor's type and shape.
@@ -45,7 +45,7 @@ class Call final : public CacheKeeper {
       : model_(model),
         pairs_(pairs),
         kept_(kept),
-        buffers_(model.portable.declared_outputs, buffers),
+        buffers_(model, buffers),
         next_(pairs.size()),
         outputs_(model.portable.outputs.size()) {}
   Call(const Call&) = delete;
@@ -71,7 +71,7 @@ class Call final : public CacheKeeper {
     }
   }
 
-  /// Never shared with the state.
+  /// A kept output is copied, so that the caller cannot change the state.
   Tensor output(std::size_t index) const {
     if (outputs_[index].defined()) return outputs_[index];
     const Kept& kept = next_[std::ranges::find(pairs_, index, &Pair::output) - pairs_.begin()];
@@ -144,11 +144,7 @@ class Call final : public CacheKeeper {
   void* allocate_output(std::size_t index, DType type, const Shape& shape) {
     const bool whole = std::exchange(next_is_whole_, false);
     const auto pair = std::ranges::find(pairs_, index, &Pair::output);
-    if (pair == pairs_.end()) {
-      outputs_[index] = buffers_.find(index, type, shape);
-      if (!outputs_[index].defined()) outputs_[index] = model_.new_output(type, shape);
-      return outputs_[index].data();
-    }
+    if (pair == pairs_.end()) return (outputs_[index] = buffers_.find_or_make(index, type, shape)).data();
     const std::size_t slot = pair - pairs_.begin();
     kept_bytes_ += element_count(shape) * element_size(type);
     if (kept_bytes_ > model_.memory_limit) {
@@ -161,7 +157,7 @@ class Call final : public CacheKeeper {
     return next_[slot].tensor.data();
   }
 
-  /// The cache's own memory if that is the input and has room, and otherwise more than it needs.
+  /// Reuses the cache's memory if it is this call's input and has room. Otherwise allocates spare rows too.
   Kept room_for(std::size_t slot, DType type, const Shape& shape) const {
     constexpr std::int64_t kLeastRoom = 64;
     Kept cache = kept_[slot];

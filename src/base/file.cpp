@@ -75,7 +75,8 @@ SharedBytes map_all(int file) {
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (start == MAP_FAILED) fail_with_errno();
   return {{static_cast<const std::byte*>(start), size},
-          std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); })};
+          std::shared_ptr<void>(start, [size](void* pages) { munmap(pages, size); }),
+          {status.st_dev, status.st_ino}};
 }
 
 void write_all(int file, Pieces pieces) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <span>
@@ -11,6 +13,8 @@ namespace blocq {
 struct SharedBytes {
   std::span<const std::byte> bytes;
   std::shared_ptr<const void> owner;
+  /// The device and inode of the file that the bytes map, or zeros.
+  std::array<std::uint64_t, 2> mapped_file{};
 };
 
 /// Reads a whole file into aligned memory. It is not mapped, so replacing the file later cannot crash a

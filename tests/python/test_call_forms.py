@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import decoders
 import ml_dtypes
@@ -107,6 +108,27 @@ def test_a_state_writes_into_arrays_and_survives_a_bad_one(form):
             np.testing.assert_array_equal(out[name], array)
 
 
+def test_a_cache_that_the_state_does_not_keep_may_grow_over_its_input(rng):
+    session = blocq.Session(
+        parse_model(
+            """g (float[1, 1, 32] x, float[1, 2, 3, 16] keys, float[1, 2, 3, 16] values, float[1] c)
+                => (float[] y, float[1, 2, 4, 16] more_keys, float[1, 2, 4, 16] more_values, float[1] d) {
+                y, more_keys, more_values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2>(
+                    x, x, x, keys, values, last, total)
+                d = Neg(c)
+            }""",
+            last=np.int32([3]),
+            total=np.int32(4),
+        )
+    )
+    memory, x = rng.standard_normal(128, np.float32), rng.standard_normal((1, 1, 32), np.float32)
+    keys, more_keys = memory[:96].reshape(1, 2, 3, 16), memory.reshape(1, 2, 4, 16)
+    expected = np.concatenate([keys, x.reshape(1, 2, 1, 16)], axis=2)
+    feeds = {"x": x, "keys": keys, "values": keys.copy()}
+    session.new_state({"d": "c"}).run(None, feeds, out={"more_keys": more_keys})
+    np.testing.assert_array_equal(more_keys, expected)
+
+
 def test_dlpack_tensors_are_read_and_written_in_place(session):
     b = np.empty_like(X)
     strided = OnlyDLPack(np.asfortranarray(X))
@@ -167,3 +189,31 @@ def test_the_event_loop_goes_on_during_a_call_and_can_cancel_it():
 
     # asyncio.run() waits for its threads, so a call that went on would hang it.
     assert asyncio.run(main()) == [4]
+
+
+def test_a_cancelled_task_ends_only_with_its_call_unless_that_has_not_begun():
+    entered, may_end, calls = threading.Event(), threading.Event(), []
+
+    class Stubborn(blocq.Session):
+        def run(self, *arguments):
+            calls.append(arguments)
+            entered.set()
+            may_end.wait()
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        session = Stubborn(TWO_OUTPUTS)
+        running, queued = (asyncio.create_task(session.run_async(None, {})) for _ in range(2))
+        while not entered.is_set():
+            await asyncio.sleep(0)
+        for _ in range(5):
+            running.cancel()
+            queued.cancel()
+            await asyncio.sleep(0)
+        states = running.done(), queued.cancelled()
+        may_end.set()
+        await asyncio.wait([running])
+        return states, running.cancelled()
+
+    assert asyncio.run(main()) == ((False, True), True)
+    assert len(calls) == 1

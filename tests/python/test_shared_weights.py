@@ -68,13 +68,15 @@ def test_a_session_never_depends_on_a_mapped_file_that_it_was_not_given(tmp_path
     shutil.copy(tmp_path / "a.blocq", tmp_path / "b.blocq")
     np.savez(tmp_path / "feeds.npz", **decoders.feeds("genai", 0, 4), **decoders.cache())
     code = """
-import blocq, numpy as np
+import os, blocq, numpy as np
 feeds = dict(np.load("feeds.npz"))
 first = blocq.Session("a.blocq")
 expected = first.run(["logits"], feeds)
-others = [blocq.Session("b.blocq"), blocq.Session(open("a.blocq", "rb").read())]
+os.rename("a.blocq", "old.blocq")
+os.rename("b.blocq", "a.blocq")
+others = [blocq.Session("a.blocq"), blocq.Session(open("a.blocq", "rb").read())]
 del first
-open("a.blocq", "wb").close()
+open("old.blocq", "wb").close()
 assert all(np.array_equal(session.run(["logits"], feeds), expected) for session in others)
 """
     run_python(code, cwd=tmp_path)

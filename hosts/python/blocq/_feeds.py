@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,26 @@ def numpy_type(name: str) -> np.dtype[Any]:
     return dtype
 
 
+def _view(value: Any) -> NDArray[Any]:
+    if not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    if hasattr(value, "__array__"):
+        # PyTorch raises this for bfloat16, which it does offer through DLPack.
+        with suppress(TypeError):
+            return np.asarray(value)
+    return from_dlpack(value, False)
+
+
 def to_array(quoted_name: str, value: Any, declared: str) -> NDArray[Any]:
     """Python numbers and lists have no type of their own, so they take the declared one if they fit it."""
-    # PyTorch hands NumPy every type but bfloat16.
-    suits_numpy = hasattr(value, "__array__") and "bfloat16" not in str(getattr(value, "dtype", ""))
-    by_dlpack = hasattr(value, "__dlpack__") and not suits_numpy
     try:
-        array = from_dlpack(value, False) if by_dlpack else np.asarray(value)
+        array = _view(value)
     except (TypeError, ValueError, RuntimeError, BufferError) as error:
         raise Error(f"input {quoted_name} is not an array: {error}") from error
     if array.dtype == object:
         raise Error(f"input {quoted_name}: expected an array of numbers, got {type(value).__name__}")
-    if by_dlpack or hasattr(value, "dtype") or declared == "undefined" or array.dtype.kind not in "biuf":
+    has_own_type = hasattr(value, "__dlpack__") or hasattr(value, "dtype")
+    if has_own_type or declared == "undefined" or array.dtype.kind not in "biuf":
         return array
     with np.errstate(all="ignore"):
         converted = array.astype(numpy_type(declared))

@@ -114,6 +114,9 @@ TEST_F(CApi, TakesAnOutputAsTheNextRunsInput) {
   blocq_tensor y{};
   ASSERT_TRUE(ok(blocq_call_output(call, "y", &y)));
   ASSERT_TRUE(ok(blocq_call_set_input(call, "x", &y)));
+  blocq_call_cancel(call);
+  EXPECT_EQ(blocq_session_run(session, call), BLOCQ_CANCELLED);
+  blocq_call_uncancel(call);
   ASSERT_TRUE(ok(blocq_session_run(session, call)));
   EXPECT_THAT(output("y"), ElementsAre(21, 42, 23, 44));
 }
