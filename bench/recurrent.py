@@ -19,7 +19,7 @@ from bench.whole_model.engines import Feeds
 
 SHORTEST_TURN = 0.005
 TURNS = 10
-# A rounding that tips in a quantized layer spreads to its later steps.
+# In a quantized layer, a value that rounds the other way in one time step changes all later ones.
 TOLERANCE = 0.02
 
 

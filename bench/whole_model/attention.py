@@ -24,7 +24,7 @@ def rounded(name: str, scale: str) -> str:
 class Form:
     # From q, k and v to y.
     body: str
-    # Of the result's norm.
+    # The allowed error, relative to the result's norm.
     tolerance: float = 1e-5
     causal: bool = False
 

@@ -46,7 +46,7 @@ def exact_logits(model: Path) -> Array:
 
 
 def distance(outputs: Sequence[Array], logits: Array | None = None) -> float:
-    """From the float model's logits, of these outputs or else of `logits` at their positions.
+    """How far the outputs are from the float model's logits. `logits` replaces them, at the same positions.
 
     A softmax ignores a row's mean, so this does too.
     """

@@ -8,7 +8,8 @@
 // docs/file-format.md describes it.
 namespace blocq::compiled {
 
-/// The two have the same bytes. The second is for models with block-quantized weights, and is mapped.
+/// Both have the same layout. Version 2, for models with block-quantized weights, tells the loader to map the
+/// file.
 inline constexpr std::uint32_t kFirstVersion = 1;
 inline constexpr std::uint32_t kMappedVersion = 2;
 inline constexpr std::size_t kHeaderSize = 40;

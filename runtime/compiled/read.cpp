@@ -100,8 +100,8 @@ class Reader {
     return owner ? view : view.clone();
   }
 
-  /// Null if the elements must be copied. Each run has an owner of its own, so that a weight's pages are
-  /// freed once a kernel has replaced it.
+  /// Null if the elements must be copied. Each run, the bytes of one constant, has an owner of its own, so
+  /// that a weight's pages are freed once a kernel has replaced it.
   std::shared_ptr<const void> owner_of(std::span<const std::byte> bytes) {
     if (!owner_ || bytes.empty() || reinterpret_cast<std::uintptr_t>(bytes.data()) % kAlignment != 0)
       return nullptr;

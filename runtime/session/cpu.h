@@ -8,11 +8,10 @@
 namespace blocq {
 
 std::string cpu_name();
-/// This CPU within the cap, as far as the system allows. Without a cap it follows oneDNN, which settles that
-/// library's instruction set just as its first use by anyone would, and so leaves use_target() nothing to
-/// cap.
+/// The best target that this CPU and the system allow within `cap`. With no cap it asks oneDNN, which fixes
+/// oneDNN's instruction set for the process.
 Target detect_target(Isa cap);
-/// The same, and within the set that the process has settled on, but this settles nothing.
+/// As detect_target(), but fixes nothing, and respects an instruction set that is already fixed.
 Target foresee_target(Isa cap);
 std::string_view isa_name(const Target& target);
 

@@ -26,8 +26,8 @@ struct PlanningShapes {
   /// Whether some dimension was neither given nor declared, and so was assumed.
   bool assumed = false;
 };
-/// A symbol that a given shape settles has that size in the other inputs too. Any other is taken
-/// to be `extent`, but a batch (axis 0) to be 1 and, beside a larger extent, an image's channels to be 3.
+/// A symbol keeps the size that a given shape has for it. Other open sizes become `extent`, except for the
+/// batch (1) and, if `extent` is above 1, an image's channels (3).
 PlanningShapes planning_shapes(const std::vector<ValueInfo>& declared, const InputShapes& given,
                                std::int64_t extent = 1);
 

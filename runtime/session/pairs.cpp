@@ -77,7 +77,7 @@ std::optional<Shape> starting_shape(const Model& model, const Pair& pair, const 
     const std::size_t axis = shape.size();
     const bool grows = after && after->size() == before->size() && !dim.symbol.empty() &&
                        (*after)[axis].symbol != dim.symbol;
-    // What else is left open is a batch. Attention takes an empty cache whatever its other sizes.
+    // An unknown size starts at 0 on an axis that grows (for a cache, all but the batch), and at 1 elsewhere.
     const std::int64_t otherwise = (pair.is_cache ? axis > 0 : grows) ? 0 : 1;
     shape.push_back(dim.known() ? dim.size : size_of(model, dim.symbol, others).value_or(otherwise));
   }

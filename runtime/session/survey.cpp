@@ -58,7 +58,7 @@ void for_each_layer(const Graph& graph, FunctionRef<void(const Node&, const Laye
   }
 }
 
-/// A partition fuses a dequantization out of sight even if the layer that follows stays in float.
+/// Must run before partitioning, which hides DequantizeLinear nodes even in front of float layers.
 void mark_quantized(const Graph& graph, std::vector<NodeSurvey>& nodes) {
   for_each_layer(graph, [&](const Node& node, const Layer& layer) {
     for (const int source : node.span.sources) nodes[source].quantized |= layer.quantized;

@@ -23,5 +23,5 @@ def products_program() -> Path:
 
 
 def granting_library() -> Path:
-    # libstdc++ guards a static variable with the very function that the library replaces.
+    # No guards for static variables: they call syscall(), which this library replaces.
     return compiled("grant_amx", "-shared", "-fPIC", "-fno-threadsafe-statics", "-ldl")

@@ -25,7 +25,7 @@ class Command:
 class Outcome:
     status: int
     output: str
-    # Perhaps only their end.
+    # Standard error, possibly only its last part.
     errors: str
 
 

@@ -25,7 +25,7 @@ def speech_feeds(name: str, phonemes: int, seed: int = 0) -> dict[str, NDArray[A
     """Random phonemes. Piper's noise is turned off, so that engines can be compared."""
     rng = np.random.default_rng(seed)
     if name == "kokoro":
-        # Its ids of the small Latin letters. A seeded style stands in for a voice's.
+        # 43 to 68 are Kokoro's ids for a to z. A seeded style stands in for a voice's.
         style = rng.normal(0, 0.15, (1, 256)).astype(np.float32)
         ids = [0, *rng.integers(43, 69, phonemes), 0]
         return {"input_ids": np.array([ids], np.int64), "style": style, "speed": np.ones(1, np.float32)}

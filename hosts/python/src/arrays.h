@@ -21,7 +21,7 @@ Tensor to_tensor(nanobind::object& array);
 /// type.
 std::optional<Tensor> to_buffer(nanobind::handle array);
 
-/// Gives what a call wrote the form in which NumPy holds that type.
+/// Clears the high half of each byte of an int4 output, as ml_dtypes expects.
 void adapt_to_numpy(Tensor& output);
 
 /// The array shares the tensor's elements.

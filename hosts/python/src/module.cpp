@@ -1,5 +1,5 @@
-// The native half of the package. Only run() is whole here, since its overhead counts; the rest returns plain
-// values that blocq/_session.py dresses.
+// The native half of the package. run() is all in C++, for speed. The rest returns plain values that
+// blocq/_session.py wraps.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
