@@ -7,6 +7,7 @@
 #include "base/checkpoint.h"
 #include "base/dtype.h"
 #include "ops/attention/cached.h"
+#include "ops/attention/cached_call.h"
 
 namespace blocq {
 
