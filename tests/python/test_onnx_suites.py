@@ -13,7 +13,7 @@ import blocq
 import blocq.backend
 
 DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-REQUIRED_NODE_CASES = 1554
+REQUIRED_NODE_CASES = 1556
 
 OUT_OF_SCOPE_OPERATOR = re.compile(r"String.*|RegexFullMatch|ImageDecoder")
 OUT_OF_SCOPE_TYPE = re.compile(r"STRING|COMPLEX.*|FLOAT[48]E.*|U?INT2")
