@@ -119,7 +119,7 @@ def get_requires_for_build_editable(config_settings: Settings = None) -> list[st
 
 def prepare_metadata_for_build_wheel(metadata_directory: str, config_settings: Settings = None) -> str:
     # The metadata needs no CMake, but scikit-build-core would insist on finding one.
-    settings = (config_settings or {}) | {"wheel.cmake": "false"}
+    settings = (config_settings or {}) | {"wheel.cmake": "false", "wheel.platlib": "true"}
     return scikit_build.prepare_metadata_for_build_wheel(
         metadata_directory, settings if uses_pinned_toolchain(config_settings) else config_settings
     )
