@@ -90,6 +90,7 @@ def open_openvino(openvino: Any, model: Path, threads: int) -> Decode:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
+        # This rules out bfloat16. With VNNI, it still rounds the inputs of 4-bit layers to 8 bits.
         "INFERENCE_PRECISION_HINT": "f32",
     }
 
